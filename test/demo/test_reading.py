@@ -48,9 +48,6 @@ class Layout(unittest.TestCase):
             "CR": CLEAN.replace("\n", "\r"),
             "no last newline": CLEAN.rstrip(),
             "byte-order mark": CLEAN.encode("utf-8-sig"),
-            "UTF-16": CLEAN.encode("utf-16"),
-            "UTF-16 unmarked": CLEAN.encode("utf-16-be"),
-            "Windows-1252": CLEAN.encode("cp1252"),
             "semicolons": SEMICOLONS,
             "tabs": CLEAN.replace(",", "\t"),
             "sep line": "sep=;\n" + SEMICOLONS,
@@ -70,6 +67,21 @@ class Layout(unittest.TestCase):
             with self.subTest(name):
                 self.assertEqual(read(content), EVENTS)
 
+    def test_other_encodings(self) -> None:
+        for encoding in ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1", "cp1252"]:
+            with self.subTest(encoding):
+                self.assertEqual(read(CLEAN.encode(encoding), encoding=encoding), EVENTS)
+                with self.assertRaisesRegex(DemoError, "--encoding"):
+                    read(CLEAN.encode(encoding))
+
+    def test_encoding_refusals(self) -> None:
+        with self.assertRaisesRegex(DemoError, "line 1 holds a zero byte.*--encoding"):
+            read("seen at\n2024-03-14\n".encode("utf-16-le"))
+        with self.assertRaisesRegex(DemoError, "--encoding"):
+            read((CLEAN.replace("ü", "u") * 1000 + CLEAN).encode("latin-1"), keep_going=True)
+        with self.assertRaisesRegex(DemoError, "unknown encoding: klingon.*--encoding"):
+            read(CLEAN, encoding="klingon")
+
     def test_chosen_columns(self) -> None:
         self.assertEqual(read(CLEAN, key="AMOUNT", value="")[0][1:], ("1234.5", None))
 
@@ -82,7 +94,7 @@ class Layout(unittest.TestCase):
             'line 5: cannot read "Total".*--keep-going': CLEAN + "Total,,1234.25\n",
             "is empty": "\n",
             "no rows": "seen at,shop\n",
-            "workbook": b"PK\x03\x04rest",
+            "workbook": b"PK\x03\x04\x14\x00rest",
         }
         for message, content in files.items():
             with self.subTest(message), self.assertRaisesRegex(DemoError, message):

@@ -47,7 +47,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--output", metavar="FILE", type=Path, help="save all results as CSV")
     add = parser.add_argument_group("how to read it (default: by its content)").add_argument
     add("--delimiter", type=delimiter, help="one character, or tab")
-    add("--encoding", help="such as utf-8, cp1250 or shift_jis")
+    add("--encoding", default=ReadOptions.encoding,
+        help="such as utf-16, cp1252 or shift_jis (default: %(default)s)")
     add("--decimal", choices=["point", "comma"])
     add("--date-order", choices=["dmy", "mdy", "ymd"])
     add("--time-unit", choices=["auto", *UNITS, "spreadsheet"], help="of a numeric time")

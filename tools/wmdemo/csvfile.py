@@ -1,8 +1,6 @@
-"""The layout of a delimited file: its encoding, delimiter, header and rows."""
+"""The layout of a delimited file: its delimiter, header and rows."""
 
-import codecs
 import csv
-import io
 import itertools
 import re
 import unicodedata
@@ -18,44 +16,11 @@ Row = tuple[int, list[str]]  # a line number, and the cells
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_ROWS = 200
 MAX_CELL_CHARACTERS = 100_000_000
-BYTE_ORDER_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-]
-OTHER_FORMATS = {
-    b"PK\x03\x04": "a workbook or a zip archive", b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x1f\x8b": "compressed with gzip", b"PAR1": "a Parquet file",
-}
 
 
 def fold(name: str) -> str:
     """A column's name without its letter case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
-
-
-def is_utf8(path: Path) -> bool:
-    try:
-        with path.open(encoding="utf-8") as file:
-            while file.read(io.DEFAULT_BUFFER_SIZE):
-                pass
-    except UnicodeError:
-        return False
-    return True
-
-
-def detect_encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        head = file.read(64)
-    for signature, what in OTHER_FORMATS.items():
-        if head.startswith(signature):
-            raise DemoError(f"{path} is {what}. Unpack it, or save it as CSV.")
-    for mark, encoding in BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    if head.count(0) > len(head) // 3:
-        return "utf-16-be" if head[0::2].count(0) > head[1::2].count(0) else "utf-16-le"
-    return "utf-8" if is_utf8(path) else "cp1252"
 
 
 def filled(cells: list[str]) -> int:
@@ -65,14 +30,14 @@ def filled(cells: list[str]) -> int:
 class CsvFile:
     """A file whose header is the row that names the time column. Each pass reads it afresh."""
 
-    def __init__(self, path: Path, time_column: Optional[str], delimiter: Optional[str] = None,
-                 encoding: Optional[str] = None) -> None:
+    def __init__(self, path: Path, time_column: Optional[str], delimiter: Optional[str],
+                 encoding: str) -> None:
         if not path.is_file():
             raise DemoError(f"{path} is not a regular file." if path.exists()
                             else f"{path} does not exist.")
         csv.field_size_limit(MAX_CELL_CHARACTERS)
         self.path = path
-        self.encoding = encoding or detect_encoding(path)
+        self.encoding = encoding
         heads = {d: list(itertools.islice(self._records(d, strict=False), HEADER_SEARCH_ROWS))
                  for d in delimiter or DELIMITERS}
         self.delimiter, (self.header_line, self.header) = self._find_header(heads, time_column)
@@ -80,15 +45,18 @@ class CsvFile:
     def _lines(self) -> Iterator[str]:
         try:
             with self.path.open(encoding=self.encoding) as file:
-                for line in file:
-                    if "\0" in line:
-                        raise DemoError(f"{self.path} holds zero bytes, so it is not "
-                                        f"{self.encoding} text. Set --encoding.")
-                    # Joined files have further byte-order marks, and DOS ends with Ctrl-Z.
+                for number, line in enumerate(file, 1):
+                    if "\0" in line:  # PostgreSQL's text cannot hold one.
+                        raise self._not_text(f"line {number} holds a zero byte")
+                    # Each part of a joined file may have a byte-order mark; DOS ends with Ctrl-Z.
                     yield line.lstrip("\ufeff").rstrip("\x1a")
         except (UnicodeError, LookupError) as error:
-            raise DemoError(f"cannot read {self.path} as {self.encoding} ({error}). "
-                            "Set --encoding.") from error
+            raise self._not_text(str(error)) from error
+
+    def _not_text(self, cause: str) -> DemoError:
+        return DemoError(f"cannot read {self.path} as {self.encoding} text ({cause}). Set "
+                         "--encoding to the file's, such as utf-16, cp1252 or latin-1. If it is "
+                         "a workbook or an archive, save it as CSV or unpack it.")
 
     def _records(self, delimiter: str, strict: bool) -> Iterator[Row]:
         """The rows that hold anything."""

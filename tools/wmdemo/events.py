@@ -29,7 +29,7 @@ class ReadOptions:
     key: Optional[str] = None
     value: Optional[str] = None
     delimiter: Optional[str] = None
-    encoding: Optional[str] = None
+    encoding: str = "utf-8"
     decimal: Optional[str] = None
     date_order: Optional[str] = None
     time_unit: Optional[str] = None
