@@ -105,6 +105,46 @@ class Layout(unittest.TestCase):
                          EVENTS + [(None, None, None)])
 
 
+class SplitTimes(unittest.TestCase):
+    FILE = "Date,Time,n\n2024-05-01,12:00:01.008,1\n"
+    NOON = datetime(2024, 5, 1, 12)
+
+    def test_date_and_time(self) -> None:
+        for name in ["Date,Time", "time, date"]:
+            with self.subTest(name):
+                self.assertEqual(read(self.FILE, name),
+                                 [(datetime(2024, 5, 1, 12, 0, 1, 8000), None, 1)])
+
+    def test_spellings(self) -> None:
+        for name, row in [("d,t", "20240501,120000"), ("d,t", "1 May 2024,12:00 PM"),
+                          ("d,t", "01.05.2024,12.00.00"), ("d,t", "2024-05-01 00:00:00,12:00"),
+                          ("y,m,d,t", "2024,5,1,12:00")]:
+            with self.subTest(row):
+                self.assertEqual(read(f"{name}\n{row}\n", name), [(self.NOON, None, None)])
+
+    def test_parts_are_neither_key_nor_value(self) -> None:
+        text = ("Export\nDay;Shop;Clock;Sum\n01/05/2024;a;12:00;1,5\n01/05/2024;b;;2\n"
+                "13/05/2024;a;12:00;3\n")
+        self.assertEqual(read(text, "Day,Clock"), [
+            (self.NOON, "a", Decimal("1.5")), (None, "b", 2), (self.NOON.replace(day=13), "a", 3)])
+
+    def test_which_columns_a_name_means(self) -> None:
+        row = "\n2024-05-01;12:00;2020-01-01\n"
+        self.assertEqual(read("Date;Time;DateTime" + row, "Date,Time")[0][0], self.NOON)
+        self.assertEqual(read("Date;Time;Date,Time" + row, "Date,Time")[0][0], datetime(2020, 1, 1))
+        with self.assertRaisesRegex(DemoError, 'no column "Date,Hour".*Date, Time, n'):
+            read(self.FILE, "Date,Hour")
+
+    def test_time_of_day_suggests_its_date(self) -> None:
+        for text, name, advice in [
+                (self.FILE, "Time", "line 2: .*12:00:01.008.* TIME=Date,Time"),
+                ("d,t\n20240501,120000\n", "t", "TIME=d,t.*--time-unit"),
+                ("in day,in at,out day,out at\n1/2/2024,9:00,1/2/2024,\n"
+                 "1/2/2024,9:00,2/2/2024,5 PM\n", "out at", "line 3: .*TIME='out day,out at'")]:
+            with self.subTest(name), self.assertRaisesRegex(DemoError, advice):
+                read(text, name)
+
+
 class Times(unittest.TestCase):
     def test_local_spellings(self) -> None:
         for text in ["2024-03-14T21:30:00", "2024/3/14 21:30", "14.03.2024 21:30", "14/03/24 21:30",

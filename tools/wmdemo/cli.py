@@ -34,7 +34,7 @@ def make_parser() -> argparse.ArgumentParser:
         "throwaway server.", epilog="With make: make demo FILE=x.csv TIME=column ARGS='--key id'")
     add = parser.add_argument_group("what to stream").add_argument
     add("--file", type=Path, help="a CSV file with a header (default: generated events)")
-    add("--time", metavar="COLUMN", help="the event time")
+    add("--time", metavar="COLUMN", help="the event time, or its parts, as in Date,Time")
     add("--key", metavar="COLUMN", help="what to group by, or '' (default: a column of few values)")
     add("--value", metavar="COLUMN", help="what to add up, or '' (default: a numeric column)")
     add = parser.add_argument_group("how to stream it").add_argument

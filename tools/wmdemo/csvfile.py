@@ -15,12 +15,22 @@ Row = tuple[int, list[str]]  # a line number, and the cells
 
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_ROWS = 200
+SAMPLE_ROWS = 100
 MAX_CELL_CHARACTERS = 100_000_000
 
 
 def fold(name: str) -> str:
     """A column's name without its letter case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def time_names(name: str, header: list[str]) -> list[str]:
+    """The columns that a name means in this header: one, several with commas between, or none."""
+    parts = [part.strip() for part in name.split(",")]
+    folded = set(map(fold, header))
+    if name not in header and all(part and fold(part) in folded for part in parts):
+        return parts
+    return [name] if fold(name) in folded else []
 
 
 def filled(cells: list[str]) -> int:
@@ -41,6 +51,7 @@ class CsvFile:
         heads = {d: list(itertools.islice(self._records(d, strict=False), HEADER_SEARCH_ROWS))
                  for d in delimiter or DELIMITERS}
         self.delimiter, (self.header_line, self.header) = self._find_header(heads, time_column)
+        self.time = [self.column(name) for name in time_names(time_column or "", self.header)]
 
     def _lines(self) -> Iterator[str]:
         try:
@@ -82,7 +93,7 @@ class CsvFile:
         # one column has no delimiter: any will do that splits none of its rows.
         found = [((filled(cells), -max(len(other) for _, other in rows), -line), d, (line, cells))
                  for d, rows in heads.items() for line, cells in rows
-                 if name and fold(name) in map(fold, cells) and self._fits(cells, d)]
+                 if name and time_names(name, cells) and self._fits(cells, d)]
         if found:
             _, delimiter, header = max(found, key=lambda candidate: candidate[0])
             return delimiter, header

@@ -1,6 +1,8 @@
 """A file's rows as events: which columns to use, and how to read their cells."""
 
+import itertools
 import re
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple, Optional
 
 from . import DemoError
-from .csvfile import CsvFile
+from .csvfile import SAMPLE_ROWS, CsvFile
 from .numerals import NumberEvidence, is_missing, read_number
-from .times import OrderEvidence, from_number, read_time
+from .times import OrderEvidence, from_number, is_dated, join_time, read_time
 
 IDENTIFIER = re.compile(r"(?i:(?:^|[\W_]|[a-z]{4})id)$|[a-z]I[Dd]$")
 MAX_DEFAULT_KEYS = 20
@@ -49,7 +51,7 @@ class EventFile:
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
         self.file = CsvFile(options.file, options.time, options.delimiter, options.encoding)
-        self.time = self.file.column(options.time or "")
+        self.time = self.file.time
         self.count = 0
         self.numbers = [NumberEvidence(options.decimal) for _ in self.file.header]
         self.distinct: list[set[str]] = [set() for _ in self.file.header]
@@ -62,10 +64,13 @@ class EventFile:
         self.read_time = self._time_reader()
         self.value_mark = "point" if self.value is None else self._mark(self.value)
 
+    def _time_text(self, cells: list[str]) -> str:
+        return join_time([cells[column] for column in self.time])
+
     def _examine(self) -> None:
         for line, cells in self.file.rows():
             self.count += 1
-            self.dates.add(line, cells[self.time])
+            self.dates.add(line, self._time_text(cells))
             for cell, numbers, distinct in zip(cells, self.numbers, self.distinct):
                 if numbers.others < numbers.numbers + TEXT_MARGIN:
                     numbers.add(line, cell)
@@ -78,7 +83,7 @@ class EventFile:
         if name is not None:
             return self.file.column(name) if name else None
         return next((i for i, title in enumerate(self.file.header)
-                     if title and i not in (self.time, self.key, self.value) and suits(i)), None)
+                     if title and i not in (*self.time, self.key, self.value) and suits(i)), None)
 
     def _is_identifier(self, column: int) -> bool:
         return bool(IDENTIFIER.search(self.file.header[column]))
@@ -94,21 +99,36 @@ class EventFile:
         return self.numbers[column].mark(self.numbers, self.file.delimiter)
 
     def _time_reader(self) -> Callable[[str], Optional[datetime]]:
-        unit = self.options.time_unit
-        if not unit and self.dates.dates * 2 >= self.numbers[self.time].numbers:
+        unit, column = self.options.time_unit, self.time[0]
+        if not unit and not self.dates.dates and len(self.time) == 1:
+            self._refuse_time_of_day(column)
+        if len(self.time) > 1 or not unit and self.dates.dates * 2 >= self.numbers[column].numbers:
             order = self.dates.order()
             return lambda text: read_time(text, order)
-        mark = self._mark(self.time)
+        mark = self._mark(column)
         if not unit:
-            self._refuse_doubtful_epoch(mark)
+            self._refuse_doubtful_epoch(column, mark)
 
         def read(text: str) -> Optional[datetime]:
             number = read_number(text, mark)
             return None if number is None else from_number(number, unit or "auto")
         return read
 
-    def _refuse_doubtful_epoch(self, mark: str) -> None:
-        sample = {text: number for text in sorted(self.distinct[self.time])
+    def _refuse_time_of_day(self, column: int) -> None:
+        """Names the nearest column whose date would complete this one's times, if there is one."""
+        header = self.file.header
+        nearest = sorted(range(len(header)), key=lambda other: abs(other - column))
+        for line, cells in itertools.islice(self.file.rows(), SAMPLE_ROWS):
+            text = cells[column]
+            for other in nearest:
+                if is_dated(cells[other]) and is_dated(join_time([cells[other], text])):
+                    both = shlex.quote(f"{header[other]},{header[column]}")
+                    epoch = ", or --time-unit if it counts from 1970" if text.isdigit() else ""
+                    raise DemoError(f'line {line}: "{text}" in column {self.name(column)} is a '
+                                    f"time of day with no date. Set TIME={both}{epoch}.")
+
+    def _refuse_doubtful_epoch(self, column: int, mark: str) -> None:
+        sample = {text: number for text in sorted(self.distinct[column])
                   if (number := read_number(text, mark)) is not None}
         text = next(iter(sample), "")
         if sample and all(SPREADSHEET_DAYS[0] < n < SPREADSHEET_DAYS[1] for n in sample.values()):
@@ -118,25 +138,27 @@ class EventFile:
             raise DemoError(f'the time "{text}" has lost digits, as in a spreadsheet\'s scientific '
                             "format. Save it as a whole number, or set --time-unit to accept it.")
 
-    def name(self, column: Optional[int]) -> str:
-        return "none" if column is None else f'"{self.file.header[column]}"'
+    def name(self, *columns: Optional[int]) -> str:
+        names = [self.file.header[column] for column in columns if column is not None]
+        return f'"{",".join(names)}"' if names else "none"
 
-    def _refuse(self, line: int, column: int, text: str, remedy: str) -> None:
+    def _refuse(self, line: int, name: str, text: str, remedy: str) -> None:
         if not is_missing(text) and not self.options.keep_going:
-            raise DemoError(f'line {line}: cannot read "{text[:80]}" in column {self.name(column)} '
+            raise DemoError(f'line {line}: cannot read "{text[:80]}" in column {name} '
                             f"{remedy}, or set --keep-going to read it as NULL.")
 
     def __iter__(self) -> Iterator[Event]:
         for line, cells in self.file.rows():
-            time, key, value = self.read_time(cells[self.time]), None, None
+            text = self._time_text(cells)
+            time, key, value = self.read_time(text), None, None
             if time is None:
-                self._refuse(line, self.time, cells[self.time],
+                self._refuse(line, self.name(*self.time), text,
                              "as a time. Correct it, set --date-order or --time-unit")
             if self.key is not None:
                 key = cells[self.key] or None
             if self.value is not None:
                 value = read_number(cells[self.value], self.value_mark)
                 if value is None:
-                    self._refuse(line, self.value, cells[self.value],
+                    self._refuse(line, self.name(self.value), cells[self.value],
                                  "as a number. Correct it, set --decimal or --value")
             yield Event(line, time, key, value)

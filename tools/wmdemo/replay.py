@@ -168,7 +168,7 @@ SELECT wm_create_rollup('results',
 
 
 def replay(events: EventFile, options: ReplayOptions) -> None:
-    print(f"{events.count:,} rows. Time: {events.name(events.time)}. "
+    print(f"{events.count:,} rows. Time: {events.name(*events.time)}. "
           f"Key: {events.name(events.key)}. Value: {events.name(events.value)}.", flush=True)
     with Session() as session:
         run = Replay(session, events, options)

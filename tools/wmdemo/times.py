@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Optional
 
 from . import DemoError
+from .numerals import is_missing
 
 MONTHS = ("january february march april may june july august september october november "
           "december").split()
@@ -28,6 +29,7 @@ CLOCK = re.compile(r"""
     """, re.VERBOSE | re.ASCII)
 COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[t _]?(\d\d)(\d\d)(\d\d)?(?!\d))?(?![\d:])")
 DOTTED_CLOCK = re.compile(r"(?<=\d )(\d\d?)\.(\d\d)(?:\.(\d\d))?$")
+MIDNIGHT = re.compile(r"(?<=\d)[ T](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? AM)$")
 FILLER = re.compile(r"\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|of)\b|(?<=\d)(?:st|nd|rd|th)\b")
 
 
@@ -100,6 +102,23 @@ def read_time(text: str, order: str) -> Optional[datetime]:
         return read_clock(read_date(f"{text[:clock.start()]} {text[clock.end():]}", order), clock)
     except (ValueError, OverflowError):
         return None
+
+
+def join_time(parts: list[str]) -> str:
+    """One text for a time that is spread over cells; empty if any of them is missing."""
+    if len(parts) == 1:
+        return parts[0]
+    if any(map(is_missing, parts)):
+        return ""
+    # Spreadsheets and databases export a date as its midnight.
+    if sum(":" in part for part in parts) > 1:
+        parts = [MIDNIGHT.sub("", part) for part in parts]
+    return " ".join(parts)
+
+
+def is_dated(text: str) -> bool:
+    """Whether the text is a date, with or without a time of day, in either order."""
+    return any(read_time(text, order) for order in ("dmy", "mdy"))
 
 
 def from_number(number: Decimal, unit: str) -> Optional[datetime]:
