@@ -105,6 +105,47 @@ class Layout(unittest.TestCase):
                          EVENTS + [(None, None, None)])
 
 
+class RowNames(unittest.TestCase):
+    """R's write.table begins each row with its name, and has no title for that field."""
+
+    EVENT = (datetime(2024, 5, 1, 12), None, Decimal("20.5"))
+
+    def test_header_one_field_short(self) -> None:
+        for text in ['"date","temp"\n"1","2024-05-01 12:00:00",20.5\n',
+                     '"date" "temp"\n"1" "2024-05-01 12:00:00" 20.5\n',
+                     '"temp";"date"\n"7";20,5;2024-05-01 12:00:00\n',
+                     "date\ttemp\nroof\t2024-05-01 12:00:00\t20.5\n",
+                     '"since","date","temp"\n"1",2020-01-01,2024-05-01 12:00:00,20.5\n',
+                     '"","date","temp"\n"1","2024-05-01 12:00:00",20.5\n']:
+            with self.subTest(text):
+                self.assertEqual(read(text, "date"), [self.EVENT])
+
+    def test_numeric_time_and_empty_last_field(self) -> None:
+        instant = datetime(2024, 5, 1, 12, tzinfo=timezone.utc)
+        self.assertEqual(read("t,v\n1,1714564800,\n2,1714564800,3\n", "t"),
+                         [(instant, None, None), (instant, None, 3)])
+
+    def test_split_time(self) -> None:
+        self.assertEqual(read("d,t,v\n1,2024-05-01,12:00,20.5\n", "d,t"), [self.EVENT])
+
+    def test_trailing_delimiter_is_no_row_name(self) -> None:
+        self.assertEqual(read('"date","temp"\n"2024-05-01 12:00",20.5,\n', "date"), [self.EVENT])
+        self.assertEqual(read("t,day\n5,2024-05-01,\n", "t")[0][0].timestamp(), 5)
+
+    def test_stray_delimiter_is_no_row_name(self) -> None:
+        for text in ['t,v\n"2024-05-01",20,5\n', "t,v\n1714564800,20,5\n",
+                     "id,t,end,v\n1,2024-05-01,2024-05-02,20,5\n",
+                     "who,t\nLee, Al,2024-05-01\nLee, Bo,2024-05-01\n"]:
+            with self.subTest(text), self.assertRaisesRegex(DemoError, "line 2 has.*--row-names"):
+                read(text, "t")
+
+    def test_option(self) -> None:
+        text = "since,date,temp\n1,2020-01-01,2024-05-01 12:00,20.5\n"
+        self.assertEqual(read(text, "date", row_names=True), [self.EVENT])
+        with self.assertRaisesRegex(DemoError, "line 3 has 3 fields"):
+            read(text + "2020-01-01,2024-05-01 12:00,20.5\n", "date", row_names=True)
+
+
 class SplitTimes(unittest.TestCase):
     FILE = "Date,Time,n\n2024-05-01,12:00:01.008,1\n"
     NOON = datetime(2024, 5, 1, 12)

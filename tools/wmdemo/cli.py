@@ -49,6 +49,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--delimiter", type=delimiter, help="one character, or tab")
     add("--encoding", default=ReadOptions.encoding,
         help="such as utf-16, cp1252 or shift_jis (default: %(default)s)")
+    add("--row-names", action="store_true", help="each row begins with a field that has no title")
     add("--decimal", choices=["point", "comma"])
     add("--date-order", choices=["dmy", "mdy", "ymd"])
     add("--time-unit", choices=["auto", *UNITS, "spreadsheet"], help="of a numeric time")

@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import Optional
 
 from . import DemoError
+from .times import is_dated, join_time
 
 Row = tuple[int, list[str]]  # a line number, and the cells
 
 DELIMITERS = ",;\t|"
+QUOTED_WORDS = re.compile(r'"[^"]*"(?: "[^"]*")+\s*')  # the header of R's write.table
+EPOCH_NUMBER = re.compile(r"\d{9,}(?:[.,]\d+)?")  # seconds or less, from 1973 on
 HEADER_SEARCH_ROWS = 200
 SAMPLE_ROWS = 100
 MAX_CELL_CHARACTERS = 100_000_000
@@ -41,17 +44,20 @@ class CsvFile:
     """A file whose header is the row that names the time column. Each pass reads it afresh."""
 
     def __init__(self, path: Path, time_column: Optional[str], delimiter: Optional[str],
-                 encoding: str) -> None:
+                 encoding: str, row_names: bool) -> None:
         if not path.is_file():
             raise DemoError(f"{path} is not a regular file." if path.exists()
                             else f"{path} does not exist.")
         csv.field_size_limit(MAX_CELL_CHARACTERS)
         self.path = path
         self.encoding = encoding
+        if not delimiter and QUOTED_WORDS.fullmatch(self._line(1)):
+            delimiter = " "
         heads = {d: list(itertools.islice(self._records(d, strict=False), HEADER_SEARCH_ROWS))
                  for d in delimiter or DELIMITERS}
         self.delimiter, (self.header_line, self.header) = self._find_header(heads, time_column)
         self.time = [self.column(name) for name in time_names(time_column or "", self.header)]
+        self.row_names = row_names or self._has_row_names()
 
     def _lines(self) -> Iterator[str]:
         try:
@@ -63,6 +69,9 @@ class CsvFile:
                     yield line.lstrip("\ufeff").rstrip("\x1a")
         except (UnicodeError, LookupError) as error:
             raise self._not_text(str(error)) from error
+
+    def _line(self, number: int) -> str:
+        return next(itertools.islice(self._lines(), number - 1, None), "")
 
     def _not_text(self, cause: str) -> DemoError:
         return DemoError(f"cannot read {self.path} as {self.encoding} text ({cause}). Set "
@@ -120,16 +129,48 @@ class CsvFile:
                             f"{', '.join(filter(None, self.header))}")
         return matches[0]
 
-    def rows(self) -> Iterator[Row]:
-        """The rows below the header, each as wide as it. Comments and repeats of it are skipped."""
-        width = len(self.header)
+    def _body(self) -> Iterator[Row]:
+        """The rows below the header. Comments and repeats of it are skipped."""
         for line, cells in self._records(self.delimiter, strict=True):
             comment = cells[0].startswith(("#", "```")) and filled(cells) == 1
-            if line <= self.header_line or cells == self.header or comment:
-                continue
+            if line > self.header_line and cells != self.header and not comment:
+                yield line, cells
+
+    def _has_row_names(self) -> bool:
+        """Whether each row begins with a name of its own that the header leaves out, as in R.
+
+        An unquoted delimiter in every row, such as a decimal comma, also adds a field. The place
+        of the times tells the two apart. Where it does not, R's quotes around the name do.
+        """
+        sample = list(itertools.islice(self._body(), SAMPLE_ROWS))
+        rows = [cells for _, cells in sample]
+        if (any(len(cells) != len(self.header) + 1 for cells in rows)
+                or len({cells[0] for cells in rows}) < len(rows) or not rows):
+            return False
+
+        def has_times(shift: int) -> bool:
+            texts = (join_time([cells[column + shift] for column in self.time]) for cells in rows)
+            return any(EPOCH_NUMBER.fullmatch(text) or is_dated(text) for text in texts)
+
+        quoted = self._line(sample[0][0]).startswith('"')
+        last_filled = any(cells[-1] for cells in rows)  # Else rows may just end with a delimiter.
+        if has_times(0) != has_times(1):
+            return has_times(1) and (quoted or last_filled)
+        return quoted and last_filled
+
+    def rows(self) -> Iterator[Row]:
+        """The rows below the header, each as wide as it, without their names."""
+        width = len(self.header)
+        for line, cells in self._body():
+            if self.row_names:
+                if len(cells) <= width or any(cells[width + 1:]):
+                    raise DemoError(f"line {line} has {len(cells)} fields, and a row's name and "
+                                    f"the header's {width} make {width + 1}. Correct it.")
+                cells = cells[1:]
             if any(cells[width:]):
                 raise DemoError(f"line {line} has {len(cells)} fields, and the header {width}. "
-                                f"Quote values that hold {self.delimiter!r}, or set --delimiter.")
+                                f"Quote values that hold {self.delimiter!r}, or set --delimiter. "
+                                "If each row begins with a name, as in R, set --row-names.")
             yield line, cells[:width] + [""] * (width - len(cells))
 
 

@@ -35,6 +35,7 @@ class ReadOptions:
     decimal: Optional[str] = None
     date_order: Optional[str] = None
     time_unit: Optional[str] = None
+    row_names: bool = False
     keep_going: bool = False
 
 
@@ -50,7 +51,8 @@ class EventFile:
 
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
-        self.file = CsvFile(options.file, options.time, options.delimiter, options.encoding)
+        self.file = CsvFile(options.file, options.time, options.delimiter, options.encoding,
+                            options.row_names)
         self.time = self.file.time
         self.count = 0
         self.numbers = [NumberEvidence(options.decimal) for _ in self.file.header]
