@@ -61,6 +61,23 @@ class Demo(unittest.TestCase):
                           for verdict in ("on_time", "late", "future", "invalid")],
                          ["2", "1", "1", "1"])
 
+    def replay(self, text: str, *variables: str) -> str:
+        with tempfile.NamedTemporaryFile("w") as file:
+            print(text, file=file, flush=True)
+            return self.demo(f"FILE={file.name}", *variables)
+
+    def test_sorted_by_key(self) -> None:
+        text = "shop,day,n\n" + "".join(f"{shop},{year}-{month:02}-15,1\n" for shop in "abc"
+                                        for year in range(2019, 2023) for month in range(1, 13))
+        self.assertIn(EQUAL.format(144), self.replay(text, "TIME=day"))
+        output = self.replay(text, "TIME=day", "ARGS=--lateness 7d")
+        self.assertEqual(totals(output)["too_late_total"], "94")
+
+    def test_newest_first(self) -> None:
+        text = '"Date","Time"\n' + "".join(f'"{year}","{year}-06-01","23:59:59.5"\n'
+                                           for year in range(2020, 1890, -10))
+        self.assertIn(EQUAL.format(13), self.replay(text, "TIME=Date,Time", "ARGS=--size 1s"))
+
     def test_bad_option(self) -> None:
         with tempfile.NamedTemporaryFile("w") as file:
             print("t\n2024-03-14", file=file, flush=True)

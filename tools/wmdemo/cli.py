@@ -40,7 +40,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("how to stream it").add_argument
     add("--size", metavar="INTERVAL", help="of a window (default: to give at most about 100)")
     add("--delay", metavar="INTERVAL", default="5 seconds", help="(default: %(default)s)")
-    add("--lateness", metavar="INTERVAL", default="7 days", help="(default: %(default)s)")
+    add("--lateness", metavar="INTERVAL", help="(default: enough that no row is too late)")
     add("--max-jump", metavar="INTERVAL", default="0", help="(default: no limit)")
     add("--zone", default="UTC", help="of the windows, and of times without one (default: UTC)")
     add("--batch", metavar="ROWS", type=positive, help="rows a flush (default: 1%% of the file)")

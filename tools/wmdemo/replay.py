@@ -13,6 +13,7 @@ from .session import Session, literal
 
 WINDOW_SIZES = ["1 second", "10 seconds", "1 minute", "10 minutes", "1 hour", "1 day", "7 days"]
 MAX_DEFAULT_WINDOWS = 100
+MIN_DEFAULT_LATENESS_DAYS = 7  # the extension's own default
 DEFAULT_FLUSHES = 100
 PROGRESS_LINES = 10
 VERDICTS = "on_time_total, late_total, too_late_total, future_total, invalid_total"
@@ -22,7 +23,7 @@ VERDICTS = "on_time_total, late_total, too_late_total, future_total, invalid_tot
 class ReplayOptions:
     size: Optional[str]
     delay: str
-    lateness: str
+    lateness: Optional[str]
     max_jump: str
     zone: str
     batch: Optional[int]
@@ -70,15 +71,25 @@ class Replay:
                  FROM arrivals) bulk
             WHERE size::interval * {MAX_DEFAULT_WINDOWS} >= p[2] - p[1]"""))
 
+    def default_lateness(self) -> str:
+        """Enough for the row that is furthest behind one before it, whatever the batch."""
+        # An event ahead of the clock does not take the watermark past the clock.
+        days = self.session.value("""
+            SELECT coalesce(ceil(extract(epoch FROM max(behind)) / 86400), 0)::int
+            FROM (SELECT max(event_time) OVER (ORDER BY n) - event_time AS behind
+                  FROM arrivals WHERE event_time < now() + interval '1 day') lags""")
+        return f"{max(days, MIN_DEFAULT_LATENESS_DAYS)} days"
+
     def declare(self) -> None:
         options = self.options
         self.size = options.size or self.default_size()
+        lateness = options.lateness or self.default_lateness()
         columns = self.keys + [f"{call} AS {name}" for name, call in self.aggregates.items()]
         query = f"SELECT {', '.join(columns)} FROM events" + (" GROUP BY key" if self.keys else "")
         sql = f"""\
 CREATE TABLE events (event_time timestamptz, key text, value numeric, line bigint);
 SELECT wm_create_stream('events', 'event_time', delay => {literal(options.delay)},
-    allowed_lateness => {literal(options.lateness)}, max_jump => {literal(options.max_jump)},
+    allowed_lateness => {literal(lateness)}, max_jump => {literal(options.max_jump)},
     flush_interval => '0', idle_timeout => '0');
 SELECT wm_create_rollup('results',
     {literal(query)},
@@ -128,7 +139,7 @@ SELECT wm_create_rollup('results',
                 FROM wm_dead_letters GROUP BY 1 ORDER BY 1""")
         if self.session.value("SELECT too_late_total * 100 > events_total FROM wm_streams"):
             print("\nOver 1% came too late. If a stray row ran ahead of its neighbours, set "
-                  "--max-jump;\nif the file is not in order of time, raise --lateness.")
+                  "--max-jump;\nif the file is not in order of time, raise --lateness or leave it out.")
         self.show("wm_streams:", f"SELECT watermark, events_total, {VERDICTS} FROM wm_streams")
 
     def bucket(self, column: str) -> str:
