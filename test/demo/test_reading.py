@@ -61,6 +61,8 @@ class Layout(unittest.TestCase):
             "trailing delimiters": CLEAN.replace("\n", ",,\n"),
             "short row": CLEAN.replace("Oslo,\n", "Oslo\n"),
             "Markdown fence": f"```csv\n{CLEAN}```\n",
+            "totals": CLEAN + "Total,,1234.25\n",
+            "totals with no time": CLEAN + ",Grand total:,1234.25\n",
             "header again, comment": CLEAN + "seen at,shop,amount\n# the end\n",
         }
         for name, content in files.items():
@@ -91,7 +93,7 @@ class Layout(unittest.TestCase):
             "line 1: 2 columns": CLEAN.replace("shop", "seen at"),
             "line 2 has 4 fields": CLEAN.replace("1234.5", "1234,5"),
             "line 3: a quotation mark": CLEAN.replace("Oslo,-", '"Oslo,-'),
-            'line 5: cannot read "Total".*--keep-going': CLEAN + "Total,,1234.25\n",
+            'line 5: cannot read "soon".*--keep-going': CLEAN + "soon,,1234.25\n",
             "is empty": "\n",
             "no rows": "seen at,shop\n",
             "workbook": b"PK\x03\x04\x14\x00rest",
@@ -100,8 +102,12 @@ class Layout(unittest.TestCase):
             with self.subTest(message), self.assertRaisesRegex(DemoError, message):
                 read(content)
 
+    def test_key_named_total(self) -> None:
+        self.assertEqual(read("shop,t\nTotal,2024-03-14\n", "t", key="shop"),
+                         [(datetime(2024, 3, 14), "Total", None)])
+
     def test_keep_going(self) -> None:
-        self.assertEqual(read(CLEAN + "Total,,many\n", value="amount", keep_going=True),
+        self.assertEqual(read(CLEAN + "soon,,many\n", value="amount", keep_going=True),
                          EVENTS + [(None, None, None)])
 
 

@@ -17,6 +17,7 @@ Row = tuple[int, list[str]]  # a line number, and the cells
 DELIMITERS = ",;\t|"
 QUOTED_WORDS = re.compile(r'"[^"]*"(?: "[^"]*")+\s*')  # the header of R's write.table
 EPOCH_NUMBER = re.compile(r"\d{9,}(?:[.,]\d+)?")  # seconds or less, from 1973 on
+TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?", re.IGNORECASE)
 HEADER_SEARCH_ROWS = 200
 SAMPLE_ROWS = 100
 MAX_CELL_CHARACTERS = 100_000_000
@@ -159,7 +160,7 @@ class CsvFile:
         return quoted and last_filled
 
     def rows(self) -> Iterator[Row]:
-        """The rows below the header, each as wide as it, without their names."""
+        """The rows below the header, each as wide as it, without row names and totals."""
         width = len(self.header)
         for line, cells in self._body():
             if self.row_names:
@@ -171,7 +172,14 @@ class CsvFile:
                 raise DemoError(f"line {line} has {len(cells)} fields, and the header {width}. "
                                 f"Quote values that hold {self.delimiter!r}, or set --delimiter. "
                                 "If each row begins with a name, as in R, set --row-names.")
-            yield line, cells[:width] + [""] * (width - len(cells))
+            cells = cells[:width] + [""] * (width - len(cells))
+            if not self._is_total(cells):
+                yield line, cells
+
+    def _is_total(self, cells: list[str]) -> bool:
+        """Whether the row is a spreadsheet's totals: it begins with that word, and has no time."""
+        label = next(filter(None, cells), "")
+        return bool(TOTAL.fullmatch(label)) and all(cells[i] in ("", label) for i in self.time)
 
 
 def guess_header(heads: dict[str, list[Row]]) -> list[str]:
