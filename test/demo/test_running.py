@@ -78,6 +78,14 @@ class Demo(unittest.TestCase):
                                            for year in range(2020, 1890, -10))
         self.assertIn(EQUAL.format(13), self.replay(text, "TIME=Date,Time", "ARGS=--size 1s"))
 
+    def test_print_in_any_locale(self) -> None:
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes("t,k\n2024-03-14,Zürich\n".encode("utf-16"))
+            output = subprocess.check_output(
+                [TOP / "tools" / "demo", "--file", file.name, "--time=t", "--key=k", "--print",
+                 "--encoding=utf-16"], env={**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0"})
+        self.assertEqual(output.decode(), "time,key,value\n2024-03-14 00:00:00,Zürich,\n")
+
     def test_bad_option(self) -> None:
         with tempfile.NamedTemporaryFile("w") as file:
             print("t\n2024-03-14", file=file, flush=True)

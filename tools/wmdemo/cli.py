@@ -59,6 +59,8 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def print_events(events: EventFile) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["time", "key", "value"])
     for _, time, key, value in events:
