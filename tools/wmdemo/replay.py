@@ -139,7 +139,7 @@ SELECT wm_create_rollup('results',
                 FROM wm_dead_letters GROUP BY 1 ORDER BY 1""")
         if self.session.value("SELECT too_late_total * 100 > events_total FROM wm_streams"):
             print("\nOver 1% came too late. If a stray row ran ahead of its neighbours, set "
-                  "--max-jump;\nif the file is not in order of time, raise --lateness or leave it out.")
+                  "--max-jump;\nif the file is not in order of time, raise or omit --lateness.")
         self.show("wm_streams:", f"SELECT watermark, events_total, {VERDICTS} FROM wm_streams")
 
     def bucket(self, column: str) -> str:
