@@ -21,6 +21,8 @@ jobs:
       PG_CONFIG: /usr/lib/postgresql/${{ matrix.postgresql }}/bin/pg_config
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The tests of upgrading build the last release.
       - name: Install PostgreSQL from its project's repository
         run: |
           tools/setup postgresql-common
