@@ -1,5 +1,5 @@
 EXTENSION = watermark
-EXTVERSION = 0.1.0
+EXTVERSION = 0.2.0
 MODULE_big = watermark
 
 # The source tree, which PGXS only names once it has been included.
@@ -7,7 +7,9 @@ top := $(dir $(firstword $(MAKEFILE_LIST)))
 find = $(sort $(patsubst $(top)%,%,$(wildcard $(addprefix $(top),$(1)))))
 
 OBJS = $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c))
-DATA_built = sql/watermark--$(EXTVERSION).sql
+INSTALL_SQL = sql/watermark--$(EXTVERSION).sql
+UPDATE_SQL = sql/watermark--0.1.0--$(EXTVERSION).sql
+DATA_built = $(INSTALL_SQL) $(UPDATE_SQL)
 PG_CPPFLAGS = -I$(srcdir)/src
 EXTRA_CLEAN = $(OBJS:.o=.d) build watermark-$(EXTVERSION).tar.gz
 
@@ -42,7 +44,14 @@ $(shell mkdir -p sql $(sort $(dir $(OBJS))))
 $(OBJS): override CPPFLAGS += -MMD -MP
 -include $(wildcard $(OBJS:.o=.d))
 
-$(DATA_built): $(call find,sql/install/*.sql)
+# A script is its own folder's files and those of sql/common, in the order of their names.
+parts_of = $(foreach name,$(sort $(notdir $(call find,sql/$(1)/*.sql sql/common/*.sql))), \
+	$(call find,sql/$(1)/$(name) sql/common/$(name)))
+
+$(INSTALL_SQL): $(call parts_of,install)
+	cat $^ > $@
+
+$(UPDATE_SQL): $(call parts_of,update)
 	cat $^ > $@
 
 # pg_isolation_regress looks for specs/ in its output directory first.

@@ -19,12 +19,14 @@
 #define wm_decode_date_time(...) DecodeDateTime(__VA_ARGS__, &(DateTimeErrorExtra){0})
 #define wm_function_aclcheck(function, role)                                                       \
 	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
+#define wm_init_recheck(state, executor) EvalPlanQualInit(state, executor, NULL, NIL, -1, NIL)
 #else
 #define wm_insert_index_tuples(target, row, executor)                                              \
 	ExecInsertIndexTuples(target, row, executor, false, false, NULL, NIL)
 #define wm_guc_malloc(size) malloc(size)
 #define wm_decode_date_time(...) DecodeDateTime(__VA_ARGS__)
 #define wm_function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
+#define wm_init_recheck(state, executor) EvalPlanQualInit(state, executor, NULL, NIL, -1)
 #endif
 
 #if PG_VERSION_NUM >= 170000

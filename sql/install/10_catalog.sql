@@ -4,8 +4,7 @@ COMMENT ON FUNCTION wm_catalog.require_preload() IS
 	'raises an error unless the library is in shared_preload_libraries';
 SELECT wm_catalog.require_preload();
 
--- The tables below are mirrored, column for column, by the structs in src/catalog/rows.h, and
--- are written without the executor: their indexes must be plain B-trees on columns.
+-- src/storage/schema.c describes these tables to the library.
 --
 -- Once the first stream or trigger exists, each table holds a marker row whose key is 0. A
 -- restore has loaded a table when its marker is there. "No time" is -infinity, "never" infinity.
@@ -71,7 +70,9 @@ CREATE TABLE wm_catalog.rollup (
 	sealed_before timestamptz,
 	sealed_from timestamptz,
 	sealed_to timestamptz,
-	search_path text
+	search_path text,
+	layouts bytea,
+	zone_rules bytea
 ) USING heap;
 CREATE INDEX rollup_stream ON wm_catalog.rollup (stream_id, id);
 

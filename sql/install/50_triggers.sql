@@ -1,4 +1,4 @@
--- Polling triggers. The tables are read and written by src/trigger/store.c, without the executor.
+-- Polling triggers. src/storage/schema.c describes these tables to the library.
 --
 -- Each trigger also has an empty materialized view, wm_catalog.trigger_<id>. Its owner is the
 -- trigger's creator, and a restore has finished once it is populated: see src/trigger/anchor.c.
@@ -43,7 +43,7 @@ CREATE TABLE wm_catalog.trigger_watermark (
 	clamped_total bigint NOT NULL,
 	last_event_at timestamptz,
 	recent bigint[] NOT NULL,
-	version bigint NOT NULL,  -- the rest is explained in src/trigger/store.h
+	version bigint NOT NULL,  -- the rest is explained in src/storage/trigger_rows.h
 	reached timestamptz,
 	reached_before timestamptz,
 	floor timestamptz,

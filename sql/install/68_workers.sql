@@ -5,7 +5,7 @@ COMMENT ON FUNCTION wm_catalog.wake() IS
 REVOKE ALL ON FUNCTION wm_catalog.wake() FROM PUBLIC;
 SELECT wm_catalog.wake();
 
--- The extension's own writes fire no trigger. These are for a restore.
+-- These wake the launcher when a restore loads definitions.
 CREATE FUNCTION wm_catalog.wake_on_change() RETURNS trigger
 	AS 'MODULE_PATHNAME', 'wm_sql_wake' LANGUAGE C VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION wm_catalog.wake_on_change() IS 'the same as wake(), as a trigger';

@@ -20,26 +20,30 @@ typedef struct WmInput
 
 #define WM_NO_INPUT ((WmInput){-1, -1})
 
-typedef struct WmState WmState;
+typedef struct WmAggState WmAggState;
 typedef struct WmAggregate WmAggregate;
 
-typedef struct WmStateKind
+typedef struct WmAggStateKind
 {
-	char tag; /* part of the stored layout's signature */
+	char tag;    /* names the kind in a stored layout */
+	int version; /* of its saved form */
 	Size size;
 	bool takes_nulls; /* else an event whose first argument is NULL is skipped */
-	void (*add)(const WmState *state, void *data, const NullableDatum *arguments,
+	void (*add)(const WmAggState *state, void *data, const NullableDatum *arguments,
 				MemoryContext home);
-	void (*save)(const WmState *state, const void *data, StringInfo out);
+	void (*save)(const WmAggState *state, const void *data, StringInfo out);
 
-	/* Raises an error only for damage. Any other failure is kept in the state, for "finish". */
-	void (*merge)(const WmState *state, void *data, WmReader *in, MemoryContext home);
-} WmStateKind;
+	/*
+	 * Raises an error only for damage: any other failure shows in "finish". Given a state without
+	 * its config, it must still read past the saved form.
+	 */
+	void (*merge)(const WmAggState *state, void *data, WmReader *in, MemoryContext home);
+} WmAggStateKind;
 
 /* Several aggregates may finish from one state, as sum and avg do. */
-struct WmState
+struct WmAggState
 {
-	const WmStateKind *kind;
+	const WmAggStateKind *kind;
 	Oid type;     /* of the first argument; for a generic state, of the state */
 	void *config; /* the kind's own */
 	Size offset;  /* within the group's states */
@@ -51,8 +55,8 @@ struct WmState
 
 struct WmAggregate
 {
-	const WmState *state; /* NULL for a plain count(*): the group counts its events */
-	bool may_raise;       /* whether "finish" might raise an error rather than return it */
+	const WmAggState *state; /* NULL for a plain count(*): the group counts its events */
+	bool may_raise;          /* whether "finish" might raise an error rather than return it */
 	double fraction;
 
 	/* Returns NULL, or why there is no result. May spoil the state. */
@@ -64,10 +68,11 @@ struct WmAggregate
  * Each takes on the calls that it can run, filling in the state's kind, type and config, and the
  * aggregate's other fields. The generic one takes the rest, or refuses with an error for the user.
  */
-extern bool wm_choose_native(const Aggref *call, WmState *state, WmAggregate *aggregate);
-extern bool wm_choose_distinct(const Aggref *call, WmState *state, WmAggregate *aggregate);
-extern bool wm_choose_sketch(const Aggref *call, WmState *state, WmAggregate *aggregate);
-extern void wm_choose_generic(const Aggref *call, WmState *state, WmAggregate *aggregate);
+extern bool wm_choose_native(const Aggref *call, bool as_first_release, WmAggState *state,
+							 WmAggregate *aggregate);
+extern bool wm_choose_distinct(const Aggref *call, WmAggState *state, WmAggregate *aggregate);
+extern bool wm_choose_sketch(const Aggref *call, WmAggState *state, WmAggregate *aggregate);
+extern void wm_choose_generic(const Aggref *call, WmAggState *state, WmAggregate *aggregate);
 
 /* A session's first and last event time: the first state of each of its groups. */
 typedef struct WmSpan
@@ -77,7 +82,13 @@ typedef struct WmSpan
 	bool is_set;
 } WmSpan;
 
-extern const WmStateKind wm_span_kind;
+extern const WmAggStateKind wm_span_kind;
+extern const WmAggStateKind wm_distinct_kind;
+extern const WmAggStateKind wm_sketched_kind;
+extern const WmAggStateKind wm_generic_kind;
+
+/* NULL unless a native kind has that tag. */
+extern const WmAggStateKind *wm_native_kind(char tag);
 
 /* Raises the error for an aggregate that a rollup cannot use. */
 extern void wm_refuse_aggregate(const Aggref *call, const char *detail, const char *hint)

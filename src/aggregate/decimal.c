@@ -149,8 +149,8 @@ MERGE(decimal_merge)
 		take_numeric(sum, DatumGetNumeric(wm_value_load(&numeric_type, in)), home);
 }
 
-const WmStateKind wm_decimal_kind = {'n',         sizeof(DecimalSum), false,
-									 decimal_add, decimal_save,       decimal_merge};
+const WmAggStateKind wm_decimal_kind = {
+	'n', 1, sizeof(DecimalSum), false, decimal_add, decimal_save, decimal_merge};
 
 const char *
 FINISH(wm_decimal_sum)

@@ -24,7 +24,8 @@ add_packed(const Config *config, WmGroups **set, const char *data, Size length, 
 }
 
 static void
-distinct_add(const WmState *state, void *data, const NullableDatum *arguments, MemoryContext home)
+distinct_add(const WmAggState *state, void *data, const NullableDatum *arguments,
+			 MemoryContext home)
 {
 	Config *config = state->config;
 
@@ -42,7 +43,7 @@ count_of(const void *data)
 }
 
 static void
-distinct_save(const WmState *state, const void *data, StringInfo out)
+distinct_save(const WmAggState *state, const void *data, StringInfo out)
 {
 	const WmGroups *set = *(WmGroups *const *) data;
 
@@ -52,14 +53,15 @@ distinct_save(const WmState *state, const void *data, StringInfo out)
 }
 
 static void
-distinct_merge(const WmState *state, void *data, WmReader *in, MemoryContext home)
+distinct_merge(const WmAggState *state, void *data, WmReader *in, MemoryContext home)
 {
 	for (uint64 count = wm_get_uint(in); count > 0; count--)
 	{
 		WmReader value = wm_get_string(in);
 
 		CHECK_FOR_INTERRUPTS();
-		add_packed(state->config, data, value.at, wm_remaining(&value), home);
+		if (state->config != NULL)
+			add_packed(state->config, data, value.at, wm_remaining(&value), home);
 	}
 }
 
@@ -70,11 +72,11 @@ distinct_finish(const WmAggregate *aggregate, void *data, NullableDatum *result,
 	return NULL;
 }
 
-static const WmStateKind distinct_kind = {'d',          sizeof(WmGroups *), false,
-										  distinct_add, distinct_save,      distinct_merge};
+const WmAggStateKind wm_distinct_kind = {
+	'd', 1, sizeof(WmGroups *), false, distinct_add, distinct_save, distinct_merge};
 
 bool
-wm_choose_distinct(const Aggref *call, WmState *state, WmAggregate *aggregate)
+wm_choose_distinct(const Aggref *call, WmAggState *state, WmAggregate *aggregate)
 {
 	Config *config;
 
@@ -90,7 +92,7 @@ wm_choose_distinct(const Aggref *call, WmState *state, WmAggregate *aggregate)
 		wm_refuse_aggregate(call, "The distinct values must be of a named type that can be sorted.",
 							"Cast them to text or to a composite type.");
 
-	state->kind = &distinct_kind;
+	state->kind = &wm_distinct_kind;
 	state->type = config->layout.keys.columns[0].type.type;
 	state->config = config;
 	aggregate->finish = distinct_finish;

@@ -1,8 +1,9 @@
 /*
  * Any aggregate with a combine function, run through PostgreSQL's own support functions.
  *
- * A saved state stays as bytes until a second one meets it or it is finished, so most merges call
- * nothing. Those that do run in a subtransaction: a failure spoils that state alone.
+ * Merging only collects saved states, as "parts". They are combined when the state is saved or
+ * finished, or has collected many. If that fails the parts are kept, so nothing is lost, and the
+ * group has a result again once the cause is mended.
  */
 #include "postgres.h"
 
@@ -10,6 +11,7 @@
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_agg.h"
 #include "utils/builtins.h"
@@ -22,19 +24,30 @@
 #include "base/attempt.h"
 #include "compat.h"
 
-/* The first four are also the first number of the stored form. */
+/* All but the last are also the first number of the stored form. */
 typedef enum Status
 {
 	EMPTY,
 	NULL_VALUE,
-	SAVED,  /* "value" is a bytea: the server's major version, then the stored value */
-	FAILED, /* "value" is a bytea: the message */
+	ONE_PART, /* only stored. A part is the server's major version, and then the stored value. */
+	FAILED,   /* only written by 0.1.0, which kept the error's message in place of the parts */
+	PARTS,    /* stored as their number, and then each */
 	LIVE
 } Status;
 
+/* Parts are combined once there are this many, and their size has doubled since the last try. */
+#define MANY_PARTS 16
+
+typedef struct Parts
+{
+	List *all; /* of bytea */
+	Size bytes;
+	Size tried_at_bytes;
+} Parts;
+
 typedef struct Generic
 {
-	Datum value;
+	Datum value; /* LIVE: the state; PARTS: a Parts; FAILED: the message */
 	Status status;
 } Generic;
 
@@ -50,13 +63,12 @@ typedef struct Functions
 	FunctionCallInfo final;
 } Functions;
 
-typedef struct Merge
+typedef struct Combining
 {
 	const Functions *functions;
-	Generic *into;
-	Generic from;
-	MemoryContext home;
-} Merge;
+	const Parts *parts;
+	StringInfoData part; /* the result; empty for a NULL state */
+} Combining;
 
 static NullableDatum
 call(const Functions *functions, FunctionCallInfo info, MemoryContext home)
@@ -101,16 +113,6 @@ keep(const Functions *functions, Generic *state, NullableDatum value, MemoryCont
 	*state = (Generic){value.isnull ? (Datum) 0 : value.value, value.isnull ? NULL_VALUE : LIVE};
 }
 
-static void
-keep_bytes(Generic *state, Status status, WmReader bytes, MemoryContext home)
-{
-	MemoryContext scratch = MemoryContextSwitchTo(home);
-
-	state->value = PointerGetDatum(cstring_to_text_with_len(bytes.at, (int) wm_remaining(&bytes)));
-	state->status = status;
-	MemoryContextSwitchTo(scratch);
-}
-
 static WmReader
 bytes_of(Datum value)
 {
@@ -119,7 +121,7 @@ bytes_of(Datum value)
 }
 
 static void
-generic_add(const WmState *state, void *data, const NullableDatum *arguments, MemoryContext home)
+generic_add(const WmAggState *state, void *data, const NullableDatum *arguments, MemoryContext home)
 {
 	const Functions *functions = state->config;
 	FunctionCallInfo info = functions->transition;
@@ -143,41 +145,6 @@ generic_add(const WmState *state, void *data, const NullableDatum *arguments, Me
 	info->args[0] = value_of(generic);
 	memcpy(&info->args[1], arguments, state->argument_count * sizeof(NullableDatum));
 	keep(functions, generic, call(functions, info, home), home);
-}
-
-static void
-generic_save(const WmState *state, const void *data, StringInfo out)
-{
-	const Functions *functions = state->config;
-	const Generic *generic = data;
-	NullableDatum value = value_of(generic);
-	StringInfoData saved;
-
-	if (generic->status != LIVE)
-	{
-		wm_put_uint(out, generic->status);
-		if (generic->status >= SAVED)
-			wm_put_string(out, VARDATA(generic->value), (int) VARSIZE(generic->value) - VARHDRSZ);
-		return;
-	}
-
-	if (functions->serialize != NULL)
-	{
-		functions->serialize->args[0] = value;
-		value = call(functions, functions->serialize, CurrentMemoryContext);
-	}
-	wm_put_uint(out, value.isnull ? NULL_VALUE : SAVED);
-	if (value.isnull)
-		return;
-
-	initStringInfo(&saved);
-	wm_put_uint(&saved, functions->serialize != NULL ? PG_MAJORVERSION_NUM : 0);
-	wm_value_save(functions->serialize != NULL
-					  ? &(WmValueType){BYTEAOID, -1, false, WM_FORM_VARLENA}
-					  : &functions->type,
-				  value.value, &saved);
-	wm_put_string(out, saved.data, saved.len);
-	pfree(saved.data);
 }
 
 /* A saved state as the combine function's second argument. */
@@ -221,55 +188,181 @@ combine(const Functions *functions, Generic *into, NullableDatum from, MemoryCon
 	keep(functions, into, call(functions, info, home), home);
 }
 
-static void
-bring_to_life(const Functions *functions, Generic *state, MemoryContext home)
+static Generic
+combine_parts(const Functions *functions, const Parts *parts, MemoryContext home)
 {
-	Datum saved = state->value;
+	Generic state = {0, NULL_VALUE};
+	ListCell *cell;
 
-	if (state->status != SAVED)
+	foreach(cell, parts->all)
+	{
+		CHECK_FOR_INTERRUPTS();
+		combine(functions, &state, load(functions, PointerGetDatum(lfirst(cell))), home);
+	}
+	return state;
+}
+
+/* Appends nothing for a NULL state. */
+static void
+write_part(const Functions *functions, NullableDatum value, StringInfo part)
+{
+	static const WmValueType serial_type = {BYTEAOID, -1, false, WM_FORM_VARLENA};
+
+	if (!value.isnull && functions->serialize != NULL)
+	{
+		functions->serialize->args[0] = value;
+		value = call(functions, functions->serialize, CurrentMemoryContext);
+	}
+	if (value.isnull)
 		return;
-	*state = (Generic){0, NULL_VALUE};
-	combine(functions, state, load(functions, saved), home);
-	pfree(DatumGetPointer(saved));
+	wm_put_uint(part, functions->serialize != NULL ? PG_MAJORVERSION_NUM : 0);
+	wm_value_save(functions->serialize != NULL ? &serial_type : &functions->type, value.value,
+				  part);
 }
 
 static void
-merge_saved(void *arg)
+make_one_part(void *arg)
 {
-	Merge *merge = arg;
+	Combining *combining = arg;
+	Generic state = combine_parts(combining->functions, combining->parts, CurrentMemoryContext);
 
-	bring_to_life(merge->functions, merge->into, merge->home);
-	combine(merge->functions, merge->into, load(merge->functions, merge->from.value), merge->home);
+	write_part(combining->functions, value_of(&state), &combining->part);
+}
+
+/* Appends the one part that stands for them all to "part". False if they cannot be combined. */
+static bool
+try_to_combine(const Functions *functions, const Parts *parts, StringInfo part)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark parts", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Combining combining = {functions, parts};
+	bool combined;
+
+	initStringInfo(&combining.part);
+	combined = wm_attempt(make_one_part, &combining) == NULL;
+	if (combined)
+		wm_put_bytes(part, combining.part.data, combining.part.len);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return combined;
 }
 
 static void
-generic_merge(const WmState *state, void *data, WmReader *in, MemoryContext home)
+put_bytea(StringInfo out, const bytea *value)
 {
-	Merge merge = {.functions = state->config, .into = data, .home = home};
+	wm_put_string(out, VARDATA(value), (int) VARSIZE(value) - VARHDRSZ);
+}
+
+static void
+save_parts(const Parts *parts, StringInfo out)
+{
+	ListCell *cell;
+
+	wm_put_uint(out, list_length(parts->all) == 1 ? ONE_PART : PARTS);
+	if (list_length(parts->all) != 1)
+		wm_put_uint(out, list_length(parts->all));
+	foreach(cell, parts->all)
+		put_bytea(out, lfirst(cell));
+}
+
+static void
+generic_save(const WmAggState *state, const void *data, StringInfo out)
+{
+	const Generic *generic = data;
+	const Parts *parts = (Parts *) DatumGetPointer(generic->value);
+	StringInfoData part;
+
+	if (generic->status < PARTS)
+	{
+		wm_put_uint(out, generic->status);
+		if (generic->status == FAILED)
+			put_bytea(out, DatumGetByteaP(generic->value));
+		return;
+	}
+
+	initStringInfo(&part);
+	if (generic->status == LIVE)
+		write_part(state->config, value_of(generic), &part);
+	if (generic->status == PARTS &&
+		(list_length(parts->all) == 1 || !try_to_combine(state->config, parts, &part)))
+		save_parts(parts, out);
+	else if (part.len == 0)
+		wm_put_uint(out, NULL_VALUE);
+	else
+	{
+		wm_put_uint(out, ONE_PART);
+		wm_put_string(out, part.data, part.len);
+	}
+	pfree(part.data);
+}
+
+/* In the state's home. */
+static void
+add_part(Generic *generic, WmReader bytes)
+{
+	Parts *parts;
+
+	if (generic->status != PARTS)
+		*generic = (Generic){PointerGetDatum(palloc0(sizeof(Parts))), PARTS};
+	parts = (Parts *) DatumGetPointer(generic->value);
+	parts->all =
+		lappend(parts->all, cstring_to_text_with_len(bytes.at, (int) wm_remaining(&bytes)));
+	parts->bytes += wm_remaining(&bytes);
+}
+
+/* In the state's home. */
+static void
+combine_if_many(const Functions *functions, Generic *generic)
+{
+	Parts *parts = (Parts *) DatumGetPointer(generic->value);
+	StringInfoData part;
+
+	if (list_length(parts->all) < MANY_PARTS || parts->bytes < 2 * parts->tried_at_bytes)
+		return;
+	initStringInfo(&part);
+	if (try_to_combine(functions, parts, &part) && part.len > 0)
+	{
+		list_free_deep(parts->all);
+		*parts = (Parts){NIL};
+		add_part(generic, wm_reader(part.data, part.len));
+	}
+	parts->tried_at_bytes = parts->bytes;
+	pfree(part.data);
+}
+
+static void
+generic_merge(const WmAggState *state, void *data, WmReader *in, MemoryContext home)
+{
+	Generic *generic = data;
 	uint64 status = wm_get_uint(in);
-	WmReader bytes;
-	ErrorData *error;
+	MemoryContext scratch;
 
-	if (status > FAILED)
+	if (status > PARTS)
 		wm_damaged("an unknown kind of aggregate state");
-	if (status < SAVED)
+	if (status < ONE_PART)
 	{
-		merge.into->status = Max(merge.into->status, (Status) status);
+		generic->status = Max(generic->status, (Status) status);
 		return;
 	}
 
-	bytes = wm_get_string(in);
-	if (merge.into->status == FAILED)
-		return;
-	if (status == FAILED || merge.into->status < SAVED)
+	scratch = MemoryContextSwitchTo(home);
+	for (uint64 count = status == PARTS ? wm_get_uint(in) : 1; count > 0; count--)
 	{
-		keep_bytes(merge.into, status, bytes, home);
-		return;
+		WmReader bytes = wm_get_string(in);
+
+		if (generic->status == FAILED)
+			continue;
+		if (status == FAILED)
+			*generic = (Generic){
+				PointerGetDatum(cstring_to_text_with_len(bytes.at, (int) wm_remaining(&bytes))),
+				FAILED};
+		else
+			add_part(generic, bytes);
 	}
-	keep_bytes(&merge.from, SAVED, bytes, CurrentMemoryContext);
-	error = wm_attempt(merge_saved, &merge);
-	if (error != NULL)
-		keep_bytes(merge.into, FAILED, wm_reader(error->message, strlen(error->message)), home);
+	if (generic->status == PARTS && state->config != NULL)
+		combine_if_many(state->config, generic);
+	MemoryContextSwitchTo(scratch);
 }
 
 static const char *
@@ -280,7 +373,8 @@ generic_finish(const WmAggregate *aggregate, void *data, NullableDatum *result, 
 
 	if (generic->status == FAILED)
 		return TextDatumGetCString(generic->value);
-	bring_to_life(functions, generic, home);
+	if (generic->status == PARTS)
+		*generic = combine_parts(functions, (Parts *) DatumGetPointer(generic->value), home);
 	if (generic->status == EMPTY)
 		keep(functions, generic, functions->initial, home);
 
@@ -293,8 +387,8 @@ generic_finish(const WmAggregate *aggregate, void *data, NullableDatum *result, 
 	return NULL;
 }
 
-static const WmStateKind generic_kind = {'g',         sizeof(Generic), true,
-										 generic_add, generic_save,    generic_merge};
+const WmAggStateKind wm_generic_kind = {
+	'g', 1, sizeof(Generic), true, generic_add, generic_save, generic_merge};
 
 void
 wm_refuse_aggregate(const Aggref *call, const char *detail, const char *hint)
@@ -390,7 +484,7 @@ initial_value(HeapTuple aggregate, Oid state_type)
 }
 
 void
-wm_choose_generic(const Aggref *call, WmState *state, WmAggregate *aggregate)
+wm_choose_generic(const Aggref *call, WmAggState *state, WmAggregate *aggregate)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(call->aggfnoid));
 	Functions *functions = palloc0(sizeof(Functions));
@@ -411,7 +505,7 @@ wm_choose_generic(const Aggref *call, WmState *state, WmAggregate *aggregate)
 	functions->caller->curaggcontext->ecxt_per_query_memory = CurrentMemoryContext;
 	prepare_calls(functions, call, form, types, count, state->type);
 
-	state->kind = &generic_kind;
+	state->kind = &wm_generic_kind;
 	state->config = functions;
 	aggregate->finish = generic_finish;
 	aggregate->may_raise = true;

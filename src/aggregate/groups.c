@@ -5,6 +5,7 @@
 
 #include "access/transam.h"
 #include "common/int.h"
+#include "lib/rbtree.h"
 #include "utils/memutils.h"
 
 #include "aggregate/groups.h"
@@ -45,47 +46,6 @@ has_key(const WmLayout *layout, const WmGroup *group, const WmKey *key)
 #define UNSTORED 1
 #define TAKEN_IN 2 /* the id of a flush follows */
 #define FLAG_BITS 2
-
-WmState *
-wm_layout_add_state(WmLayout *layout, const WmState *state)
-{
-	WmState *added = &layout->states[layout->state_count++];
-
-	*added = *state;
-	added->column =
-		state->argument_count == 1 && state->filter.column < 0 && state->filter.expression < 0
-			? state->arguments[0].column
-			: -1;
-	added->offset = layout->states_size;
-	layout->states_size += MAXALIGN(state->kind->size);
-	return added;
-}
-
-/* Only a built-in type's OID is the same after a restore. */
-static uint64
-sign_type(uint64 signature, Oid type)
-{
-	return wm_hash_step(signature, type < FirstGenbkiObjectId ? type : 1);
-}
-
-void
-wm_layout_sign(WmLayout *layout)
-{
-	uint64 signature = layout->keys.count;
-
-	for (int i = 0; i < layout->keys.count; i++)
-		signature = sign_type(signature, layout->keys.columns[i].type.type);
-	for (int i = 0; i < layout->state_count; i++)
-		signature = sign_type(signature + layout->states[i].kind->tag, layout->states[i].type);
-	layout->signature = (uint32) (signature >> 32);
-}
-
-void
-wm_check_signature(const WmLayout *layout, uint64 signature)
-{
-	if (signature != layout->signature)
-		wm_damaged("other keys or aggregates than its rollup's query");
-}
 
 Size
 wm_group_footprint(const WmLayout *layout)
@@ -158,22 +118,89 @@ fill_bucket(WmGroups *groups, Bucket *bucket, WmKey key)
 	return group;
 }
 
-pg_noinline WmGroup *
-wm_groups_renew(WmGroups *groups, WmKey key)
+/*
+ * Keys that have no hash function all get the same hash, so a table finds those by the hash of
+ * their bytes. That misses an equal key with other bytes, which a tree in the keys' order then
+ * finds.
+ */
+typedef struct TreeNode
+{
+	RBTNode node;
+	WmKey key;
+	WmGroup *group;
+} TreeNode;
+
+static int
+compare_nodes(const RBTNode *a, const RBTNode *b, void *groups)
+{
+	return wm_key_compare(&((WmGroups *) groups)->layout->keys, ((const TreeNode *) a)->key,
+						  ((const TreeNode *) b)->key);
+}
+
+static void
+keep_node(RBTNode *existing, const RBTNode *other, void *groups)
+{
+}
+
+static RBTNode *
+allocate_node(void *groups)
+{
+	return MemoryContextAlloc(((WmGroups *) groups)->home, sizeof(TreeNode));
+}
+
+static inline WmGroup *
+add_group(WmGroups *groups, WmKey key, uint32 hash)
 {
 	groups_hash *index = groups->index;
 	bool found;
 
 	if (unlikely(index->members > index->size / 2) && index->size < ROOMY_BUCKETS)
 		groups_grow(index, 4 * index->size);
-	return fill_bucket(groups, groups_insert_hash(index, &key, key.hash, &found), key);
+	return fill_bucket(groups, groups_insert_hash(index, &key, hash, &found), key);
+}
+
+static pg_noinline WmGroup *
+find_in_order(WmGroups *groups, WmKey key, bool renew)
+{
+	uint32 hash = wm_hash_bytes(key.data, key.length);
+	const Bucket *bucket = renew ? NULL : groups_lookup_hash(groups->index, &key, hash);
+	TreeNode *node;
+	bool is_new;
+
+	if (bucket != NULL)
+		return (WmGroup *) bucket->group;
+	if (groups->sorted == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(groups->home);
+
+		groups->sorted =
+			rbt_create(sizeof(TreeNode), compare_nodes, keep_node, allocate_node, NULL, groups);
+		MemoryContextSwitchTo(caller);
+	}
+	node = (TreeNode *) rbt_insert(groups->sorted, &(TreeNode){.key = key}.node, &is_new);
+	if (is_new || renew)
+	{
+		node->group = add_group(groups, key, hash);
+		node->key = wm_group_key(groups->layout, node->group);
+	}
+	return node->group;
+}
+
+pg_noinline WmGroup *
+wm_groups_renew(WmGroups *groups, WmKey key)
+{
+	return unlikely(groups->layout->keys.lacks_hash) ? find_in_order(groups, key, true)
+													 : add_group(groups, key, key.hash);
 }
 
 WmGroup *
 wm_groups_find(WmGroups *groups, WmKey key)
 {
-	const Bucket *bucket = groups_lookup_hash(groups->index, &key, key.hash);
+	const Bucket *bucket;
 
+	if (unlikely(groups->layout->keys.lacks_hash))
+		return find_in_order(groups, key, false);
+	bucket = groups_lookup_hash(groups->index, &key, key.hash);
 	return bucket != NULL ? (WmGroup *) bucket->group : wm_groups_renew(groups, key);
 }
 
@@ -190,7 +217,7 @@ wm_group_save(const WmLayout *layout, const WmGroup *group, StringInfo out)
 	start = wm_begin_string(out);
 	for (int i = 0; i < layout->state_count; i++)
 	{
-		const WmState *state = &layout->states[i];
+		const WmAggState *state = &layout->states[i];
 
 		state->kind->save(state, group->data + state->offset, out);
 	}
@@ -198,16 +225,22 @@ wm_group_save(const WmLayout *layout, const WmGroup *group, StringInfo out)
 }
 
 void
-wm_entry_read(const WmLayout *layout, WmReader *in, WmEntry *entry)
+wm_entry_read(const WmLayout *layout, const WmStoredLayout *written_in, WmReader *in,
+			  WmEntry *entry)
 {
 	WmReader key = wm_get_string(in);
 	uint64 events = wm_get_uint(in);
 
-	entry->key = wm_key(&layout->keys, key.at, wm_remaining(&key));
 	entry->events = (int64) (events >> FLAG_BITS);
 	entry->unstored = (events & UNSTORED) != 0;
 	entry->changed_by = (events & TAKEN_IN) != 0 ? wm_get_count(in, 0) : 0;
 	entry->states = wm_get_string(in);
+	if (unlikely(written_in != NULL))
+	{
+		key = wm_translate_key(layout, written_in, key);
+		entry->states = wm_translate_states(layout, written_in, entry->states);
+	}
+	entry->key = wm_key(&layout->keys, key.at, wm_remaining(&key));
 }
 
 void
@@ -221,7 +254,7 @@ wm_group_merge(const WmLayout *layout, WmGroup *group, const WmEntry *entry, Mem
 	group->unstored |= entry->unstored;
 	for (int i = 0; i < layout->state_count; i++)
 	{
-		const WmState *state = &layout->states[i];
+		const WmAggState *state = &layout->states[i];
 
 		state->kind->merge(state, group->data + state->offset, &in, home);
 	}

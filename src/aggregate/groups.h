@@ -7,17 +7,8 @@
 #ifndef WM_GROUPS_H
 #define WM_GROUPS_H
 
-#include "aggregate/aggregate.h"
 #include "aggregate/key.h"
-
-typedef struct WmLayout
-{
-	WmKeyLayout keys;
-	int state_count;
-	WmState *states;
-	Size states_size;
-	uint32 signature; /* stored with entries, so that none is read with another layout */
-} WmLayout;
+#include "aggregate/layout.h"
 
 typedef struct WmGroup
 {
@@ -34,7 +25,8 @@ typedef struct WmGroups
 	const WmLayout *layout;
 	MemoryContext home;
 	struct groups_hash *index;
-	WmGroup **all; /* in order of creation */
+	struct RBTree *sorted; /* only for keys that have no hash function */
+	WmGroup **all;         /* in order of creation */
 	int count;
 	int capacity;
 	char *slab; /* groups are cut from slabs, so that they lie close together */
@@ -50,11 +42,6 @@ typedef struct WmEntry
 	bool unstored;
 	WmReader states;
 } WmEntry;
-
-/* The layout's states array must have room. Returns the layout's copy. */
-extern WmState *wm_layout_add_state(WmLayout *layout, const WmState *state);
-extern void wm_layout_sign(WmLayout *layout);
-extern void wm_check_signature(const WmLayout *layout, uint64 signature);
 
 /* Roughly what a group costs in memory, less what its states point to. */
 extern Size wm_group_footprint(const WmLayout *layout);
@@ -79,7 +66,8 @@ wm_group_key(const WmLayout *layout, const WmGroup *group)
 
 /* These three use the current memory context as scratch space. */
 extern void wm_group_save(const WmLayout *layout, const WmGroup *group, StringInfo out);
-extern void wm_entry_read(const WmLayout *layout, WmReader *in, WmEntry *entry);
+extern void wm_entry_read(const WmLayout *layout, const WmStoredLayout *written_in, WmReader *in,
+						  WmEntry *entry);
 extern void wm_group_merge(const WmLayout *layout, WmGroup *group, const WmEntry *entry,
 						   MemoryContext home);
 

@@ -210,10 +210,10 @@ sort_samples(Counter *counter)
 
 /*
  * The last sample before the next reset. The rises up to it add up to its value, less the first
- * sample's if no reset came before. Summing by such runs keeps rounding out of a float's result.
+ * sample's if no reset came before. Summing whole rises keeps rounding out of a float's result.
  */
 static Size
-end_of_run(const Counter *counter, Size at)
+end_of_rise(const Counter *counter, Size at)
 {
 	const Sample *samples = counter->samples;
 
@@ -234,12 +234,12 @@ wm_increase_final_float(PG_FUNCTION_ARGS)
 	if (counter->value_kind != WM_ORDINAL_FLOAT)
 		wm_damaged("a counter of another type");
 	sort_samples(counter);
-	at = end_of_run(counter, 0);
+	at = end_of_rise(counter, 0);
 	if (at > 0)
 		total += float8_mi(counter->samples[at].value.real, counter->samples[0].value.real);
 	while (at + 1 < counter->count)
 	{
-		at = end_of_run(counter, at + 1);
+		at = end_of_rise(counter, at + 1);
 		total = float8_pl(total, counter->samples[at].value.real);
 	}
 	PG_RETURN_FLOAT8(total);
@@ -265,12 +265,12 @@ wm_increase_final_numeric(PG_FUNCTION_ARGS)
 	if (counter->value_kind == WM_ORDINAL_FLOAT)
 		wm_damaged("a counter of another type");
 	sort_samples(counter);
-	at = end_of_run(counter, 0);
+	at = end_of_rise(counter, 0);
 	if (at > 0)
 		total = DirectFunctionCall2(numeric_sub, numeric_at(counter, at), numeric_at(counter, 0));
 	while (at + 1 < counter->count)
 	{
-		at = end_of_run(counter, at + 1);
+		at = end_of_rise(counter, at + 1);
 		total = DirectFunctionCall2(numeric_add, total, numeric_at(counter, at));
 	}
 	return total;

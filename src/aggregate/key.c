@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "aggregate/key.h"
@@ -54,6 +55,28 @@ is_unstable(Oid type, Oid collation, void *arg)
 	return wm_names_objects(type) || type == RECORDOID;
 }
 
+/* Always false, so that every part of a type is visited. */
+static bool
+note_hash_function(Oid type, Oid collation, void *arg)
+{
+	WmKeyLayout *layout = arg;
+	Oid function = lookup_type_cache(type, TYPECACHE_HASH_PROC)->hash_proc;
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+
+	/* Hash indexes rely on the built-in functions, which therefore never change. */
+	if ((type >= FirstGenbkiObjectId && get_typtype(type) == TYPTYPE_BASE &&
+		 !OidIsValid(get_element_type(type))) ||
+		(OidIsValid(collation) && !get_collation_isdeterministic(collation)))
+		layout->hash_may_change = true;
+	if (HeapTupleIsValid(tuple))
+	{
+		layout->hash_version =
+			wm_hash_step(layout->hash_version + function, HeapTupleHeaderGetRawXmin(tuple->t_data));
+		ReleaseSysCache(tuple);
+	}
+	return false;
+}
+
 static FmgrInfo *
 look_up(Oid function)
 {
@@ -67,22 +90,23 @@ bool
 wm_key_add_column(WmKeyLayout *layout, Oid type, Oid collation)
 {
 	WmKeyColumn column = {.type = wm_value_type(type), .collation = collation};
-	const TypeCacheEntry *entry =
-		lookup_type_cache(column.type.type, TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR |
-												TYPECACHE_BTREE_OPFAMILY | TYPECACHE_HASH_PROC);
+	const TypeCacheEntry *entry = lookup_type_cache(
+		column.type.type, TYPECACHE_CMP_PROC | TYPECACHE_BTREE_OPFAMILY | TYPECACHE_HASH_PROC);
 
-	if (!OidIsValid(entry->lt_opr) || !OidIsValid(entry->eq_opr) ||
-		wm_any_part(type, collation, is_unstable, NULL))
+	if (!OidIsValid(entry->cmp_proc) || wm_any_part(type, collation, is_unstable, NULL))
 		return false;
 	column.bytewise = column.type.form == WM_FORM_TEXT
 						  ? !wm_any_part(type, collation, has_several_forms, NULL)
 						  : equal_values_have_equal_bytes(entry, collation);
-	column.equal = look_up(get_opcode(entry->eq_opr));
+	column.compare = look_up(entry->cmp_proc);
 	if (OidIsValid(entry->hash_proc) && !wm_any_part(type, collation, is_enum, NULL))
 		column.hash = look_up(entry->hash_proc);
 
 	layout->columns[layout->count++] = column;
 	layout->bytewise &= column.bytewise;
+	layout->lacks_hash |= !column.bytewise && column.hash == NULL;
+	layout->hash_may_change |= layout->lacks_hash;
+	(void) wm_any_part(type, collation, note_hash_function, layout);
 	return true;
 }
 
@@ -143,28 +167,6 @@ wm_key_unpack(const WmKeyLayout *layout, WmKey key, Datum *values, bool *nulls)
 	}
 }
 
-bool
-wm_key_equal_values(const WmKeyLayout *layout, WmKey a, WmKey b)
-{
-	Datum values[2][WM_MAX_KEYS];
-	bool nulls[2][WM_MAX_KEYS];
-
-	CHECK_FOR_INTERRUPTS();
-	wm_key_unpack(layout, a, values[0], nulls[0]);
-	wm_key_unpack(layout, b, values[1], nulls[1]);
-	for (int i = 0; i < layout->count; i++)
-	{
-		const WmKeyColumn *column = &layout->columns[i];
-
-		if (nulls[0][i] != nulls[1][i])
-			return false;
-		if (!nulls[0][i] && !DatumGetBool(FunctionCall2Coll(column->equal, column->collation,
-															values[0][i], values[1][i])))
-			return false;
-	}
-	return true;
-}
-
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static inline WmReader
@@ -194,8 +196,38 @@ order_values(const WmValueType *type, WmReader *a, WmReader *b)
 	return order != 0 ? order : COMPARE(wm_remaining(&x), wm_remaining(&y));
 }
 
-int
-wm_key_order(const WmKeyLayout *layout, WmKey a, WmKey b)
+WmReader
+wm_key_next_column(const WmValueType *type, WmReader *key)
+{
+	const char *start = key->at;
+
+	if (wm_get_uint(key) == 0)
+		return (WmReader){start, key->at};
+	if (type->form == WM_FORM_WORD)
+		(void) wm_get_int(key);
+	else
+		(void) get_payload(type, key);
+	return (WmReader){start, key->at};
+}
+
+/* Sorting calls this many times without a reset of memory, so it frees what it loads. */
+static int
+compare_values(const WmKeyColumn *column, WmReader *a, WmReader *b)
+{
+	Datum x = wm_value_load(&column->type, a);
+	Datum y = wm_value_load(&column->type, b);
+	int order = DatumGetInt32(FunctionCall2Coll(column->compare, column->collation, x, y));
+
+	if (!column->type.by_value)
+	{
+		pfree(DatumGetPointer(x));
+		pfree(DatumGetPointer(y));
+	}
+	return order;
+}
+
+static pg_attribute_always_inline int
+compare_keys(const WmKeyLayout *layout, WmKey a, WmKey b, bool by_type)
 {
 	WmReader x = wm_reader(a.data, a.length);
 	WmReader y = wm_reader(b.data, b.length);
@@ -203,11 +235,29 @@ wm_key_order(const WmKeyLayout *layout, WmKey a, WmKey b)
 
 	for (int i = 0; order == 0 && i < layout->count; i++)
 	{
+		const WmKeyColumn *column = &layout->columns[i];
 		bool x_is_null = wm_get_uint(&x) == 0;
 		bool y_is_null = wm_get_uint(&y) == 0;
 
-		order = x_is_null || y_is_null ? x_is_null - y_is_null
-									   : order_values(&layout->columns[i].type, &x, &y);
+		if (x_is_null || y_is_null)
+			order = x_is_null - y_is_null;
+		else if (by_type && !column->bytewise)
+			order = compare_values(column, &x, &y);
+		else
+			order = order_values(&column->type, &x, &y);
 	}
 	return order;
+}
+
+int
+wm_key_order(const WmKeyLayout *layout, WmKey a, WmKey b)
+{
+	return compare_keys(layout, a, b, false);
+}
+
+int
+wm_key_compare(const WmKeyLayout *layout, WmKey a, WmKey b)
+{
+	CHECK_FOR_INTERRUPTS();
+	return compare_keys(layout, a, b, true);
 }

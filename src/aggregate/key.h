@@ -1,7 +1,9 @@
 /*
  * A group's key: its values packed into bytes, compared by their types' equality.
  *
- * Hashes place groups in stored blocks, so they are part of the stored format.
+ * Hashes place groups in stored blocks. A column whose equal values have equal bytes is hashed by
+ * those, which is part of the stored format. Any other takes its type's hash function, which may
+ * change with a locale or a version: see flush/mend.h.
  */
 #ifndef WM_KEY_H
 #define WM_KEY_H
@@ -19,7 +21,7 @@ typedef struct WmKeyColumn
 	WmValueType type;
 	Oid collation;
 	bool bytewise; /* equal values have equal bytes */
-	FmgrInfo *equal;
+	FmgrInfo *compare;
 	FmgrInfo *hash; /* NULL when the type has none that survives a restore */
 } WmKeyColumn;
 
@@ -27,6 +29,9 @@ typedef struct WmKeyLayout
 {
 	int count;
 	bool bytewise;
+	bool lacks_hash; /* a column adds nothing to the hash, which many keys may therefore share */
+	bool hash_may_change; /* it depends on a collation, or on a type that is not built in */
+	uint64 hash_version;  /* changes when a hash function is added or replaced */
 	WmKeyColumn *columns;
 } WmKeyLayout;
 
@@ -44,8 +49,14 @@ extern bool wm_key_add_column(WmKeyLayout *layout, Oid type, Oid collation);
 
 extern Size wm_key_pack_any(const WmKeyColumn *column, Datum value, StringInfo out);
 extern uint32 wm_key_hash_values(const WmKeyLayout *layout, const char *data, uint32 length);
-extern bool wm_key_equal_values(const WmKeyLayout *layout, WmKey a, WmKey b);
+
 extern void wm_key_unpack(const WmKeyLayout *layout, WmKey key, Datum *values, bool *nulls);
+
+/* A total order in which keys are level when they are equal by their types. */
+extern int wm_key_compare(const WmKeyLayout *layout, WmKey a, WmKey b);
+
+/* Reads past one column of a packed key, and returns its bytes. */
+extern WmReader wm_key_next_column(const WmValueType *type, WmReader *key);
 
 /*
  * Compares without calling any function. For integers, times, UUIDs and text this is the order of
@@ -155,12 +166,21 @@ wm_stored_key(const bytea *bytes, int64 hash)
 	return (WmKey){VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), (uint32) hash};
 }
 
+/* The same, with the hash that it has now. */
+static inline WmKey
+wm_rehash_key(const WmKeyLayout *layout, const bytea *bytes)
+{
+	WmKey key = wm_stored_key(bytes, 0);
+
+	return wm_key(layout, key.data, key.length);
+}
+
 static inline bool
 wm_key_equal(const WmKeyLayout *layout, WmKey a, WmKey b)
 {
 	if (a.length == b.length && wm_same_bytes(a.data, b.data, a.length))
 		return true;
-	return !layout->bytewise && wm_key_equal_values(layout, a, b);
+	return !layout->bytewise && wm_key_compare(layout, a, b) == 0;
 }
 
 #endif

@@ -55,6 +55,8 @@ integer_of(Oid type, Datum value)
 {
 	if (type == INT4OID || type == DATEOID)
 		return DatumGetInt32(value);
+	if (type == BOOLOID)
+		return DatumGetBool(value);
 	return type == INT2OID ? DatumGetInt16(value) : DatumGetInt64(value);
 }
 
@@ -312,7 +314,7 @@ is_float(Oid type)
 }
 
 static inline bool
-extreme_follows(const WmState *state, WmReader *in)
+extreme_follows(const WmAggState *state, WmReader *in)
 {
 	bool follows = *wm_get_bytes(in, 1) != NO_EXTREME;
 
@@ -411,25 +413,25 @@ MERGE(span_merge)
 
 #define KIND(tag, type, add, save, merge)                                                          \
 	{                                                                                              \
-		tag, sizeof(type), false, add, save, merge                                                 \
+		tag, 1, sizeof(type), false, add, save, merge                                              \
 	}
 
-const WmStateKind wm_span_kind = KIND('t', WmSpan, span_add, span_save, span_merge);
+const WmAggStateKind wm_span_kind = KIND('t', WmSpan, span_add, span_save, span_merge);
 
-static const WmStateKind count_kind = KIND('c', int64, count_add, count_save, count_merge);
-static const WmStateKind integer_sum_kind =
+static const WmAggStateKind count_kind = KIND('c', int64, count_add, count_save, count_merge);
+static const WmAggStateKind integer_sum_kind =
 	KIND('i', IntegerSum, integer_sum_add, integer_sum_save, integer_sum_merge);
-static const WmStateKind float_sum_kind =
+static const WmAggStateKind float_sum_kind =
 	KIND('f', FloatSum, float_sum_add, float_sum_save, float_sum_merge);
-static const WmStateKind interval_sum_kind =
+static const WmAggStateKind interval_sum_kind =
 	KIND('v', IntervalSum, interval_sum_add, interval_sum_save, interval_sum_merge);
-static const WmStateKind integer_min_kind =
+static const WmAggStateKind integer_min_kind =
 	KIND('<', Extreme, integer_min_add, extreme_save, integer_min_merge);
-static const WmStateKind integer_max_kind =
+static const WmAggStateKind integer_max_kind =
 	KIND('>', Extreme, integer_max_add, extreme_save, integer_max_merge);
-static const WmStateKind real_min_kind =
+static const WmAggStateKind real_min_kind =
 	KIND('(', Extreme, real_min_add, extreme_save, real_min_merge);
-static const WmStateKind real_max_kind =
+static const WmAggStateKind real_max_kind =
 	KIND(')', Extreme, real_max_add, extreme_save, real_max_merge);
 
 #define INTEGERS INT2OID, INT4OID, INT8OID, MONEYOID
@@ -439,8 +441,9 @@ static const struct
 {
 	const char *name;
 	Oid types[9]; /* none: any */
-	const WmStateKind *kind;
+	const WmAggStateKind *kind;
 	const char *FINISH((*finish));
+	bool added; /* after 0.1.0, whose rollups keep a generic state for it */
 } natives[] = {
 	{"count", {0}, &count_kind, count_finish},
 	{"sum", {INTEGERS}, &integer_sum_kind, integer_sum_finish},
@@ -461,6 +464,9 @@ static const struct
 	{"max", {INTEGERS, TIMES}, &integer_max_kind, extreme_finish},
 	{"min", {FLOAT4OID, FLOAT8OID}, &real_min_kind, extreme_finish},
 	{"max", {FLOAT4OID, FLOAT8OID}, &real_max_kind, extreme_finish},
+	{"bool_and", {BOOLOID}, &integer_min_kind, extreme_finish, true},
+	{"every", {BOOLOID}, &integer_min_kind, extreme_finish, true},
+	{"bool_or", {BOOLOID}, &integer_max_kind, extreme_finish, true},
 };
 
 static bool
@@ -475,7 +481,8 @@ takes_type(const Oid *types, Oid type)
 }
 
 bool
-wm_choose_native(const Aggref *call, WmState *state, WmAggregate *aggregate)
+wm_choose_native(const Aggref *call, bool as_first_release, WmAggState *state,
+				 WmAggregate *aggregate)
 {
 	const char *name = get_func_name(call->aggfnoid);
 	Oid type = call->aggargtypes == NIL ? InvalidOid : getBaseType(linitial_oid(call->aggargtypes));
@@ -484,7 +491,8 @@ wm_choose_native(const Aggref *call, WmState *state, WmAggregate *aggregate)
 		return false;
 	for (size_t i = 0; i < lengthof(natives); i++)
 	{
-		if (strcmp(natives[i].name, name) == 0 && takes_type(natives[i].types, type))
+		if (strcmp(natives[i].name, name) == 0 && takes_type(natives[i].types, type) &&
+			!(as_first_release && natives[i].added))
 		{
 			state->kind = natives[i].kind;
 
@@ -495,4 +503,15 @@ wm_choose_native(const Aggref *call, WmState *state, WmAggregate *aggregate)
 		}
 	}
 	return false;
+}
+
+const WmAggStateKind *
+wm_native_kind(char tag)
+{
+	for (size_t i = 0; i < lengthof(natives); i++)
+	{
+		if (natives[i].kind->tag == tag)
+			return natives[i].kind;
+	}
+	return NULL;
 }

@@ -10,9 +10,9 @@
 #include "aggregate/aggregate.h"
 
 #define ADD(name)                                                                                  \
-	name(const WmState *state, void *data, const NullableDatum *arguments, MemoryContext home)
-#define SAVE(name) name(const WmState *state, const void *data, StringInfo out)
-#define MERGE(name) name(const WmState *state, void *data, WmReader *in, MemoryContext home)
+	name(const WmAggState *state, void *data, const NullableDatum *arguments, MemoryContext home)
+#define SAVE(name) name(const WmAggState *state, const void *data, StringInfo out)
+#define MERGE(name) name(const WmAggState *state, void *data, WmReader *in, MemoryContext home)
 #define FINISH(name)                                                                               \
 	name(const WmAggregate *aggregate, void *data, NullableDatum *result, MemoryContext home)
 
@@ -36,12 +36,12 @@ extern int128 wm_get_wide(WmReader *in, int128 total);
 extern Datum wm_wide_to_numeric(int128 value);
 
 /* decimal.c: sum and avg of numeric. */
-extern const WmStateKind wm_decimal_kind;
+extern const WmAggStateKind wm_decimal_kind;
 extern const char *FINISH(wm_decimal_sum);
 extern const char *FINISH(wm_decimal_avg);
 
 /* variance.c: of floats. */
-extern const WmStateKind wm_variance_kind;
+extern const WmAggStateKind wm_variance_kind;
 extern const char *FINISH(wm_var_pop);
 extern const char *FINISH(wm_var_samp);
 extern const char *FINISH(wm_stddev_pop);

@@ -24,13 +24,14 @@ sketch_in(void *data, MemoryContext home)
 }
 
 static void
-sketched_add(const WmState *state, void *data, const NullableDatum *arguments, MemoryContext home)
+sketched_add(const WmAggState *state, void *data, const NullableDatum *arguments,
+			 MemoryContext home)
 {
 	wm_sketch_add(sketch_in(data, home), DatumGetFloat8(arguments[0].value));
 }
 
 static void
-sketched_save(const WmState *state, const void *data, StringInfo out)
+sketched_save(const WmAggState *state, const void *data, StringInfo out)
 {
 	const WmSketch *sketch = *(WmSketch *const *) data;
 
@@ -40,7 +41,7 @@ sketched_save(const WmState *state, const void *data, StringInfo out)
 }
 
 static void
-sketched_merge(const WmState *state, void *data, WmReader *in, MemoryContext home)
+sketched_merge(const WmAggState *state, void *data, WmReader *in, MemoryContext home)
 {
 	if (wm_get_uint(in) != 0)
 		wm_sketch_merge_saved(sketch_in(data, home), in);
@@ -56,11 +57,11 @@ sketched_finish(const WmAggregate *aggregate, void *data, NullableDatum *result,
 	return NULL;
 }
 
-static const WmStateKind sketched_kind = {'p',          sizeof(WmSketch *), false,
-										  sketched_add, sketched_save,      sketched_merge};
+const WmAggStateKind wm_sketched_kind = {
+	'p', 1, sizeof(WmSketch *), false, sketched_add, sketched_save, sketched_merge};
 
 bool
-wm_choose_sketch(const Aggref *call, WmState *state, WmAggregate *aggregate)
+wm_choose_sketch(const Aggref *call, WmAggState *state, WmAggregate *aggregate)
 {
 	const Const *fraction;
 
@@ -76,7 +77,7 @@ wm_choose_sketch(const Aggref *call, WmState *state, WmAggregate *aggregate)
 	aggregate->fraction = DatumGetFloat8(fraction->constvalue);
 	wm_sketch_check_fraction(aggregate->fraction);
 
-	state->kind = &sketched_kind;
+	state->kind = &wm_sketched_kind;
 	state->argument_count = 1;
 	aggregate->finish = sketched_finish;
 	return true;

@@ -74,8 +74,8 @@ MERGE(moments_merge)
 	take(moments, from, between);
 }
 
-const WmStateKind wm_variance_kind = {'m',         sizeof(Moments), false,
-									  moments_add, moments_save,    moments_merge};
+const WmAggStateKind wm_variance_kind = {
+	'm', 1, sizeof(Moments), false, moments_add, moments_save, moments_merge};
 
 /* A sample has one degree of freedom fewer than a population. */
 static const char *

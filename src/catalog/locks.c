@@ -1,8 +1,9 @@
 /*
- * The heavyweight locks of a stream. See locks.h.
+ * The heavyweight locks of streams and triggers. See locks.h.
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
@@ -78,4 +79,42 @@ wm_writers_have_ended(Oid relid, int64 epoch)
 		return false;
 	LockRelease(&tag, ExclusiveLock, false);
 	return true;
+}
+
+static void
+take_poll_lock(uint32 object)
+{
+	LOCKTAG tag = wm_lock_tag(WM_POLL_LOCK, object);
+
+	(void) LockAcquire(&tag, ExclusiveLock, false, false);
+	AcceptInvalidationMessages();
+}
+
+void
+wm_lock_polls(int32 id)
+{
+	take_poll_lock((uint32) id);
+}
+
+void
+wm_lock_trigger_definition(int32 id)
+{
+	/* Ids are positive, so this is no trigger's poll lock. */
+	take_poll_lock((uint32) -id);
+}
+
+bool
+wm_try_trigger_definition(int32 id)
+{
+	LOCKTAG tag = wm_lock_tag(WM_POLL_LOCK, (uint32) -id);
+
+	return wm_try_lock(&tag, ExclusiveLock);
+}
+
+void
+wm_lock_trigger_name(const char *name)
+{
+	/* Between the ids and their negations, and so clear of both in practice. */
+	take_poll_lock(0x80000000 |
+				   (hash_bytes((const unsigned char *) name, (int) strlen(name)) >> 2));
 }

@@ -1,5 +1,5 @@
 /*
- * The heavyweight locks of a stream. They are always taken in this order:
+ * The heavyweight locks of streams and triggers. A stream's are always taken in this order:
  *
  * 1. Its table. Writers and flushes take RowExclusiveLock. Whatever changes the set of rollups or
  *    the capture of rows takes ShareRowExclusiveLock, and so waits for all of them.
@@ -41,5 +41,16 @@ extern void wm_join_writers(Oid relid, int64 epoch);
 
 /* Whether no other transaction, prepared ones included, is a writer of that epoch. */
 extern bool wm_writers_have_ended(Oid relid, int64 epoch);
+
+/*
+ * A trigger's two locks last until the transaction ends, and are taken in this order. Following a
+ * rename takes only the second, so that it never waits for a poll.
+ */
+extern void wm_lock_polls(int32 id);
+extern void wm_lock_trigger_definition(int32 id);
+extern bool wm_try_trigger_definition(int32 id);
+
+/* Makes two creations of one name take turns. */
+extern void wm_lock_trigger_name(const char *name);
 
 #endif

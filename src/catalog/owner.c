@@ -1,5 +1,5 @@
 /*
- * Rights, and running code as an object's owner. See owner.h.
+ * Owners and their rights. See owner.h.
  */
 #include "postgres.h"
 
@@ -17,55 +17,12 @@
 
 #include "base/arguments.h"
 #include "catalog/owner.h"
-#include "catalog/table.h"
-
-WmSavedRole
-wm_enter_role(Oid role, const char *search_path)
-{
-	WmSavedRole saved;
-
-	if (!OidIsValid(role))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("the object or its owner no longer exists"));
-	GetUserIdAndSecContext(&saved.user, &saved.security_context);
-	SetUserIdAndSecContext(role, saved.security_context | SECURITY_LOCAL_USERID_CHANGE |
-									 SECURITY_RESTRICTED_OPERATION);
-	saved.settings_level = NewGUCNestLevel();
-	(void) set_config_option("search_path", search_path, PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
-	return saved;
-}
-
-void
-wm_leave_role(WmSavedRole saved)
-{
-	AtEOXact_GUC(false, saved.settings_level);
-	SetUserIdAndSecContext(saved.user, saved.security_context);
-}
+#include "storage/installation.h"
 
 WmSavedRole
 wm_enter_catalog_role(void)
 {
-	return wm_enter_role(wm_relation_owner(wm_table_relid(WM_STREAMS)), WM_SAFE_SEARCH_PATH);
-}
-
-char *
-wm_current_search_path(void)
-{
-	List *schemas = fetch_search_path(false);
-	StringInfoData path;
-	ListCell *cell;
-
-	initStringInfo(&path);
-	foreach(cell, schemas)
-	{
-		const char *name = get_namespace_name(lfirst_oid(cell));
-
-		if (name != NULL && !isAnyTempNamespace(lfirst_oid(cell)))
-			appendStringInfo(&path, "%s, ", quote_identifier(name));
-	}
-	appendStringInfoString(&path, "pg_temp");
-	return path.data;
+	return wm_enter_role(wm_relation_owner(wm_catalog_relid("stream")), WM_SAFE_SEARCH_PATH);
 }
 
 Oid
@@ -128,7 +85,7 @@ wm_qualified_name(Oid relid)
 }
 
 uint64
-wm_run_sql(const char *format, ...)
+wm_execute_sql(const char *format, ...)
 {
 	StringInfoData sql;
 	uint64 rows;
@@ -156,10 +113,4 @@ wm_run_sql(const char *format, ...)
 	SPI_finish();
 	pfree(sql.data);
 	return rows;
-}
-
-int32
-wm_next_object_id(void)
-{
-	return (int32) nextval_internal(wm_catalog_relid("object_id"), false);
 }

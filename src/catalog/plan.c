@@ -20,8 +20,10 @@ typedef struct Planner
 {
 	WmPlan *plan;
 	RangeTblEntry *table;
-	List *keys;  /* their expressions */
-	List *calls; /* the distinct Aggrefs */
+	List *keys;                   /* their expressions */
+	List *calls;                  /* the distinct Aggrefs */
+	const WmStoredLayout *stored; /* the layout that the plan must have; else NULL */
+	bool as_first_release;        /* choose the kinds of state that 0.1.0 did */
 } Planner;
 
 static bool
@@ -145,7 +147,7 @@ plan_keys(Planner *planner, const List *clauses, List *targets)
 
 /* Goes by the calls as written. A stored layout must not follow from what the planner inlines. */
 static bool
-same_state(const WmState *a, const Aggref *a_call, const WmState *b, const Aggref *b_call)
+same_state(const WmAggState *a, const Aggref *a_call, const WmAggState *b, const Aggref *b_call)
 {
 	bool same = a != NULL && a->kind == b->kind && a->type == b->type && a->config == b->config &&
 				a->argument_count == b->argument_count &&
@@ -157,18 +159,30 @@ same_state(const WmState *a, const Aggref *a_call, const WmState *b, const Aggre
 	return same;
 }
 
+/* A state that was stored as generic stays so, although this release may have a native one. */
+static bool
+is_stored_as_generic(const Planner *planner, const WmAggregate *aggregate)
+{
+	const WmStoredLayout *stored = planner->stored;
+	int at = (int) (aggregate - planner->plan->aggregates);
+
+	return stored != NULL && at < stored->aggregate_count && stored->aggregates[at] >= 0 &&
+		   stored->states[stored->aggregates[at]].tag == wm_generic_kind.tag;
+}
+
 static void
 plan_aggregate(Planner *planner, const Aggref *call, WmAggregate *aggregate)
 {
 	WmLayout *layout = &planner->plan->layout;
-	WmState state = {.argument_count = list_length(call->aggargtypes)};
+	WmAggState state = {.argument_count = list_length(call->aggargtypes)};
 	bool plain = call->aggdistinct == NIL && call->aggorder == NIL;
 
 	if (call->aggfnoid == F_COUNT_ && call->aggfilter == NULL)
 		return;
-	if (!wm_choose_distinct(call, &state, aggregate) &&
-		!(plain && wm_choose_native(call, &state, aggregate)) &&
-		!(plain && wm_choose_sketch(call, &state, aggregate)))
+	if (is_stored_as_generic(planner, aggregate) ||
+		(!wm_choose_distinct(call, &state, aggregate) &&
+		 !(plain && wm_choose_native(call, planner->as_first_release, &state, aggregate)) &&
+		 !(plain && wm_choose_sketch(call, &state, aggregate))))
 		wm_choose_generic(call, &state, aggregate);
 	if (func_volatile(call->aggfnoid) != PROVOLATILE_IMMUTABLE)
 		wm_refuse_aggregate(call, "It is not immutable.", "Use another aggregate.");
@@ -180,7 +194,7 @@ plan_aggregate(Planner *planner, const Aggref *call, WmAggregate *aggregate)
 
 	for (int i = 0; i < aggregate - planner->plan->aggregates && aggregate->state == NULL; i++)
 	{
-		const WmState *earlier = planner->plan->aggregates[i].state;
+		const WmAggState *earlier = planner->plan->aggregates[i].state;
 
 		if (same_state(earlier, list_nth(planner->calls, i), &state, call))
 			aggregate->state = earlier;
@@ -221,13 +235,14 @@ refer_to_group(Node *node, void *context)
 	return expression_tree_mutator(node, refer_to_group, planner);
 }
 
-void
-wm_plan_query(WmPlan *plan, const Query *query, bool sessions)
+static void
+plan_query(Planner planner, const Query *query, const WmRollupRow *row)
 {
-	Planner planner = {.plan = plan, .table = linitial(query->rtable)};
+	WmPlan *plan = planner.plan;
 	List *targets = wm_ungrouped_targets(unconstify(Query *, query));
 	ListCell *cell;
 
+	planner.table = linitial(query->rtable);
 	*plan = (WmPlan){.output_count = list_length(targets)};
 	plan->where = event_input(&planner, query->jointree->quals);
 	plan_keys(&planner, query->groupClause, targets);
@@ -243,12 +258,42 @@ wm_plan_query(WmPlan *plan, const Query *query, bool sessions)
 
 	plan->aggregate_count = list_length(planner.calls);
 	plan->aggregates = palloc0(plan->aggregate_count * sizeof(WmAggregate));
-	plan->layout.states = palloc((plan->aggregate_count + 1) * sizeof(WmState));
-	if (sessions)
+	plan->layout.states = palloc((plan->aggregate_count + 1) * sizeof(WmAggState));
+	if (row->gap != NULL)
 		(void) wm_layout_add_state(&plan->layout,
-								   &(WmState){.kind = &wm_span_kind, .filter = WM_NO_INPUT});
+								   &(WmAggState){.kind = &wm_span_kind, .filter = WM_NO_INPUT});
 	foreach(cell, planner.calls)
 		plan_aggregate(&planner, lfirst(cell), &plan->aggregates[foreach_current_index(cell)]);
 	plan->group_columns = ExecTypeFromExprList(list_concat_copy(planner.keys, planner.calls));
 	wm_layout_sign(&plan->layout);
+}
+
+void
+wm_plan_query(WmPlan *plan, const Query *query, const WmRollupRow *row)
+{
+	plan_query((Planner){plan}, query, row);
+}
+
+void
+wm_plan_stored_query(WmPlan *plan, const Query *query, const WmRollupRow *row)
+{
+	List *layouts = row->layouts == NULL ? NIL : wm_load_layouts(row->layouts);
+	const WmStoredLayout *stored = layouts == NIL ? NULL : llast(layouts);
+
+	plan_query((Planner){plan, .stored = stored, .as_first_release = stored == NULL}, query, row);
+	if (stored != NULL &&
+		!wm_adopt_layouts(&plan->layout, plan->aggregates, plan->aggregate_count, layouts))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the query of rollup \"%s\" no longer fits its stored state",
+				   get_rel_name(row->relid)),
+			errdetail("A key, an aggregate or the type of an aggregate's state has changed."),
+			errhint(
+				"Undo the change. Or drop the rollup with wm_drop_rollup(), which keeps its table."));
+}
+
+bytea *
+wm_describe_plan(const WmPlan *plan)
+{
+	return wm_save_layout(&plan->layout, plan->aggregates, plan->aggregate_count);
 }

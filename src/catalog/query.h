@@ -10,7 +10,9 @@
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
-#include "aggregate/groups.h"
+#include "aggregate/aggregate.h"
+#include "aggregate/layout.h"
+#include "storage/rows.h"
 
 #define WM_QUERY_NAME "wm_query"
 
@@ -41,7 +43,13 @@ typedef struct WmPlan
 extern Query *wm_parse_query(const char *text, Oid *table);
 
 /* Refuses whatever cannot be merged. The plan lives in the current memory context. */
-extern void wm_plan_query(WmPlan *plan, const Query *query, bool sessions);
+extern void wm_plan_query(WmPlan *plan, const Query *query, const WmRollupRow *row);
+
+/* The same for a rollup that exists: each aggregate keeps the kind of state that it has stored. */
+extern void wm_plan_stored_query(WmPlan *plan, const Query *query, const WmRollupRow *row);
+
+/* The value for a rollup's "layouts", when this plan is its first. */
+extern bytea *wm_describe_plan(const WmPlan *plan);
 
 /* Both give NULL when the view is gone or is no live view. They take no lock on it. */
 extern Query *wm_rollup_query(Oid live_view);

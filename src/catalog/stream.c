@@ -22,8 +22,10 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/stream.h"
-#include "catalog/table.h"
+#include "storage/installation.h"
+#include "storage/streams.h"
 #include "time/newest.h"
+#include "time/zone_rules.h"
 
 typedef struct Cached
 {
@@ -119,6 +121,15 @@ wm_compile_settings(WmStream *stream, const WmStreamRow *row)
 	stream->on_bad_event = choice("on_bad_event", row->on_bad_event, "keep", "error", "discard");
 }
 
+WmWindowSpec
+wm_window_under(const WmRollupRow *row, const WmZoneRules *zone)
+{
+	WmWindowSpec spec;
+
+	wm_window_spec(&spec, row->size, row->slide, row->step, row->gap, zone, row->shift);
+	return spec;
+}
+
 void
 wm_compile_window(WmRollup *rollup, const WmRollupRow *row)
 {
@@ -129,9 +140,20 @@ wm_compile_window(WmRollup *rollup, const WmRollupRow *row)
 		.search_path = text_to_cstring(row->search_path),
 		.retention = wm_interval_length(row->retention, "retention"),
 		.seal = {row->sealed_before, row->sealed_from, row->sealed_to},
+		.zone = wm_load_zone_rules(text_to_cstring(row->time_zone), row->zone_rules),
+		.is_described = row->layouts != NULL && row->zone_rules != NULL,
 	};
-	wm_window_spec(&rollup->window, row->size, row->slide, row->step, row->gap,
-				   text_to_cstring(row->time_zone), row->shift);
+	rollup->window = wm_window_under(row, rollup->zone);
+
+	/* Sessions do not depend on a zone. */
+	if (row->gap == NULL && row->zone_rules != NULL &&
+		wm_tzdata_differs_at(rollup->zone) != WM_NEVER)
+	{
+		WmWindowSpec *coming = palloc(sizeof(WmWindowSpec));
+
+		*coming = wm_window_under(row, wm_follow_tzdata(rollup->zone, WM_NO_TIME));
+		rollup->coming = coming;
+	}
 }
 
 static void
@@ -148,7 +170,7 @@ compile_rollup(WmRollup *rollup, const WmRollupRow *row, Oid stream)
 
 	/* Planning runs the query's functions on its constants. */
 	saved = wm_enter_role(wm_relation_owner(row->relid), rollup->search_path);
-	wm_plan_query(&rollup->plan, query, rollup->window.kind == WM_SESSION);
+	wm_plan_stored_query(&rollup->plan, query, row);
 	wm_leave_role(saved);
 }
 
@@ -157,12 +179,12 @@ load_stream(Oid relid, int32 only_rollup)
 {
 	WmStream *stream = palloc(sizeof(WmStream));
 	WmStreamRow row;
-	WmStateRow state;
+	WmStreamStateRow state;
 	List *rollups;
+	ListCell *cell;
 
 	/* The version is read before the rest, so that it is never newer than they are. */
-	if (!wm_find_stream_row(relid, &row) ||
-		!wm_find_row(WM_STATES_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, row.id)), &state) ||
+	if (!wm_find_stream_row(relid, &row) || !wm_find_stream_state(row.id, NULL, &state) ||
 		!wm_find_stream_row(relid, &row))
 		return NULL;
 	if (!wm_markers_present())
@@ -176,9 +198,12 @@ load_stream(Oid relid, int32 only_rollup)
 	stream->serial = ++last_serial;
 
 	stream->only_rollup = only_rollup;
-	rollups = only_rollup == 0 ? wm_rollup_rows(row.id)
-							   : wm_find_rows(WM_ROLLUPS_BY_STREAM, NULL,
-											  WM_WHERE(WM_EQ(1, row.id), WM_EQ(2, only_rollup)));
+	rollups = wm_rollup_rows(row.id);
+	foreach(cell, rollups)
+	{
+		if (only_rollup != 0 && ((WmRollupRow *) lfirst(cell))->id != only_rollup)
+			rollups = foreach_delete_current(rollups, cell);
+	}
 	wm_wait_point("definition:listed");
 	stream->rollup_count = list_length(rollups);
 	stream->rollups = palloc(stream->rollup_count * sizeof(WmRollup));
@@ -324,8 +349,7 @@ stream_behind(Oid relid)
 	WmStreamRow stream;
 	ListCell *cell;
 
-	if (wm_find_row(WM_ROLLUPS_BY_RELID, NULL, WM_WHERE(WM_EQ(1, relid)), &rollup) &&
-		wm_find_row(WM_STREAMS_BY_ID, NULL, WM_WHERE(WM_EQ(1, rollup.stream_id)), &stream))
+	if (wm_find_rollup_row(relid, &rollup) && wm_find_stream_row_by_id(rollup.stream_id, &stream))
 		return stream.relid;
 	foreach(cell, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL)
 	{
@@ -391,9 +415,8 @@ wm_rollup_row(Oid relid, Oid *stream)
 	WmRollupRow row;
 	WmStreamRow parent;
 
-	if (!OidIsValid(relid) ||
-		!wm_find_row(WM_ROLLUPS_BY_RELID, NULL, WM_WHERE(WM_EQ(1, relid)), &row) ||
-		!wm_find_row(WM_STREAMS_BY_ID, NULL, WM_WHERE(WM_EQ(1, row.stream_id)), &parent))
+	if (!OidIsValid(relid) || !wm_find_rollup_row(relid, &row) ||
+		!wm_find_stream_row_by_id(row.stream_id, &parent))
 	{
 		(void) wm_qualified_name(relid);
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),

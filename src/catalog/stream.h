@@ -9,7 +9,7 @@
 #include "access/tupdesc.h"
 
 #include "catalog/query.h"
-#include "catalog/rows.h"
+#include "storage/rows.h"
 #include "time/rules.h"
 #include "time/units.h"
 #include "time/window.h"
@@ -34,7 +34,10 @@ typedef struct WmRollup
 	Oid relid;
 	Oid live_view;
 	const char *search_path;
+	const WmZoneRules *zone; /* as stored; the installed ones while none are */
 	WmWindowSpec window;
+	const WmWindowSpec *coming; /* under this process's tzdata, if that differs; else NULL */
+	bool is_described;          /* its layout and its zone rules are stored */
 	int64 retention;
 	WmSeal seal;
 	WmPlan plan;
@@ -95,6 +98,17 @@ extern const WmRollup *wm_stream_rollup(const WmStream *stream, int32 id);
 /* Checks a row's settings against its table, with errors for the user. Adds no rollups. */
 extern void wm_compile_settings(WmStream *stream, const WmStreamRow *row);
 extern void wm_compile_window(WmRollup *rollup, const WmRollupRow *row);
+
+/* The rollup's windows under other zone rules. */
+extern WmWindowSpec wm_window_under(const WmRollupRow *row, const WmZoneRules *zone);
+
+/* Whether the next flush may move the bounds of the rollup's panes. */
+static inline bool
+wm_zone_may_change(const WmRollup *rollup)
+{
+	return rollup->coming != NULL ||
+		   (!rollup->is_described && rollup->window.gap == 0 && rollup->window.zone.rules != NULL);
+}
 
 /* The rows alone, which can be had even when the definition no longer compiles. */
 extern WmStreamRow wm_stream_row(Oid relid);

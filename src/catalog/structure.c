@@ -18,7 +18,8 @@
 #include "base/settings.h"
 #include "catalog/query.h"
 #include "catalog/structure.h"
-#include "catalog/table.h"
+#include "storage/installation.h"
+#include "storage/streams.h"
 
 static bool
 is_result_index(HeapTuple tuple, const List *keys)
@@ -133,9 +134,7 @@ wm_stream_not_ready(const WmStreamRow *stream)
 		const char *obstacle = rollup_not_ready(rollup);
 
 		/* A status is read without a lock, so the rollup may have been dropped meanwhile. */
-		if (obstacle != NULL &&
-			wm_find_row(WM_ROLLUPS_BY_STREAM, NULL,
-						WM_WHERE(WM_EQ(1, stream->id), WM_EQ(2, rollup->id)), NULL))
+		if (obstacle != NULL && wm_find_rollup_row_by_id(rollup->id, NULL))
 			return obstacle;
 	}
 	return NULL;

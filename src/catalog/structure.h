@@ -7,7 +7,7 @@
 #include "nodes/parsenodes.h"
 #include "utils/relcache.h"
 
-#include "catalog/rows.h"
+#include "storage/rows.h"
 
 /* Triggers on a stream's table. The second sorts late, so that the user's own fire before it. */
 #define WM_STORE_TRIGGER "wm_store"

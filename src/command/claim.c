@@ -7,8 +7,9 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/locks.h"
+#include "catalog/owner.h"
 #include "command/claim.h"
-#include "flush/run.h"
+#include "flush/frame.h"
 
 WmStreamRow
 wm_claim_stream(Oid relid, LOCKMODE mode)
@@ -17,7 +18,7 @@ wm_claim_stream(Oid relid, LOCKMODE mode)
 	if (get_rel_name(relid) != NULL || !superuser())
 		wm_require_owner(relid);
 	(void) wm_stream_row(relid);
-	wm_refuse_during_run(relid);
+	wm_refuse_during_flush(relid);
 	wm_lock_stream(relid, mode);
 	return wm_stream_row(relid);
 }

@@ -6,7 +6,7 @@
 
 #include "storage/lockdefs.h"
 
-#include "catalog/rows.h"
+#include "storage/rows.h"
 
 /*
  * These check the caller's ownership of the stream's table, take its locks with the table's in

@@ -5,7 +5,7 @@
 #ifndef WM_ERASE_H
 #define WM_ERASE_H
 
-#include "catalog/rows.h"
+#include "storage/rows.h"
 
 /* What they have counted, but not their definitions. */
 extern void wm_erase_rollup_state(int32 rollup_id);

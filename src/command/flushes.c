@@ -4,17 +4,19 @@
 #include "postgres.h"
 
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "base/arguments.h"
 #include "catalog/locks.h"
+#include "catalog/owner.h"
 #include "catalog/structure.h"
-#include "catalog/table.h"
 #include "command/claim.h"
 #include "flush/advance.h"
 #include "flush/flush.h"
-#include "flush/refresh.h"
+#include "repair/refresh.h"
 #include "state/shared.h"
+#include "storage/streams.h"
 #include "time/clock.h"
 
 typedef struct Refresh
@@ -47,7 +49,7 @@ claim_ready(Oid relid)
 
 /* The outcome shows in wm_streams. A flush that the caller interrupts has not failed. */
 static int64
-flush(const WmStreamRow *stream, WmFlushOptions options)
+flush_one(const WmStreamRow *stream, WmFlushOptions options)
 {
 	MemoryContext context = CurrentMemoryContext;
 	WmSlotKey key = wm_slot_key(stream->id);
@@ -75,17 +77,16 @@ flush_all(WmFlushOptions options)
 	int64 rows = 0;
 	ListCell *cell;
 
-	foreach(cell, wm_all_rows(WM_STREAMS_BY_ID))
+	foreach(cell, wm_stream_rows())
 	{
 		WmStreamRow *stream = lfirst(cell);
 
 		if (!wm_owns_relation(stream->relid))
 			continue;
-		wm_refuse_during_run(stream->relid);
+		wm_refuse_during_flush(stream->relid);
 		wm_lock_stream(stream->relid, WM_WRITE_LOCK);
-		if (wm_find_row(WM_STREAMS_BY_ID, NULL, WM_WHERE(WM_EQ(1, stream->id)), stream) &&
-			is_ready(stream, WARNING))
-			rows += flush(stream, options);
+		if (wm_find_stream_row_by_id(stream->id, stream) && is_ready(stream, WARNING))
+			rows += flush_one(stream, options);
 	}
 	return rows;
 }
@@ -101,7 +102,7 @@ wm_sql_flush(PG_FUNCTION_ARGS)
 	if (PG_ARGISNULL(0))
 		PG_RETURN_INT64(flush_all(options));
 	stream = claim_ready(PG_GETARG_OID(0));
-	PG_RETURN_INT64(flush(&stream, options));
+	PG_RETURN_INT64(flush_one(&stream, options));
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_advance);
@@ -117,23 +118,23 @@ wm_sql_advance(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("watermark %s is ahead of the clock", timestamptz_to_str(watermark)),
 				errhint("To publish open windows, use wm_flush() with force."));
-	PG_RETURN_INT64(flush(&stream, (WmFlushOptions){.advance = true, .advance_to = watermark}));
+	PG_RETURN_INT64(flush_one(&stream, (WmFlushOptions){.advance = true, .advance_to = watermark}));
 }
 
 /* Waiting events are taken in first, so that they cannot move the watermark on again. */
 static void
-take_back(WmRun *run, void *arg)
+take_back(WmFlush *flush, void *arg)
 {
 	TimestampTz watermark = *(TimestampTz *) arg;
 
-	UnregisterSnapshot(wm_flush_take_in(run, (WmFlushOptions){0}));
-	if (watermark > run->state.watermark)
+	UnregisterSnapshot(wm_flush_take_in(flush, (WmFlushOptions){0}));
+	if (watermark > flush->state.watermark)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s is ahead of the watermark of stream \"%s\"",
-					   timestamptz_to_str(watermark), get_rel_name(run->stream->relid)),
+					   timestamptz_to_str(watermark), get_rel_name(flush->stream->relid)),
 				errhint("To move it forward, use wm_advance()."));
-	wm_rewind_watermark(run, watermark);
-	wm_flush_give_out(run, false);
+	wm_rewind_watermark(flush, watermark);
+	wm_flush_give_out(flush, false);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_rewind);
@@ -143,17 +144,17 @@ wm_sql_rewind(PG_FUNCTION_ARGS)
 	TimestampTz watermark = DatumGetTimestampTz(wm_argument(fcinfo, 1, "watermark"));
 
 	wm_require_read_committed("wm_rewind()");
-	(void) wm_run(claim_ready(DatumGetObjectId(wm_argument(fcinfo, 0, "stream"))).relid, take_back,
-				  &watermark);
+	(void) wm_with_flush(claim_ready(DatumGetObjectId(wm_argument(fcinfo, 0, "stream"))).relid,
+						 take_back, &watermark);
 	PG_RETURN_VOID();
 }
 
 static void
-refresh(WmRun *run, void *arg)
+refresh(WmFlush *flush, void *arg)
 {
 	const Refresh *request = arg;
 
-	wm_refresh(run, request->rollup_id, request->range, request->force);
+	wm_refresh(flush, request->rollup_id, request->range, request->force);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_refresh);
@@ -173,5 +174,5 @@ wm_sql_refresh(PG_FUNCTION_ARGS)
 				errhint("Give the earlier time first."));
 	request.rollup_id = wm_claim_rollup(relid, WM_WRITE_LOCK, &stream).id;
 	(void) is_ready(&stream, ERROR);
-	PG_RETURN_INT64(wm_run(stream.relid, refresh, &request));
+	PG_RETURN_INT64(wm_with_flush(stream.relid, refresh, &request));
 }

@@ -7,6 +7,8 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "commands/event_trigger.h"
+#include "commands/extension.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -14,12 +16,14 @@
 
 #include "catalog/locks.h"
 #include "catalog/shape.h"
-#include "catalog/table.h"
 #include "command/erase.h"
 #include "command/protect.h"
-#include "flush/run.h"
+#include "flush/frame.h"
 #include "ingest/buffer.h"
 #include "state/letters.h"
+#include "storage/installation.h"
+#include "storage/letters.h"
+#include "storage/streams.h"
 #include "trigger/trigger.h"
 
 /* False when there is no such stream, or no longer. */
@@ -28,7 +32,7 @@ lock_stream(Oid relid, WmStreamRow *stream)
 {
 	if (!wm_find_stream_row(relid, stream))
 		return false;
-	wm_refuse_during_run(relid);
+	wm_refuse_during_flush(relid);
 	wm_lock_stream(relid, WM_DEFINE_LOCK);
 	return wm_find_stream_row(relid, stream);
 }
@@ -37,7 +41,7 @@ lock_stream(Oid relid, WmStreamRow *stream)
 static void
 rename_in_letters(int32 stream_id, const char *from, const char *to)
 {
-	WmScan *scan = wm_scan_begin(WM_LETTERS_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, stream_id)));
+	WmScan *scan = wm_scan_stream_letters(stream_id, NULL);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark letter", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
@@ -109,9 +113,8 @@ follow_rollup_drop(WmRollupRow *rollup, const List *altered)
 {
 	WmStreamRow stream;
 
-	if (!wm_find_row(WM_STREAMS_BY_ID, NULL, WM_WHERE(WM_EQ(1, rollup->stream_id)), &stream) ||
-		!lock_stream(stream.relid, &stream) ||
-		!wm_find_row(WM_ROLLUPS_BY_RELID, NULL, WM_WHERE(WM_EQ(1, rollup->relid)), rollup))
+	if (!wm_find_stream_row_by_id(rollup->stream_id, &stream) ||
+		!lock_stream(stream.relid, &stream) || !wm_find_rollup_row(rollup->relid, rollup))
 		return;
 	if (list_member_oid(altered, stream.relid) && get_rel_name(rollup->relid) != NULL)
 		refuse_column_drop(stream.relid);
@@ -157,7 +160,7 @@ follow_drops(void)
 		if (lock_stream(lfirst_oid(cell), &stream))
 			wm_erase_stream(&stream);
 	}
-	foreach(cell, dropped == NIL ? NIL : wm_all_rows(WM_ROLLUPS_BY_RELID))
+	foreach(cell, dropped == NIL ? NIL : wm_all_rollup_rows())
 	{
 		if (list_member_oid(dropped, ((WmRollupRow *) lfirst(cell))->live_view))
 			follow_rollup_drop(lfirst(cell), altered);
@@ -184,7 +187,7 @@ follow_rename(const RenameStmt *rename)
 			continue;
 		rename_column(stream.time_column, rename);
 		rename_column(stream.source_column, rename);
-		wm_update_row(WM_STREAMS, &stream);
+		wm_save_stream_row(&stream);
 		rename_in_letters(stream.id, rename->subname, rename->newname);
 		wm_announce_definition(&stream);
 	}
@@ -199,7 +202,10 @@ wm_sql_follow_stream_ddl(PG_FUNCTION_ARGS)
 
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		elog(ERROR, "not fired as an event trigger");
-	if (!wm_installed())
+
+	/* The tables may be halfway between two versions in an update. */
+	if (!wm_installed() ||
+		(creating_extension && CurrentExtensionObject == get_extension_oid("watermark", true)))
 		PG_RETURN_VOID();
 
 	statement = event->parsetree;

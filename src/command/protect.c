@@ -21,8 +21,8 @@
 #include "catalog/query.h"
 #include "catalog/shape.h"
 #include "catalog/structure.h"
-#include "catalog/table.h"
 #include "command/protect.h"
+#include "storage/streams.h"
 
 static bool
 add_type(Oid type, Oid collation, void *types)
@@ -130,7 +130,7 @@ protect_types(const List *changed, const char *label)
 
 	if (changed == NIL)
 		return;
-	rollups = wm_all_rows(WM_ROLLUPS_BY_RELID);
+	rollups = wm_all_rollup_rows();
 	scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark query", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(scratch);
@@ -143,7 +143,7 @@ protect_types(const List *changed, const char *label)
 					   "rollup", rollup->relid);
 		MemoryContextReset(scratch);
 	}
-	foreach(cell, wm_all_rows(WM_STREAMS_BY_ID))
+	foreach(cell, wm_stream_rows())
 	{
 		const WmStreamRow *stream = lfirst(cell);
 
@@ -214,7 +214,7 @@ protect_view(const ViewStmt *statement)
 		get_relname_relid(statement->view->relname, RangeVarGetCreationNamespace(statement->view));
 	ListCell *cell;
 
-	foreach(cell, wm_all_rows(WM_ROLLUPS_BY_RELID))
+	foreach(cell, wm_all_rollup_rows())
 	{
 		if (((WmRollupRow *) lfirst(cell))->live_view == view)
 			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -231,7 +231,7 @@ protect_partitions(void)
 	ListCell *cell;
 	ListCell *ancestor;
 
-	foreach(cell, wm_all_rows(WM_STREAMS_BY_ID))
+	foreach(cell, wm_stream_rows())
 	{
 		Oid relid = ((WmStreamRow *) lfirst(cell))->relid;
 

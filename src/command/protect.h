@@ -6,7 +6,7 @@
 
 #include "nodes/parsenodes.h"
 
-#include "catalog/rows.h"
+#include "storage/rows.h"
 
 /* These run after the change has been made, and raise an error to undo it. */
 extern void wm_protect_from(const Node *statement);

@@ -12,10 +12,14 @@
 #include "base/arguments.h"
 #include "base/attempt.h"
 #include "catalog/locks.h"
-#include "catalog/table.h"
+#include "catalog/owner.h"
+#include "flush/mend.h"
 #include "flush/publish.h"
 #include "ingest/feed.h"
 #include "state/letters.h"
+#include "storage/arrays.h"
+#include "storage/letters.h"
+#include "storage/streams.h"
 #include "trigger/trigger.h"
 
 typedef struct Candidate
@@ -36,16 +40,17 @@ typedef struct Redrive
 	WmVerdict verdict;
 } Redrive;
 
-static bool
-find_letter(int64 id, WmLetterRow *letter)
+static int64
+delete_letter(int64 id)
 {
-	return wm_find_row(WM_LETTERS_BY_ID, NULL, WM_WHERE(WM_EQ(1, id)), letter);
+	CommandCounterIncrement();
+	return wm_scan_delete_all(wm_scan_letters(id, id));
 }
 
 static List *
-add_candidates(List *candidates, const WmBound *where)
+add_candidates(List *candidates, int64 first, int64 last)
 {
-	WmScan *scan = wm_scan_begin(WM_LETTERS_BY_ID, NULL, where);
+	WmScan *scan = wm_scan_letters(first, last);
 	WmLetterRow letter;
 
 	while (wm_scan_next(scan, &letter))
@@ -70,15 +75,15 @@ by_stream_and_id(const ListCell *a, const ListCell *b)
 static List *
 list_candidates(ArrayType *ids)
 {
-	List *candidates = ids == NULL ? add_candidates(NIL, WM_WHERE(WM_GT(1, 0))) : NIL;
+	List *candidates = ids == NULL ? add_candidates(NIL, 1, PG_INT64_MAX) : NIL;
 	ArrayIterator iterator = ids == NULL ? NULL : array_create_iterator(ids, 0, NULL);
 	Datum id;
 	bool is_null;
 
 	while (iterator != NULL && array_iterate(iterator, &id, &is_null))
 	{
-		if (!is_null && DatumGetInt64(id) > 0)
-			candidates = add_candidates(candidates, WM_WHERE(WM_EQ(1, DatumGetInt64(id))));
+		if (!is_null)
+			candidates = add_candidates(candidates, DatumGetInt64(id), DatumGetInt64(id));
 	}
 	list_sort(candidates, by_stream_and_id);
 	return candidates;
@@ -93,21 +98,21 @@ feed_letter(void *arg)
 }
 
 static bool
-retry_event(WmRun *run, Redrive *redrive)
+retry_event(WmFlush *flush, Redrive *redrive)
 {
 	WmLetterRow *letter = &redrive->letter;
 	List *lacking = letter->everywhere ? NIL : wm_array_ids(letter->rollup_ids);
 	const ErrorData *error;
 
-	for (int i = 0; letter->everywhere && i < run->stream->rollup_count; i++)
-		lacking = lappend_int(lacking, run->stream->rollups[i].id);
+	for (int i = 0; letter->everywhere && i < flush->stream->rollup_count; i++)
+		lacking = lappend_int(lacking, flush->stream->rollups[i].id);
 	lacking = list_difference_int(lacking, wm_array_ids(letter->counted_in));
 	redrive->rollup_ids = list_copy(lacking);
 
 	error = wm_attempt(feed_letter, redrive);
 	if (error == NULL && redrive->verdict < WM_TOO_LATE)
 	{
-		wm_delete_row(WM_LETTERS, letter);
+		wm_delete_letter(letter);
 		return true;
 	}
 	if (error != NULL)
@@ -120,21 +125,21 @@ retry_event(WmRun *run, Redrive *redrive)
 	{
 		letter->rollup_ids = wm_make_id_array(redrive->rollup_ids);
 		letter->everywhere = false;
-		wm_update_row(WM_LETTERS, letter);
+		wm_save_letter(letter);
 	}
 	return false;
 }
 
 /* Publishing the result removes its letter. */
 static bool
-retry_result(WmRun *run, WmLetterRow *letter)
+retry_result(WmFlush *flush, WmLetterRow *letter)
 {
-	const WmRollup *rollup = wm_stream_rollup(run->stream, letter->withheld_by);
+	const WmRollup *rollup = wm_stream_rollup(flush->stream, letter->withheld_by);
 
 	if (rollup != NULL)
-		wm_publish_withheld(run, rollup, letter);
-	wm_act_for_stream(run);
-	return !find_letter(letter->id, letter);
+		wm_publish_withheld(flush, rollup, letter);
+	wm_act_for_stream(flush);
+	return !wm_find_letter(letter->id, letter);
 }
 
 /* The next candidate's id, or 0 when it belongs to another stream. */
@@ -152,25 +157,26 @@ take_candidate(Redrive *redrive, int32 stream_id)
 }
 
 static void
-redrive_stream(WmRun *run, void *arg)
+redrive_stream(WmFlush *flush, void *arg)
 {
 	Redrive *redrive = arg;
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark letter", ALLOCSET_DEFAULT_SIZES);
 	int64 id;
 
+	wm_mend_state(flush);
 	redrive->feed = NULL;
-	while ((id = take_candidate(redrive, run->stream->id)) != 0)
+	while ((id = take_candidate(redrive, flush->stream->id)) != 0)
 	{
 		MemoryContext caller;
 
 		if (redrive->feed == NULL)
-			redrive->feed = wm_feed_from_json(run->stream->relid, true);
+			redrive->feed = wm_feed_from_json(flush->stream->relid, true);
 		caller = MemoryContextSwitchTo(scratch);
-		if (find_letter(id, &redrive->letter) && redrive->letter.event != NULL)
+		if (wm_find_letter(id, &redrive->letter) && redrive->letter.event != NULL)
 			redrive->succeeded += redrive->letter.withheld_by != 0
-									  ? retry_result(run, &redrive->letter)
-									  : retry_event(run, redrive);
+									  ? retry_result(flush, &redrive->letter)
+									  : retry_event(flush, redrive);
 		CommandCounterIncrement();
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
@@ -188,8 +194,8 @@ redrive_triggers(Redrive *redrive)
 
 	while ((id = take_candidate(redrive, 0)) != 0)
 	{
-		if (find_letter(id, &letter) && wm_trigger_redrive(&letter))
-			redrive->succeeded += wm_delete_rows(WM_LETTERS_BY_ID, WM_WHERE(WM_EQ(1, id)));
+		if (wm_find_letter(id, &letter) && wm_trigger_redrive(&letter))
+			redrive->succeeded += delete_letter(id);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);
@@ -199,8 +205,7 @@ redrive_triggers(Redrive *redrive)
 static bool
 find_own_stream(int32 id, WmStreamRow *stream)
 {
-	return wm_find_row(WM_STREAMS_BY_ID, NULL, WM_WHERE(WM_EQ(1, id)), stream) &&
-		   wm_owns_relation(stream->relid);
+	return wm_find_stream_row_by_id(id, stream) && wm_owns_relation(stream->relid);
 }
 
 /* False when it is another's, or was dropped before its lock could be had. */
@@ -209,7 +214,7 @@ claim_stream(int32 id, WmStreamRow *stream)
 {
 	if (!find_own_stream(id, stream))
 		return false;
-	wm_refuse_during_run(stream->relid);
+	wm_refuse_during_flush(stream->relid);
 	wm_lock_stream(stream->relid, WM_WRITE_LOCK);
 	return find_own_stream(id, stream);
 }
@@ -231,7 +236,7 @@ wm_sql_redrive(PG_FUNCTION_ARGS)
 		WmStreamRow stream;
 
 		if (claim_stream(id, &stream))
-			(void) wm_run(stream.relid, redrive_stream, &redrive);
+			(void) wm_with_flush(stream.relid, redrive_stream, &redrive);
 		while (take_candidate(&redrive, id) != 0)
 			continue;
 	}
@@ -245,7 +250,7 @@ claim_letter(const Candidate *candidate)
 	WmLetterRow letter;
 
 	if (candidate->stream_id == 0)
-		return find_letter(candidate->id, &letter) && wm_trigger_claim_letter(&letter);
+		return wm_find_letter(candidate->id, &letter) && wm_trigger_claim_letter(&letter);
 	return claim_stream(candidate->stream_id, &stream);
 }
 
@@ -263,7 +268,7 @@ wm_sql_discard(PG_FUNCTION_ARGS)
 		const Candidate *candidate = lfirst(cell);
 
 		if (claim_letter(candidate))
-			count += wm_delete_rows(WM_LETTERS_BY_ID, WM_WHERE(WM_EQ(1, candidate->id)));
+			count += delete_letter(candidate->id);
 	}
 	PG_RETURN_INT64(count);
 }

@@ -143,7 +143,7 @@ check_adoption(Oid relid, const List *columns)
 	{
 		LockRelationOid(relid, ShareRowExclusiveLock);
 		if (has_columns(relid, columns, has_live_view_of(relid, columns)))
-			obstacle = wm_run_sql("SELECT FROM %s LIMIT 1", wm_qualified_name(relid)) == 0
+			obstacle = wm_execute_sql("SELECT FROM %s LIMIT 1", wm_qualified_name(relid)) == 0
 						   ? NULL
 						   : "It holds rows, which this rollup has not counted.";
 	}
@@ -169,7 +169,8 @@ create_table(const char *name, const List *columns)
 	}
 
 	/* A key may be NULL, which rules the unique index out as the identity. */
-	wm_run_sql("CREATE TABLE %s (%s); ALTER TABLE %s REPLICA IDENTITY FULL", name, list.data, name);
+	wm_execute_sql("CREATE TABLE %s (%s); ALTER TABLE %s REPLICA IDENTITY FULL", name, list.data,
+				   name);
 }
 
 Oid
@@ -226,8 +227,8 @@ wm_make_result_index(Oid result, const Query *query)
 		appendStringInfo(&list, "%s%s%s", i == 0 ? "" : ", ",
 						 column_name(result, list_nth_int(keys, i)),
 						 operator_class(result, list_nth_int(keys, i)));
-	wm_run_sql("CREATE UNIQUE INDEX ON %s (%s) NULLS NOT DISTINCT", wm_qualified_name(result),
-			   list.data);
+	wm_execute_sql("CREATE UNIQUE INDEX ON %s (%s) NULLS NOT DISTINCT", wm_qualified_name(result),
+				   list.data);
 }
 
 /* The first two WITH queries never run: they hold the query, and the columns that it relies on. */
@@ -252,19 +253,19 @@ wm_make_live_view(Oid result, const Query *query)
 		appendStringInfo(fresh, "%sf.c%d", i == 0 ? "" : ", ", i);
 		appendStringInfo(declared, ", c%d %s", i, type_of(column));
 	}
-	wm_run_sql("CREATE %s VIEW %s AS WITH " WM_QUERY_NAME " AS (%s),"
-			   " wm_columns AS (SELECT %s, %s FROM ONLY %s),"
-			   " wm_fresh AS MATERIALIZED (SELECT * FROM"
-			   "  wm_catalog.live_rows('%u'::pg_catalog.regclass) f (replaces pg_catalog.tid%s))"
-			   " SELECT %s FROM ONLY %s r WHERE NOT r.ctid OPERATOR(pg_catalog.=) ANY"
-			   "  (SELECT replaces FROM wm_fresh WHERE replaces IS NOT NULL)"
-			   " UNION ALL SELECT %s FROM wm_fresh f WHERE f.replaces IS NULL",
-			   has_live_view(result) ? "OR REPLACE" : "",
-			   quote_qualified_identifier(get_namespace_name(schema), name),
-			   pg_get_querydef(copyObject(unconstify(Query *, query)), false),
-			   column_name(result, list_length(columns) - 1),
-			   column_name(result, list_length(columns)), table, result, declared->data,
-			   stored->data, table, fresh->data);
+	wm_execute_sql(
+		"CREATE %s VIEW %s AS WITH " WM_QUERY_NAME " AS (%s),"
+		" wm_columns AS (SELECT %s, %s FROM ONLY %s),"
+		" wm_fresh AS MATERIALIZED (SELECT * FROM"
+		"  wm_catalog.live_rows('%u'::pg_catalog.regclass) f (replaces pg_catalog.tid%s))"
+		" SELECT %s FROM ONLY %s r WHERE NOT r.ctid OPERATOR(pg_catalog.=) ANY"
+		"  (SELECT replaces FROM wm_fresh WHERE replaces IS NOT NULL)"
+		" UNION ALL SELECT %s FROM wm_fresh f WHERE f.replaces IS NULL",
+		has_live_view(result) ? "OR REPLACE" : "",
+		quote_qualified_identifier(get_namespace_name(schema), name),
+		pg_get_querydef(copyObject(unconstify(Query *, query)), false),
+		column_name(result, list_length(columns) - 1), column_name(result, list_length(columns)),
+		table, result, declared->data, stored->data, table, fresh->data);
 	AtEOXact_GUC(true, level);
 	return get_relname_relid(name, schema);
 }

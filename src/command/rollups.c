@@ -19,15 +19,22 @@
 
 #include "base/arguments.h"
 #include "catalog/locks.h"
-#include "catalog/table.h"
+#include "catalog/owner.h"
 #include "command/claim.h"
 #include "command/erase.h"
 #include "command/protect.h"
 #include "command/relations.h"
 #include "command/rollups.h"
 #include "compat.h"
-#include "flush/refresh.h"
 #include "ingest/buffer.h"
+#include "repair/refresh.h"
+#include "state/checks.h"
+#include "storage/installation.h"
+#include "storage/journal.h"
+#include "storage/panes.h"
+#include "storage/sessions.h"
+#include "storage/streams.h"
+#include "time/zone_rules.h"
 
 typedef struct Creation
 {
@@ -61,7 +68,7 @@ check_definition(const WmRollupRow *row, Query *query)
 
 	wm_compile_window(&rollup, row);
 	(void) query_tree_walker(query, check_functions, NULL, 0);
-	wm_plan_query(&rollup.plan, copyObject(query), rollup.window.kind == WM_SESSION);
+	wm_plan_query(&rollup.plan, copyObject(query), row);
 }
 
 static Oid
@@ -69,8 +76,7 @@ existing_rollup(Oid schema, const char *name, bool if_not_exists)
 {
 	Oid relid = get_relname_relid(name, schema);
 
-	if (!OidIsValid(relid) ||
-		!wm_find_row(WM_ROLLUPS_BY_RELID, NULL, WM_WHERE(WM_EQ(1, relid)), NULL))
+	if (!OidIsValid(relid) || !wm_find_rollup_row(relid, NULL))
 		return InvalidOid;
 	if (!if_not_exists)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
@@ -81,15 +87,27 @@ existing_rollup(Oid schema, const char *name, bool if_not_exists)
 	return relid;
 }
 
+/* Stores what the rollup's state will depend on, so that nothing can change it unnoticed. */
 static void
-add_rollup(WmRun *run, void *arg)
+describe(WmRollupRow *row)
+{
+	WmPlan plan;
+
+	wm_plan_query(&plan, wm_rollup_query(row->live_view), row);
+	row->layouts = wm_describe_plan(&plan);
+	row->zone_rules = wm_save_zone_rules(wm_time_zone(text_to_cstring(row->time_zone)));
+	wm_note_tzdata_taken(row->id);
+}
+
+static void
+add_rollup(WmFlush *flush, void *arg)
 {
 	Creation *creation = arg;
 
-	wm_insert_row(WM_ROLLUPS, &creation->row);
-	wm_run_redefined(run);
+	wm_save_rollup_row(&creation->row);
+	wm_flush_redefined(flush);
 	if (creation->backfill)
-		wm_backfill(run, wm_stream_rollup(run->stream, creation->row.id));
+		wm_backfill(flush, wm_stream_rollup(flush->stream, creation->row.id));
 }
 
 static Interval *
@@ -143,15 +161,17 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 	row->relid = wm_make_result_table(schema, name->relname, query);
 	row->live_view = wm_make_live_view(row->relid, query);
 	wm_make_result_index(row->relid, wm_rollup_query(row->live_view));
-	(void) wm_run(table, add_rollup, &creation);
+	if (wm_is_updated())
+		describe(row);
+	(void) wm_with_flush(table, add_rollup, &creation);
 	PG_RETURN_OID(row->relid);
 }
 
 static void
-update_rollup(WmRun *run, void *row)
+update_rollup(WmFlush *flush, void *row)
 {
-	wm_update_row(WM_ROLLUPS, row);
-	wm_run_redefined(run);
+	wm_save_rollup_row(row);
+	wm_flush_redefined(flush);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_alter_rollup);
@@ -166,7 +186,7 @@ wm_sql_alter_rollup(PG_FUNCTION_ARGS)
 		wm_claim_rollup(DatumGetObjectId(wm_argument(fcinfo, 0, "rollup")), WM_WRITE_LOCK, &stream);
 	if (!PG_ARGISNULL(1))
 		row.retention = PG_GETARG_INTERVAL_P(1);
-	(void) wm_run(stream.relid, update_rollup, &row);
+	(void) wm_with_flush(stream.relid, update_rollup, &row);
 	wm_make_result_index(row.relid, wm_rollup_query(row.live_view));
 	PG_RETURN_VOID();
 }
@@ -174,12 +194,10 @@ wm_sql_alter_rollup(PG_FUNCTION_ARGS)
 static bool
 has_unpublished(const WmRollupRow *rollup)
 {
-	const WmBound *due = WM_WHERE(WM_EQ(1, rollup->id), WM_LT(2, WM_NEVER));
-
 	wm_buffer_write();
-	return wm_find_row(WM_PANES_BY_DUE, NULL, due, NULL) ||
-		   wm_find_row(WM_SESSIONS_BY_DUE, NULL, due, NULL) ||
-		   wm_find_row(WM_JOURNAL_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, rollup->stream_id)), NULL);
+	return wm_scan_first(wm_scan_due_panes(rollup->id, NULL, WM_NO_TIME, WM_NEVER), NULL) ||
+		   wm_scan_first(wm_scan_due_sessions(rollup->id, NULL, WM_NEVER), NULL) ||
+		   !wm_journal_is_empty(rollup->stream_id);
 }
 
 void
@@ -200,7 +218,7 @@ wm_drop_rollup(const WmStreamRow *stream, const WmRollupRow *rollup, bool drop_t
 		performDeletion(&view, DROP_RESTRICT, 0);
 	CommandCounterIncrement();
 	if (name != NULL && drop_table)
-		wm_run_sql("DROP TABLE %s", wm_qualified_name(rollup->relid));
+		wm_execute_sql("DROP TABLE %s", wm_qualified_name(rollup->relid));
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_drop_rollup);

@@ -13,8 +13,8 @@
 
 #include "base/arguments.h"
 #include "catalog/locks.h"
+#include "catalog/owner.h"
 #include "catalog/structure.h"
-#include "catalog/table.h"
 #include "command/claim.h"
 #include "command/erase.h"
 #include "command/protect.h"
@@ -24,6 +24,8 @@
 #include "flush/result.h"
 #include "state/marks.h"
 #include "state/wake.h"
+#include "storage/installation.h"
+#include "storage/streams.h"
 #include "trigger/trigger.h"
 
 /* The arguments of wm_create_stream that are not in the table below. */
@@ -89,7 +91,7 @@ check_table(Oid relid)
 				errmsg("\"%s\" is a temporary or system table", get_rel_name(relid)),
 				errhint("Use a permanent table of your own."));
 
-	if (wm_find_row(WM_ROLLUPS_BY_RELID, NULL, WM_WHERE(WM_EQ(1, relid)), NULL))
+	if (wm_find_rollup_row(relid, NULL))
 		ereport(WARNING, errmsg("\"%s\" is the result table of a rollup", get_rel_name(relid)),
 				errdetail("A stream counts each row as first inserted, and none of its revisions."),
 				errhint("For coarser windows, add another rollup to the original stream."));
@@ -113,18 +115,18 @@ check_table(Oid relid)
 	}
 }
 
-static WmStateRow
+static WmStreamStateRow
 empty_state(int32 stream_id)
 {
-	return (WmStateRow){.stream_id = stream_id,
-						.watermark = WM_NO_TIME,
-						.final_cut = WM_NO_TIME,
-						.next_close = WM_NEVER,
-						.epoch_cut = WM_NO_TIME,
-						.final_before = WM_NO_TIME,
-						.due_at = WM_NEVER,
-						.last_event_at = WM_NO_TIME,
-						.last_flush_at = WM_NO_TIME};
+	return (WmStreamStateRow){.stream_id = stream_id,
+							  .watermark = WM_NO_TIME,
+							  .final_cut = WM_NO_TIME,
+							  .next_close = WM_NEVER,
+							  .epoch_cut = WM_NO_TIME,
+							  .final_before = WM_NO_TIME,
+							  .due_at = WM_NEVER,
+							  .last_event_at = WM_NO_TIME,
+							  .last_flush_at = WM_NO_TIME};
 }
 
 static bool
@@ -149,7 +151,7 @@ wm_sql_create_stream(PG_FUNCTION_ARGS)
 		.source_column = PG_ARGISNULL(ARG_SOURCE_COLUMN) ? NULL : PG_GETARG_NAME(ARG_SOURCE_COLUMN),
 		.jump_quorum = DatumGetInt32(wm_argument(fcinfo, ARG_JUMP_QUORUM, "jump_quorum"))};
 	bool if_not_exists = DatumGetBool(wm_argument(fcinfo, ARG_IF_NOT_EXISTS, "if_not_exists"));
-	WmStateRow state;
+	WmStreamStateRow state;
 
 	for (int i = 0; i < SETTING_COUNT; i++)
 		set_field(&row, i, wm_argument(fcinfo, settings[i].in_create, settings[i].name));
@@ -168,8 +170,8 @@ wm_sql_create_stream(PG_FUNCTION_ARGS)
 	wm_write_markers();
 	row.id = wm_next_object_id();
 	state = empty_state(row.id);
-	wm_insert_row(WM_STREAMS, &row);
-	wm_insert_row(WM_STATES, &state);
+	wm_save_stream_row(&row);
+	wm_write_stream_state(&state);
 	wm_set_table_triggers(&row, true);
 	wm_wake_for_definition();
 	PG_RETURN_VOID();
@@ -189,11 +191,11 @@ altered(WmStreamRow row, FunctionCallInfo fcinfo)
 }
 
 static void
-apply_settings(WmRun *run, void *row)
+apply_settings(WmFlush *flush, void *row)
 {
-	wm_update_row(WM_STREAMS, row);
-	wm_run_redefined(run);
-	wm_set_watermark(run, run->state.watermark);
+	wm_save_stream_row(row);
+	wm_flush_redefined(flush);
+	wm_set_watermark(flush, flush->state.watermark);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_alter_stream);
@@ -209,21 +211,21 @@ wm_sql_alter_stream(PG_FUNCTION_ARGS)
 	row = altered(wm_claim_stream(relid, wm_table_triggers_lock(&row)), fcinfo);
 
 	check_settings(&row);
-	(void) wm_run(relid, apply_settings, &row);
+	(void) wm_with_flush(relid, apply_settings, &row);
 	wm_set_table_triggers(&row, false);
 	PG_RETURN_VOID();
 }
 
 static void
-reset(WmRun *run, void *arg)
+reset(WmFlush *flush, void *arg)
 {
-	WmStateRow state = empty_state(run->stream->id);
+	WmStreamStateRow state = empty_state(flush->stream->id);
 	ListCell *cell;
 
-	for (int i = 0; i < run->stream->rollup_count; i++)
+	for (int i = 0; i < flush->stream->rollup_count; i++)
 	{
-		wm_act_for(run, &run->stream->rollups[i]);
-		wm_delete_results_through(&run->stream->rollups[i], WM_NEVER);
+		wm_act_for(flush, &flush->stream->rollups[i]);
+		wm_delete_results_through(&flush->stream->rollups[i], WM_NEVER);
 	}
 	wm_erase_stream_state(state.stream_id);
 	foreach(cell, wm_rollup_rows(state.stream_id))
@@ -231,15 +233,15 @@ reset(WmRun *run, void *arg)
 		WmRollupRow *rollup = lfirst(cell);
 
 		rollup->sealed_before = rollup->sealed_from = rollup->sealed_to = WM_NO_TIME;
-		wm_update_row(WM_ROLLUPS, rollup);
+		wm_save_rollup_row(rollup);
 	}
 
-	state.tid = run->state.tid;
-	state.version = run->state.version;
-	state.writer_epoch = run->state.writer_epoch;
-	run->state = state;
-	run->newest->count = 0;
-	wm_run_redefined(run);
+	state.tid = flush->state.tid;
+	state.version = flush->state.version;
+	state.writer_epoch = flush->state.writer_epoch;
+	flush->state = state;
+	flush->newest->count = 0;
+	wm_flush_redefined(flush);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_reset);
@@ -247,7 +249,7 @@ Datum
 wm_sql_reset(PG_FUNCTION_ARGS)
 {
 	WmStreamRow row;
-	WmStateRow state;
+	WmStreamStateRow state;
 
 	wm_require_read_committed("wm_reset()");
 	row = wm_claim_stream(DatumGetObjectId(wm_argument(fcinfo, 0, "stream")), WM_DEFINE_LOCK);
@@ -256,7 +258,7 @@ wm_sql_reset(PG_FUNCTION_ARGS)
 	state = wm_load_state(row.id);
 	state.newest = NULL;
 	wm_save_state(&state);
-	(void) wm_run(row.relid, reset, NULL);
+	(void) wm_with_flush(row.relid, reset, NULL);
 	wm_health_succeed(wm_slot_key(row.id));
 	PG_RETURN_VOID();
 }

@@ -56,7 +56,7 @@ static void
 drop_trigger(Oid relid, const char *name)
 {
 	if (wm_has_trigger(relid, name))
-		wm_run_sql("DROP TRIGGER %s ON %s", name, wm_qualified_name(relid));
+		wm_execute_sql("DROP TRIGGER %s ON %s", name, wm_qualified_name(relid));
 }
 
 void
@@ -69,10 +69,10 @@ wm_set_table_triggers(const WmStreamRow *stream, bool anew)
 		if (wanted == NULL)
 			drop_trigger(stream->relid, names[i]);
 		else if (anew || !wm_trigger_fires_always(stream->relid, names[i]))
-			wm_run_sql("CREATE %s TRIGGER %s %s EXECUTE FUNCTION wm_catalog.consume();"
-					   "ALTER TABLE %s ENABLE ALWAYS TRIGGER %s",
-					   wm_has_trigger(stream->relid, names[i]) ? "OR REPLACE" : "", names[i],
-					   wanted, wm_qualified_name(stream->relid), names[i]);
+			wm_execute_sql("CREATE %s TRIGGER %s %s EXECUTE FUNCTION wm_catalog.consume();"
+						   "ALTER TABLE %s ENABLE ALWAYS TRIGGER %s",
+						   wm_has_trigger(stream->relid, names[i]) ? "OR REPLACE" : "", names[i],
+						   wanted, wm_qualified_name(stream->relid), names[i]);
 	}
 }
 

@@ -6,7 +6,7 @@
 
 #include "storage/lockdefs.h"
 
-#include "catalog/rows.h"
+#include "storage/rows.h"
 
 /* The lock on the table that wm_set_table_triggers will need. */
 extern LOCKMODE wm_table_triggers_lock(const WmStreamRow *stream);

@@ -9,9 +9,9 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "catalog/table.h"
 #include "flush/advance.h"
 #include "flush/seal.h"
+#include "storage/sources.h"
 
 /* A writer's clock may have been wrong where the flush's is right. */
 static void
@@ -39,43 +39,35 @@ source_label(const WmStream *stream, WmKey key)
 	return label;
 }
 
-static List *
-load_sources(const WmRun *run)
-{
-	CommandCounterIncrement();
-	return wm_find_rows(WM_SOURCES_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, run->stream->id)));
-}
-
 /* Adds the tally's events to a source's row, and empties them so that they are added once. */
 static void
-take_in_source(const WmRun *run, WmSourceRow *row, WmNewest *fresh)
+take_in_source(const WmFlush *flush, WmSourceRow *row, WmNewest *fresh)
 {
-	WmNewest *newest = wm_load_newest(run->stream, row->newest);
+	WmNewest *newest = wm_load_newest(flush->stream, row->newest);
 
-	add_newest(newest, fresh, run->clock);
+	add_newest(newest, fresh, flush->clock);
 	fresh->count = 0;
 	row->newest = wm_newest_array(newest);
-	row->seen_at = run->clock;
-	(ItemPointerIsValid(&row->tid) ? wm_update_row : wm_insert_row)(WM_SOURCES, row);
+	row->seen_at = flush->clock;
+	wm_save_source(row);
 }
 
 /* Returns every source's row, brought up to date. */
 static List *
-take_in_sources(const WmRun *run, WmTally *tally)
+take_in_sources(const WmFlush *flush, WmTally *tally)
 {
-	const WmLayout *layout = &run->stream->sources;
-	List *rows = load_sources(run);
+	const WmLayout *layout = &flush->stream->sources;
+	List *rows = wm_source_rows(flush->stream->id);
 	int fresh_count = tally->sources->count;
 	ListCell *cell;
 
 	foreach(cell, fresh_count == 0 ? NIL : rows)
 	{
 		WmSourceRow *row = lfirst(cell);
-		WmKey stored = wm_stored_key(row->key, 0);
-		WmNewest *fresh = wm_tally_source(tally, wm_key(&layout->keys, stored.data, stored.length));
+		WmNewest *fresh = wm_tally_source(tally, wm_rehash_key(&layout->keys, row->key));
 
 		if (fresh->count > 0)
-			take_in_source(run, row, fresh);
+			take_in_source(flush, row, fresh);
 	}
 	for (int i = 0; i < fresh_count; i++)
 	{
@@ -86,10 +78,10 @@ take_in_sources(const WmRun *run, WmTally *tally)
 		if (fresh->count == 0)
 			continue;
 		row = palloc0(sizeof(WmSourceRow));
-		row->stream_id = run->stream->id;
+		row->stream_id = flush->stream->id;
 		row->key = cstring_to_text_with_len(key.data, (int) key.length);
-		row->label = source_label(run->stream, key);
-		take_in_source(run, row, fresh);
+		row->label = source_label(flush->stream, key);
+		take_in_source(flush, row, fresh);
 		rows = lappend(rows, row);
 	}
 	return rows;
@@ -97,115 +89,115 @@ take_in_sources(const WmRun *run, WmTally *tally)
 
 /* The least of the newest times of the sources that are not quiet; if all are, the greatest. */
 static TimestampTz
-newest_of_sources(WmRun *run, const List *rows, TimestampTz limit)
+newest_of_sources(WmFlush *flush, const List *rows, TimestampTz limit)
 {
 	TimestampTz least = WM_NEVER;
 	TimestampTz greatest = WM_NO_TIME;
 	ListCell *cell;
 
-	run->look_again_at = WM_NEVER;
+	flush->look_again_at = WM_NEVER;
 	foreach(cell, rows)
 	{
 		const WmSourceRow *row = lfirst(cell);
-		TimestampTz newest = wm_newest_within(wm_load_newest(run->stream, row->newest), limit);
-		TimestampTz quiet_at =
-			wm_quiet_at(row->seen_at, run->first_flush_at, run->clock, run->stream->source_timeout);
+		TimestampTz newest = wm_newest_within(wm_load_newest(flush->stream, row->newest), limit);
+		TimestampTz quiet_at = wm_quiet_at(row->seen_at, flush->first_flush_at, flush->clock,
+										   flush->stream->source_timeout);
 
 		greatest = Max(greatest, newest);
-		if (newest != WM_NO_TIME && run->clock < quiet_at)
+		if (newest != WM_NO_TIME && flush->clock < quiet_at)
 		{
 			least = Min(least, newest);
-			run->look_again_at = Min(run->look_again_at, quiet_at);
+			flush->look_again_at = Min(flush->look_again_at, quiet_at);
 		}
 	}
 	if (least >= greatest)
-		run->look_again_at = WM_NEVER;
+		flush->look_again_at = WM_NEVER;
 	return Min(least, greatest);
 }
 
 /* Where the counted events, with those of the tally, put the watermark. */
 static TimestampTz
-watermark_of_events(WmRun *run, WmTally *tally)
+watermark_of_events(WmFlush *flush, WmTally *tally)
 {
 	TimestampTz limit;
 
-	add_newest(run->newest, tally->newest, run->clock);
-	limit = wm_jump_limit(run->newest, run->stream->max_jump);
+	add_newest(flush->newest, tally->newest, flush->clock);
+	limit = wm_jump_limit(flush->newest, flush->stream->max_jump);
 	return wm_watermark_of(tally->sources == NULL
-							   ? wm_newest_within(run->newest, limit)
-							   : newest_of_sources(run, take_in_sources(run, tally), limit),
-						   run->stream->delay);
+							   ? wm_newest_within(flush->newest, limit)
+							   : newest_of_sources(flush, take_in_sources(flush, tally), limit),
+						   flush->stream->delay);
 }
 
 void
-wm_set_watermark(WmRun *run, TimestampTz watermark)
+wm_set_watermark(WmFlush *flush, TimestampTz watermark)
 {
-	WmStateRow *state = &run->state;
+	WmStreamStateRow *state = &flush->state;
 
 	state->watermark = watermark;
-	state->final_cut = wm_final_cut(watermark, run->stream->allowed_lateness);
+	state->final_cut = wm_final_cut(watermark, flush->stream->allowed_lateness);
 	state->epoch_cut = Min(state->epoch_cut, state->final_cut);
-	run->safe_cut = Min(run->safe_cut, state->final_cut);
-	run->changed = true;
+	flush->safe_cut = Min(flush->safe_cut, state->final_cut);
+	flush->changed = true;
 	if (state->final_cut < state->final_before)
 	{
-		wm_seal_forgotten_windows(run);
+		wm_seal_forgotten_windows(flush);
 		state->final_before = state->final_cut;
 	}
 }
 
 void
-wm_advance_watermark(WmRun *run, WmTally *tally)
+wm_advance_watermark(WmFlush *flush, WmTally *tally)
 {
-	TimestampTz watermark = watermark_of_events(run, tally);
+	TimestampTz watermark = watermark_of_events(flush, tally);
 
-	if (watermark > run->state.watermark)
-		wm_set_watermark(run, watermark);
+	if (watermark > flush->state.watermark)
+		wm_set_watermark(flush, watermark);
 }
 
 /* So that the events already counted cannot move the watermark on again. */
 static void
-cap_newest(WmRun *run, TimestampTz limit)
+cap_newest(WmFlush *flush, TimestampTz limit)
 {
 	ListCell *cell;
 
-	wm_newest_cap(run->newest, limit);
-	foreach(cell, load_sources(run))
+	wm_newest_cap(flush->newest, limit);
+	foreach(cell, wm_source_rows(flush->stream->id))
 	{
 		WmSourceRow *row = lfirst(cell);
-		WmNewest *newest = wm_load_newest(run->stream, row->newest);
+		WmNewest *newest = wm_load_newest(flush->stream, row->newest);
 
 		wm_newest_cap(newest, limit);
 		row->newest = wm_newest_array(newest);
-		wm_update_row(WM_SOURCES, row);
+		wm_save_source(row);
 	}
 }
 
 void
-wm_clamp_if_needed(WmRun *run)
+wm_clamp_if_needed(WmFlush *flush)
 {
 	const char *stored;
 	WmTally nothing;
 
-	if (!wm_needs_clamp(run->state.watermark, run->clock))
+	if (!wm_needs_clamp(flush->state.watermark, flush->clock))
 		return;
 
-	stored = pstrdup(timestamptz_to_str(run->state.watermark));
-	nothing = wm_tally(run->stream);
-	cap_newest(run, run->clock);
-	wm_set_watermark(run, watermark_of_events(run, &nothing));
-	run->state.clamped_total++;
+	stored = pstrdup(timestamptz_to_str(flush->state.watermark));
+	nothing = wm_tally(flush->stream);
+	cap_newest(flush, flush->clock);
+	wm_set_watermark(flush, watermark_of_events(flush, &nothing));
+	flush->state.clamped_total++;
 	ereport(
 		WARNING,
 		errmsg("the watermark of stream \"%s\" was ahead of the clock, and has been set back",
-			   get_rel_name(run->stream->relid)),
-		errdetail("It was %s, and is now %s.", stored, timestamptz_to_str(run->state.watermark)),
+			   get_rel_name(flush->stream->relid)),
+		errdetail("It was %s, and is now %s.", stored, timestamptz_to_str(flush->state.watermark)),
 		errhint("Check the server's clock. wm_redrive() retries events that were too_late."));
 }
 
 void
-wm_rewind_watermark(WmRun *run, TimestampTz watermark)
+wm_rewind_watermark(WmFlush *flush, TimestampTz watermark)
 {
-	cap_newest(run, wm_time_add(watermark, run->stream->delay));
-	wm_set_watermark(run, watermark);
+	cap_newest(flush, wm_time_add(watermark, flush->stream->delay));
+	wm_set_watermark(flush, watermark);
 }

@@ -13,128 +13,73 @@
 #include "utils/memutils.h"
 
 #include "catalog/locks.h"
-#include "catalog/table.h"
 #include "flush/expire.h"
-#include "flush/sessions.h"
+#include "flush/methods.h"
+#include "storage/letters.h"
 
 void
-wm_find_safe_cut(WmRun *run)
+wm_find_safe_cut(WmFlush *flush)
 {
-	WmStateRow *state = &run->state;
-	Oid relid = run->stream->relid;
+	WmStreamStateRow *state = &flush->state;
+	Oid relid = flush->stream->relid;
 
-	if (run->state_is_ours || state->final_before >= state->final_cut ||
+	if (flush->state_is_ours || state->final_before >= state->final_cut ||
 		!wm_writers_have_ended(relid, state->writer_epoch - 1))
 		return;
 	if (wm_writers_have_ended(relid, state->writer_epoch))
 	{
-		run->safe_cut = state->final_cut;
+		flush->safe_cut = state->final_cut;
 		return;
 	}
-	run->safe_cut = state->epoch_cut;
+	flush->safe_cut = state->epoch_cut;
 	state->writer_epoch++;
 	state->epoch_cut = state->final_cut;
-	run->changed = true;
-}
-
-static void
-forget_panes(const WmStore *store, TimestampTz through)
-{
-	WmScan *scan = wm_scan_begin(WM_PANES_BY_START, NULL,
-								 WM_WHERE(WM_EQ(1, store->rollup->id), WM_LT(2, through)));
-	WmPaneRow pane;
-
-	while (wm_scan_next(scan, &pane))
-	{
-		if (pane.last_end <= through)
-			wm_drop_pane(store, &pane);
-	}
-	wm_scan_end(scan);
-}
-
-/*
- * A session that was published and has grown since may stay open for any time. Its old row cannot
- * change once it is behind final_before, so the session is published again now.
- */
-static void
-forget_sessions(WmRun *run, const WmRollup *rollup, TimestampTz through)
-{
-	WmResults *results = wm_results_open(run, rollup);
-	WmScan *scan =
-		wm_scan_begin(WM_SESSIONS_BY_EXPIRY, NULL,
-					  WM_WHERE(WM_EQ(1, rollup->id), WM_GT(2, WM_NO_TIME), WM_LE(2, through)));
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "watermark session", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	WmSessionRow session;
-
-	for (; wm_scan_next(scan, &session); MemoryContextReset(scratch))
-	{
-		if (session.end > through)
-			wm_replace_final_results(rollup, results, &session, through);
-		else
-			wm_forget_session(results, &session);
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
-	wm_scan_end(scan);
-	wm_results_close(results);
+	flush->changed = true;
 }
 
 void
-wm_forget_final(WmRun *run, const WmRollup *rollup)
+wm_forget_final(WmFlush *flush, const WmRollup *rollup)
 {
-	WmStore store = wm_run_store(run, rollup);
+	WmStore store = wm_flush_store(flush, rollup);
 
 	CommandCounterIncrement();
-	if (rollup->window.kind == WM_SESSION)
-		forget_sessions(run, rollup, run->state.final_before);
-	else
-		forget_panes(&store, run->state.final_before);
+	wm_methods(rollup)->forget(flush, &store, flush->state.final_before);
 }
 
 static void
-apply_retention(WmRun *run, const WmRollup *rollup)
+apply_retention(WmFlush *flush, const WmRollup *rollup)
 {
 	TimestampTz through =
-		Min(wm_time_add(run->state.watermark, -rollup->retention), run->state.final_before);
-	int64 expired =
-		rollup->window.kind == WM_SESSION
-			? wm_delete_rows(
-				  WM_SESSIONS_BY_EXPIRY,
-				  WM_WHERE(WM_EQ(1, rollup->id), WM_EQ(2, WM_NO_TIME), WM_LE(3, through)))
-			: wm_delete_rows(WM_WINDOWS_BY_END, WM_WHERE(WM_EQ(1, rollup->id), WM_LE(2, through)));
+		Min(wm_time_add(flush->state.watermark, -rollup->retention), flush->state.final_before);
 
-	if (expired == 0)
+	if (wm_methods(rollup)->expire(rollup, through) == 0)
 		return;
-	run->changed = true;
-	wm_act_for(run, rollup);
+	flush->changed = true;
+	wm_act_for(flush, rollup);
 	wm_delete_results_through(rollup, through);
 }
 
 void
-wm_expire(WmRun *run)
+wm_expire(WmFlush *flush)
 {
-	const WmStream *stream = run->stream;
-	bool moves = run->safe_cut > run->state.final_before;
+	const WmStream *stream = flush->stream;
+	bool moves = flush->safe_cut > flush->state.final_before;
 
 	if (moves)
 	{
-		run->state.final_before = run->safe_cut;
-		run->changed = true;
+		flush->state.final_before = flush->safe_cut;
+		flush->changed = true;
 	}
 	for (int i = 0; i < stream->rollup_count; i++)
 	{
 		if (moves)
-			wm_forget_final(run, &stream->rollups[i]);
+			wm_forget_final(flush, &stream->rollups[i]);
 		if (stream->rollups[i].retention > 0)
-			apply_retention(run, &stream->rollups[i]);
+			apply_retention(flush, &stream->rollups[i]);
 	}
 
 	if (stream->dead_letter_retention > 0 &&
-		wm_delete_rows(
-			WM_LETTERS_BY_STREAM,
-			WM_WHERE(WM_EQ(1, stream->id),
-					 WM_LE(2, wm_time_add(run->clock, -stream->dead_letter_retention)))) > 0)
-		run->changed = true;
+		wm_delete_stream_letters(stream->id,
+								 wm_time_add(flush->clock, -stream->dead_letter_retention)) > 0)
+		flush->changed = true;
 }

@@ -4,15 +4,15 @@
 #ifndef WM_EXPIRE_H
 #define WM_EXPIRE_H
 
-#include "flush/run.h"
+#include "flush/frame.h"
 
-/* Sets run->safe_cut. Must come before the snapshot that takes in the journal. */
-extern void wm_find_safe_cut(WmRun *run);
+/* Sets flush->safe_cut. Must come before the snapshot that takes in the journal. */
+extern void wm_find_safe_cut(WmFlush *flush);
 
 /* Moves final_before to the safe cut, and forgets. Closed windows must have been published. */
-extern void wm_expire(WmRun *run);
+extern void wm_expire(WmFlush *flush);
 
 /* Forgets one rollup's state behind final_before. */
-extern void wm_forget_final(WmRun *run, const WmRollup *rollup);
+extern void wm_forget_final(WmFlush *flush, const WmRollup *rollup);
 
 #endif

@@ -4,7 +4,7 @@
 #ifndef WM_FLUSH_H
 #define WM_FLUSH_H
 
-#include "flush/run.h"
+#include "flush/frame.h"
 
 typedef struct WmFlushOptions
 {
@@ -21,11 +21,8 @@ typedef struct WmFlushOptions
  */
 extern int64 wm_flush_stream(Oid relid, WmFlushOptions options);
 
-/* The same within a run. */
-extern void wm_flush_in_run(WmRun *run, WmFlushOptions options);
-
 /* Its two halves, for a refresh to work between. The first returns the snapshot it took in. */
-extern Snapshot wm_flush_take_in(WmRun *run, WmFlushOptions options);
-extern void wm_flush_give_out(WmRun *run, bool force);
+extern Snapshot wm_flush_take_in(WmFlush *flush, WmFlushOptions options);
+extern void wm_flush_give_out(WmFlush *flush, bool force);
 
 #endif

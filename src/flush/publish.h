@@ -1,25 +1,22 @@
 /*
- * Deciding which windows to publish, and keeping the record of those that were.
+ * Deciding which windows to publish.
  */
 #ifndef WM_PUBLISH_H
 #define WM_PUBLISH_H
 
-#include "flush/result.h"
-#include "flush/survey.h"
+#include "flush/frame.h"
 
 /* Publishes each changed window that is closed, or has ended and gone quiet, or with "force". */
-extern void wm_publish(WmRun *run, const WmRollup *rollup, bool force);
+extern void wm_publish(WmFlush *flush, const WmRollup *rollup, bool force);
 
 /* The same, looking at every window that ends by "horizon", and noting those that are done. */
-extern void wm_publish_through(WmRun *run, const WmRollup *rollup, TimestampTz horizon, bool force);
+extern void wm_publish_through(WmFlush *flush, const WmRollup *rollup, TimestampTz horizon,
+							   bool force);
 
-/* Says whether to publish a changed window now. It may change what is wanted of the window. */
-typedef bool (*WmChooser)(WmSurveyedWindow *window, void *arg);
-
-/* Not for sessions. */
-extern void wm_publish_chosen(WmRun *run, const WmRollup *rollup, WmChooser choose, void *arg);
+/* Whether a changed window that ends then, and last took an event at "changed_at", is due. */
+extern bool wm_is_ready(const WmFlush *flush, TimestampTz end, TimestampTz changed_at, bool force);
 
 /* Tries a withheld result again, if its window still has its state. */
-extern void wm_publish_withheld(WmRun *run, const WmRollup *rollup, const WmLetterRow *letter);
+extern void wm_publish_withheld(WmFlush *flush, const WmRollup *rollup, const WmLetterRow *letter);
 
 #endif

@@ -15,10 +15,11 @@
 #include "utils/timestamp.h"
 #include "utils/tuplestore.h"
 
+#include "catalog/owner.h"
 #include "flush/append.h"
-#include "flush/finish.h"
 #include "flush/result.h"
 #include "flush/withheld.h"
+#include "merge/finish.h"
 
 /* Rows for one statement. */
 #define BATCH_ROWS 8192
@@ -26,7 +27,7 @@
 
 struct WmResults
 {
-	WmRun *run;
+	WmFlush *flush;
 	const WmRollup *rollup;
 	MemoryContext context;
 	WmFinisher *finisher; /* NULL until needed */
@@ -42,14 +43,14 @@ struct WmResults
 };
 
 WmResults *
-wm_results_open(WmRun *run, const WmRollup *rollup)
+wm_results_open(WmFlush *flush, const WmRollup *rollup)
 {
 	WmResults *results = palloc0(sizeof(WmResults));
 
-	results->run = run;
+	results->flush = flush;
 	results->rollup = rollup;
 	results->context = CurrentMemoryContext;
-	wm_act_for(run, rollup);
+	wm_act_for(flush, rollup);
 	return results;
 }
 
@@ -79,7 +80,7 @@ finisher_of(WmResults *results)
 	begin_rows(results);
 	results->appender = wm_appender_open(results->finisher->result, width);
 	results->any_withheld = wm_any_withheld(results->rollup);
-	results->run->changed = true;
+	results->flush->changed = true;
 	MemoryContextSwitchTo(caller);
 	return results->finisher;
 }
@@ -183,7 +184,7 @@ buffer_row(WmResults *results, int64 revision, bool is_new)
 	WmFinisher *finisher = results->finisher;
 
 	finisher->values[results->columns->natts - 2] = Int64GetDatum(revision);
-	finisher->values[results->columns->natts - 1] = Int64GetDatum(results->run->flush_id);
+	finisher->values[results->columns->natts - 1] = Int64GetDatum(results->flush->flush_id);
 	if (is_new && results->appender != NULL)
 	{
 		wm_append_row(results->appender, finisher->values, finisher->nulls);
@@ -206,7 +207,7 @@ finish_row(WmResults *results, WmWindow window, WmGroup *group, MemoryContext ho
 	wm_begin_row(finisher, window, key);
 	failure = wm_finish_row(finisher, group, home);
 	if (failure != NULL)
-		wm_withhold(results->run->stream, finisher, window, key, failure);
+		wm_withhold(results->flush->stream, finisher, window, key, failure);
 	else if (results->any_withheld)
 		wm_release_withheld(results->rollup, window, key);
 	return failure == NULL;
@@ -281,7 +282,7 @@ notify(const WmResults *results)
 	initStringInfo(&payload);
 	appendStringInfoString(&payload, "{\"rollup\": ");
 	escape_json(&payload, wm_qualified_name(results->rollup->relid));
-	appendStringInfo(&payload, ", \"flush_id\": " INT64_FORMAT "}", results->run->flush_id);
+	appendStringInfo(&payload, ", \"flush_id\": " INT64_FORMAT "}", results->flush->flush_id);
 	Async_Notify("watermark", payload.data);
 }
 
@@ -298,7 +299,7 @@ wm_results_close(WmResults *results)
 	}
 	if (results->written > 0)
 		notify(results);
-	results->run->rows_written += results->written;
+	results->flush->rows_written += results->written;
 	pfree(results);
 }
 

@@ -5,12 +5,12 @@
 #ifndef WM_RESULT_H
 #define WM_RESULT_H
 
-#include "flush/run.h"
+#include "flush/frame.h"
 
 typedef struct WmResults WmResults;
 
 /* Costs nothing until the first row. */
-extern WmResults *wm_results_open(WmRun *run, const WmRollup *rollup);
+extern WmResults *wm_results_open(WmFlush *flush, const WmRollup *rollup);
 
 /*
  * Writes the group's row, or a result_error dead letter and returns false. Spoils the group.

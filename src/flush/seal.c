@@ -1,16 +1,18 @@
 /*
  * Keeping forgotten windows final. See seal.h, and WmSeal in time/rules.h.
  *
- * One bound would do for safety, but not for progress: after a jump, results on both sides of it
- * may have outlived their state, and sealing all up to the last would refuse every event until
- * time had caught up. So the widest stretch without results ahead of the watermark is left open.
+ * Sealing every window up to the last forgotten one would be safe, but could halt the stream. After
+ * a stray event has made the watermark jump a year, the stray's own window may be forgotten too,
+ * and a rewind would then refuse all events for that year. So the widest stretch without results
+ * ahead of the watermark is left open, and the windows on either side of it are sealed.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 
-#include "catalog/table.h"
+#include "flush/methods.h"
 #include "flush/seal.h"
+#include "storage/streams.h"
 
 typedef struct Sealer
 {
@@ -21,8 +23,11 @@ typedef struct Sealer
 
 /* Takes the forgotten windows in the order of their ends. */
 static void
-seal_window(Sealer *sealer, TimestampTz start, TimestampTz end)
+seal_window(WmWindow window, void *arg)
 {
+	Sealer *sealer = arg;
+	TimestampTz start = window.start;
+	TimestampTz end = window.end;
 	WmSeal *seal = &sealer->seal;
 	TimestampTz reach = Max(seal->before, seal->to);
 	TimestampTz open_from = Max(reach, sealer->watermark);
@@ -39,58 +44,38 @@ seal_window(Sealer *sealer, TimestampTz start, TimestampTz end)
 }
 
 static WmSeal
-new_seal(const WmRun *run, const WmRollup *rollup)
+new_seal(const WmFlush *flush, const WmRollup *rollup)
 {
-	Sealer sealer = {{WM_NO_TIME, WM_NO_TIME, WM_NO_TIME}, run->state.watermark};
-	TimestampTz cut = run->state.final_cut;
-	WmSessionRow session;
-	WmWindowRow window;
-	WmScan *scan;
+	Sealer sealer = {{WM_NO_TIME, WM_NO_TIME, WM_NO_TIME}, flush->state.watermark};
+	TimestampTz cut = flush->state.final_cut;
 
 	/* Retention leaves no trace of the results that it has deleted. */
 	if (rollup->retention > 0)
 		sealer.seal.before =
-			Min(Max(run->state.final_before, rollup->seal.before), run->state.watermark);
+			Min(Max(flush->state.final_before, rollup->seal.before), flush->state.watermark);
 
 	/* What ends by the cut stays behind final_before, and needs no seal. */
 	cut = Max(cut, sealer.seal.before);
 
-	if (rollup->window.kind == WM_SESSION)
-	{
-		scan = wm_scan_begin(WM_SESSIONS_BY_EXPIRY, NULL,
-							 WM_WHERE(WM_EQ(1, rollup->id), WM_EQ(2, WM_NO_TIME), WM_GT(3, cut)));
-		while (wm_scan_next(scan, &session))
-			seal_window(&sealer, session.start, session.end);
-	}
-	else
-	{
-		scan =
-			wm_scan_begin(WM_WINDOWS_BY_END, NULL, WM_WHERE(WM_EQ(1, rollup->id), WM_GT(2, cut)));
-		while (wm_scan_next(scan, &window))
-		{
-			if (wm_is_forgotten(window.end, run->state.final_before, &rollup->seal))
-				seal_window(&sealer, window.start, window.end);
-		}
-	}
-	wm_scan_end(scan);
+	wm_methods(rollup)->visit_forgotten(flush, rollup, cut, seal_window, &sealer);
 	return sealer.seal;
 }
 
 void
-wm_seal_forgotten_windows(WmRun *run)
+wm_seal_forgotten_windows(WmFlush *flush)
 {
 	ListCell *cell;
 
 	CommandCounterIncrement();
-	foreach(cell, wm_rollup_rows(run->stream->id))
+	foreach(cell, wm_rollup_rows(flush->stream->id))
 	{
 		WmRollupRow *row = lfirst(cell);
-		WmSeal seal = new_seal(run, wm_stream_rollup(run->stream, row->id));
+		WmSeal seal = new_seal(flush, wm_stream_rollup(flush->stream, row->id));
 
 		row->sealed_before = seal.before;
 		row->sealed_from = seal.from;
 		row->sealed_to = seal.to;
-		wm_update_row(WM_ROLLUPS, row);
+		wm_save_rollup_row(row);
 	}
-	wm_run_redefined(run);
+	wm_flush_redefined(flush);
 }

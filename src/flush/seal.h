@@ -4,9 +4,9 @@
 #ifndef WM_SEAL_H
 #define WM_SEAL_H
 
-#include "flush/run.h"
+#include "flush/frame.h"
 
 /* Call it with the new watermark in the state, and the old final_before. */
-extern void wm_seal_forgotten_windows(WmRun *run);
+extern void wm_seal_forgotten_windows(WmFlush *flush);
 
 #endif

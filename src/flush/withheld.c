@@ -7,15 +7,17 @@
 #include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
-#include "catalog/table.h"
 #include "flush/withheld.h"
 #include "state/letters.h"
+#include "storage/arrays.h"
+#include "storage/letters.h"
 
 bool
 wm_any_withheld(const WmRollup *rollup)
 {
-	return wm_find_row(WM_LETTERS_BY_WINDOW, SnapshotSelf, WM_WHERE(WM_EQ(1, rollup->id)), NULL);
+	return wm_scan_first(wm_scan_withheld(rollup->id, SnapshotSelf, WM_NO_TIME, WM_NEVER), NULL);
 }
 
 static WmLetterRow *
@@ -23,9 +25,7 @@ find_letter(const WmRollup *rollup, WmWindow window, WmKey key)
 {
 	ListCell *cell;
 
-	foreach(cell,
-			wm_find_rows(WM_LETTERS_BY_WINDOW, SnapshotSelf,
-						 WM_WHERE(WM_EQ(1, rollup->id), WM_EQ(2, window.end), WM_EQ(3, key.hash))))
+	foreach(cell, wm_withheld_of_hash(rollup->id, window.end, key.hash))
 	{
 		WmLetterRow *letter = lfirst(cell);
 
@@ -75,7 +75,7 @@ wm_withhold(const WmStream *stream, const WmFinisher *finisher, WmWindow window,
 	if (letter != NULL)
 	{
 		letter->detail = cstring_to_text(failure);
-		wm_update_row(WM_LETTERS, letter);
+		wm_save_letter(letter);
 	}
 	else
 		wm_record_letter(&(WmLetterRow){
@@ -99,5 +99,5 @@ wm_release_withheld(const WmRollup *rollup, WmWindow window, WmKey key)
 	const WmLetterRow *letter = find_letter(rollup, window, key);
 
 	if (letter != NULL)
-		wm_delete_row(WM_LETTERS, letter);
+		wm_delete_letter(letter);
 }

@@ -4,7 +4,7 @@
 #ifndef WM_WITHHELD_H
 #define WM_WITHHELD_H
 
-#include "flush/finish.h"
+#include "merge/finish.h"
 
 extern bool wm_any_withheld(const WmRollup *rollup);
 

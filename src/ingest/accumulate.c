@@ -6,7 +6,8 @@
 #include "ingest/accumulate.h"
 
 void
-wm_add_evaluated(WmAccumulator *accumulator, const WmState *state, WmGroup *group, TimestampTz time)
+wm_add_evaluated(WmAccumulator *accumulator, const WmAggState *state, WmGroup *group,
+				 TimestampTz time)
 {
 	NullableDatum arguments[FUNC_MAX_ARGS];
 

@@ -5,6 +5,7 @@
 #ifndef WM_ACCUMULATE_H
 #define WM_ACCUMULATE_H
 
+#include "aggregate/groups.h"
 #include "catalog/evaluate.h"
 #include "state/pane_set.h"
 #include "time/clock.h"
@@ -44,7 +45,7 @@ wm_accumulator_key(WmAccumulator *accumulator)
 }
 
 /* Adds the event to one state, whatever its filter and arguments. */
-extern void wm_add_evaluated(WmAccumulator *accumulator, const WmState *state, WmGroup *group,
+extern void wm_add_evaluated(WmAccumulator *accumulator, const WmAggState *state, WmGroup *group,
 							 TimestampTz time);
 
 /* Counts the event, under the key just packed. */
@@ -53,13 +54,13 @@ wm_accumulate(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time, b
 {
 	const WmLayout *layout = &accumulator->plan->layout;
 	const TupleTableSlot *event = accumulator->evaluator.context->ecxt_scantuple;
-	const WmState *end = layout->states + layout->state_count;
+	const WmAggState *end = layout->states + layout->state_count;
 	WmKey key = wm_key(&layout->keys, accumulator->key->data, accumulator->key->len);
 	WmGroup *group = wm_pane_set_group(&accumulator->panes, pane, key, time, time);
 
 	group->events++;
 	group->unstored |= !stored;
-	for (const WmState *state = layout->states; state < end; state++)
+	for (const WmAggState *state = layout->states; state < end; state++)
 	{
 		if (likely(state->column >= 0 && !event->tts_isnull[state->column]))
 			state->kind->add(state, group->data + state->offset,

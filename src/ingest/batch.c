@@ -60,7 +60,12 @@ wm_batch_create(Oid relid)
 	initStringInfo(&batch->key);
 	batch->tally = wm_tally(stream);
 	for (int i = 0; i < stream->rollup_count; i++)
+	{
 		batch->rollups[i] = wm_accumulator(&stream->rollups[i], batch->context, &batch->key, home);
+
+		/* So the next flush can place these events under the old zone rules or the new. */
+		batch->rollups[i].panes.split_by = stream->rollups[i].coming;
+	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextSetParent(home, TopTransactionContext);
 	return batch;
@@ -94,10 +99,7 @@ wm_batch_may_close_window(const WmBatch *batch)
 	/* next_close knows nothing of events that are still in the journal. */
 	for (int i = 0; i < stream->rollup_count; i++)
 	{
-		const WmWindowSpec *window = &stream->rollups[i].window;
-
-		if (window->kind == WM_SESSION ? reach - window->gap > batch->marks.watermark
-									   : wm_pane_of(window, reach).start > batch->marks.watermark)
+		if (wm_may_end_between(&stream->rollups[i].window, batch->marks.watermark, reach))
 			return true;
 	}
 	return false;

@@ -75,7 +75,7 @@ refuse_if_busy(const WmBatch *batch)
 }
 
 void
-wm_buffer_seal(WmBatch *batch)
+wm_buffer_close_batch(WmBatch *batch)
 {
 	List *pieces;
 	ListCell *cell;
@@ -109,10 +109,10 @@ wm_buffer_seal(WmBatch *batch)
 }
 
 static void
-seal_batches(void)
+close_batches(void)
 {
 	while (!dlist_is_empty(&batches))
-		wm_buffer_seal(dlist_head_element(WmBatch, link, &batches));
+		wm_buffer_close_batch(dlist_head_element(WmBatch, link, &batches));
 }
 
 /* Forgets the written chunks that "current" owns. */
@@ -190,7 +190,7 @@ write_everything(void)
 	if (dlist_is_empty(&batches) && unwritten_bytes == 0)
 		return;
 	push_snapshot();
-	seal_batches();
+	close_batches();
 	write_chunks(InvalidSubTransactionId);
 	PopActiveSnapshot();
 }
@@ -219,7 +219,7 @@ wm_buffer_limit(void)
 			MemoryContextMemAllocated(dlist_container(WmBatch, link, iterator.cur)->home, true);
 	if (!is_full(bytes))
 		return;
-	seal_batches();
+	close_batches();
 	write_chunks(GetCurrentSubTransactionId());
 }
 
@@ -228,7 +228,7 @@ wm_buffer_visit(int32 stream_id, void (*visit)(WmReader records, void *arg), voi
 {
 	dlist_iter iterator;
 
-	seal_batches();
+	close_batches();
 	dlist_foreach(iterator, &chunks)
 	{
 		const Chunk *chunk = dlist_container(Chunk, link, iterator.cur);
@@ -316,7 +316,7 @@ wm_buffer_batch(Oid relid)
 
 	/* So all batches have one owner, and chunks are added in the order of their owners' nesting. */
 	if (!dlist_is_empty(&batches) && dlist_head_element(WmBatch, link, &batches)->owner != current)
-		seal_batches();
+		close_batches();
 
 	dlist_foreach(iterator, &batches)
 	{
@@ -326,7 +326,7 @@ wm_buffer_batch(Oid relid)
 			continue;
 		if (batch->stream == wm_get_stream(relid))
 			return batch;
-		wm_buffer_seal(batch);
+		wm_buffer_close_batch(batch);
 		break;
 	}
 	if (is_full(unwritten_bytes) && has_events_of(current))

@@ -14,7 +14,7 @@ extern uint64 wm_buffer_generation;
 extern WmBatch *wm_buffer_batch(Oid relid);
 
 /* Closes the batch. The next event begins another. */
-extern void wm_buffer_seal(WmBatch *batch);
+extern void wm_buffer_close_batch(WmBatch *batch);
 
 /* Seals the current subtransaction's batches, and writes what it can, if they are too large. */
 extern void wm_buffer_limit(void);

@@ -12,7 +12,7 @@
 #include "access/tupdesc.h"
 #include "utils/jsonb.h"
 
-#include "catalog/rows.h"
+#include "storage/rows.h"
 #include "time/rules.h"
 
 typedef struct WmFeed WmFeed;

@@ -7,10 +7,10 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/table.h"
 #include "ingest/buffer.h"
 #include "ingest/writer.h"
 #include "state/letters.h"
+#include "storage/arrays.h"
 
 static bool
 same_columns(TupleDesc a, TupleDesc b)
@@ -38,7 +38,7 @@ find_batch(WmWriter *writer)
 		 batch->marks_generation != pg_atomic_read_u64(wm_marks_generation)) &&
 		!wm_batch_refresh(batch))
 	{
-		wm_buffer_seal(batch);
+		wm_buffer_close_batch(batch);
 		batch = wm_buffer_batch(writer->relid);
 	}
 	if (!same_columns(batch->stream->columns, writer->event->tts_tupleDescriptor))
@@ -93,11 +93,8 @@ count_in(const WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, boo
 		return WM_INVALID;
 
 	pane = wm_pane_set_find(&accumulator->panes, time);
-	verdict = rollup->window.kind == WM_SESSION
-				  ? wm_session_verdict(time, rollup->window.gap, marks->watermark, marks->final_cut,
-									   &rollup->seal)
-				  : wm_window_verdict(pane->bounds.first_end, pane->bounds.last_end,
-									  marks->watermark, marks->final_cut, &rollup->seal);
+	verdict = wm_event_verdict(&rollup->window, &pane->bounds, time, marks->watermark,
+							   marks->final_cut, &rollup->seal);
 	if (verdict != WM_TOO_LATE)
 		wm_accumulate(accumulator, pane, time, stored);
 	return verdict;

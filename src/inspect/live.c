@@ -12,24 +12,20 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
+#include "utils/snapmgr.h"
 
 #include "base/settings.h"
-#include "catalog/table.h"
+#include "catalog/owner.h"
 #include "compat.h"
-#include "flush/finish.h"
-#include "flush/fold.h"
-#include "flush/sessions.h"
-#include "flush/survey.h"
-#include "ingest/buffer.h"
+#include "flush/methods.h"
+#include "merge/finish.h"
+#include "storage/installation.h"
 
 typedef struct Live
 {
 	WmStore store;
 	WmFinisher *finisher;
 	MemoryContext context;
-	List *unflushed; /* of WmPane */
-	int64 unflushed_bytes;
-	HTAB *absorbed; /* the tids of stored sessions that unflushed events have joined */
 
 	/* A row has either the first column, the tid of a replaced result, or all the others. */
 	ReturnSetInfo *out;
@@ -38,54 +34,12 @@ typedef struct Live
 	bool *hidden; /* by the view's column: the reader has no right to it */
 } Live;
 
-static void
-keep_unflushed(const WmPaneSet *set, void *arg)
-{
-	Live *live = arg;
-	MemoryContext caller = MemoryContextSwitchTo(live->context);
-	ListCell *cell;
-
-	foreach(cell, set->panes)
-	{
-		const WmLocalPane *local = lfirst(cell);
-		WmPane *pane;
-
-		if (local->groups == NULL)
-			continue;
-		for (int i = 0; i < local->groups->count; i++)
-			local->groups->all[i]->changed_by = PG_INT64_MAX;
-		pane = palloc(sizeof(WmPane));
-		*pane = (WmPane){{.start = local->bounds.start,
-						  .next_end = local->bounds.first_end,
-						  .changed_by = PG_INT64_MAX},
-						 wm_pack_blocks(local->groups)};
-		live->unflushed = lappend(live->unflushed, pane);
-		live->unflushed_bytes += wm_blocks_footprint(&live->store, pane->blocks);
-		if (wm_pass_count(live->unflushed_bytes) > 1)
-			wm_park_blocks(&live->store, pane->blocks);
-	}
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-read_unflushed(Live *live)
-{
-	WmFold fold = {.spill = keep_unflushed, .arg = live};
-	WmStateRow state = {.stream_id = live->store.stream->id};
-
-	(void) wm_find_row(WM_STATES_BY_STREAM, live->store.snapshot,
-					   WM_WHERE(WM_EQ(1, state.stream_id)), &state);
-	wm_fold_begin(&fold, live->store.stream);
-	wm_buffer_visit(live->store.stream->id, wm_fold_records, &fold);
-	(void) wm_fold_journal(&fold, &state, live->store.snapshot);
-	wm_fold_end(&fold);
-}
-
 /* A group that has no result is left as it was last published, as a flush would leave it. */
 static void
-emit(Live *live, WmWindow window, WmGroup *group, MemoryContext home, const WmWindow *replaced,
-	 int count)
+emit(WmWindow window, WmGroup *group, MemoryContext home, const WmWindow *replaced, int count,
+	 void *arg)
 {
+	Live *live = arg;
 	WmFinisher *finisher = live->finisher;
 	int width = live->out->setDesc->natts;
 	ItemPointerData tid;
@@ -111,101 +65,6 @@ emit(Live *live, WmWindow window, WmGroup *group, MemoryContext home, const WmWi
 		live->nulls[0] = false;
 		tuplestore_putvalues(live->out->setResult, live->out->setDesc, live->values, live->nulls);
 	}
-}
-
-static void
-emit_group(const WmSurveyedWindow *window, WmGroup *group, MemoryContext home, void *live)
-{
-	emit(live, window->bounds, group, home, &window->bounds, window->published.published_by != 0);
-}
-
-static void
-emit_windows(Live *live)
-{
-	List *due = wm_find_rows(WM_PANES_BY_DUE, live->store.snapshot,
-							 WM_WHERE(WM_EQ(1, live->store.rollup->id), WM_LT(2, WM_NEVER)));
-	List *changed = NIL;
-	ListCell *cell;
-
-	foreach(cell, wm_survey_windows(&live->store, list_concat(due, live->unflushed),
-									live->unflushed, WM_NEVER))
-	{
-		if (wm_awaits_publishing(lfirst(cell)))
-			changed = lappend(changed, lfirst(cell));
-	}
-	wm_merge_windows(&live->store, changed, WM_ALL_HASHES, emit_group, live);
-}
-
-static void
-emit_session(const WmSession *session, void *arg)
-{
-	Live *live = arg;
-	WmSessionRow all = {0};
-	const WmWindow *replaced;
-	int count;
-	ListCell *cell;
-
-	foreach(cell, session->stored)
-	{
-		replaced = wm_session_results(lfirst(cell), &count);
-		wm_session_add_results(&all, replaced, count);
-		(void) hash_search(live->absorbed, lfirst(cell), HASH_ENTER, NULL);
-	}
-	replaced = wm_session_results(&all, &count);
-	emit(live, session->bounds, session->group, CurrentMemoryContext, replaced, count);
-}
-
-static void
-collect_piece(const WmEntry *entry, void *set)
-{
-	wm_pane_set_merge(set, wm_pane_set_find(set, WM_TIME_MIN), entry);
-}
-
-static void
-emit_sessions(Live *live)
-{
-	const WmRollup *rollup = live->store.rollup;
-	int passes = wm_pass_count(live->unflushed_bytes);
-	MemoryContext home =
-		AllocSetContextCreate(live->context, "watermark pieces", ALLOCSET_DEFAULT_SIZES);
-	WmScan *scan = wm_scan_begin(WM_SESSIONS_BY_DUE, live->store.snapshot,
-								 WM_WHERE(WM_EQ(1, rollup->id), WM_LT(2, WM_NEVER)));
-	WmSessionRow row;
-	ListCell *cell;
-
-	live->absorbed = hash_create("watermark sessions", 64,
-								 &(HASHCTL){.keysize = sizeof(ItemPointerData),
-											.entrysize = sizeof(ItemPointerData),
-											.hcxt = live->context},
-								 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	for (int pass = 0; pass < passes; pass++)
-	{
-		WmPaneSet pieces = wm_pane_set(rollup, home);
-
-		foreach(cell, live->unflushed)
-			wm_read_blocks(&live->store, ((WmPane *) lfirst(cell))->blocks,
-						   wm_pass_filter(WM_ALL_HASHES, pass, passes), collect_piece, &pieces);
-		if (pieces.panes != NIL)
-			wm_join_sessions(&live->store, ((WmLocalPane *) linitial(pieces.panes))->groups,
-							 emit_session, live);
-		MemoryContextReset(home);
-	}
-
-	while (wm_scan_next(scan, &row))
-	{
-		const WmWindow *replaced;
-		int count;
-
-		if (hash_search(live->absorbed, &row.tid, HASH_FIND, NULL) != NULL)
-			continue;
-		MemoryContextSwitchTo(home);
-		replaced = wm_session_results(&row, &count);
-		emit(live, (WmWindow){row.start, row.end}, wm_session_group(rollup, &row), home, replaced,
-			 count);
-		MemoryContextSwitchTo(live->context);
-		MemoryContextReset(home);
-	}
-	wm_scan_end(scan);
 }
 
 /* Anyone may call the function, so it must hold the reader to the view's own privileges. */
@@ -260,6 +119,7 @@ static void
 read_live(Live *live)
 {
 	const WmRollup *rollup = live->store.rollup;
+	WmUnpublished reader = {live->store, emit, live};
 	WmSavedRole saved;
 	int width = live->out->setDesc->natts;
 
@@ -271,16 +131,14 @@ read_live(Live *live)
 	live->values = palloc0(width * sizeof(Datum));
 	live->nulls = palloc0(width * sizeof(bool));
 
-	read_unflushed(live);
+	wm_check_snapshot_sees_state(live->store.snapshot);
+	wm_unpublished_begin(&reader);
 	wm_wait_point("live:journal read");
-	if (live->store.rollup->window.kind == WM_SESSION)
-		emit_sessions(live);
-	else
-		emit_windows(live);
+	wm_methods(rollup)->visit_unpublished(&reader);
+	wm_unpublished_end(&reader);
 
 	wm_finisher_close(live->finisher);
-	if (live->store.parked != NULL)
-		BufFileClose(live->store.parked);
+
 	wm_leave_role(saved);
 }
 

@@ -11,11 +11,10 @@
 
 #include "base/settings.h"
 #include "catalog/owner.h"
-#include "catalog/table.h"
 #include "inspect/access.h"
 #include "state/blocks.h"
 #include "state/cache.h"
-#include "state/marks.h"
+#include "storage/streams.h"
 
 static void
 note_key(const WmEntry *entry, void *keys)
@@ -62,8 +61,8 @@ wm_sql_pane_groups(PG_FUNCTION_ARGS)
 	int64 count = 0;
 
 	/* Either may have been dropped since the reader's snapshot. */
-	if (!wm_find_row(WM_ROLLUPS_BY_RELID, NULL, WM_WHERE(WM_EQ(1, PG_GETARG_OID(0))), &rollup) ||
-		!wm_find_row(WM_STREAMS_BY_ID, NULL, WM_WHERE(WM_EQ(1, rollup.stream_id)), &stream) ||
+	if (!wm_find_rollup_row(PG_GETARG_OID(0), &rollup) ||
+		!wm_find_stream_row_by_id(rollup.stream_id, &stream) ||
 		(!wm_may_see(rollup.relid) && !wm_owns_relation(stream.relid)))
 		PG_RETURN_NULL();
 
@@ -76,6 +75,7 @@ wm_sql_pane_groups(PG_FUNCTION_ARGS)
 			wm_enter_role(wm_relation_owner(rollup.relid), store.stream->rollups->search_path);
 
 		store.rollup = store.stream->rollups;
+		store.hashes_in_doubt = store.rollup->plan.layout.keys.hash_may_change;
 		count = count_groups(&store, wm_pane_blocks(&store, PG_GETARG_TIMESTAMPTZ(1)));
 		wm_leave_role(saved);
 	}

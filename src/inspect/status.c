@@ -15,6 +15,7 @@
 #include "inspect/status.h"
 #include "state/wake.h"
 #include "time/clock.h"
+#include "time/instant.h"
 
 typedef struct Status
 {

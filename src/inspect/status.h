@@ -6,8 +6,6 @@
 
 #include "fmgr.h"
 
-#include "time/instant.h"
-
 /* Each sentence is NULL unless its status fits, and otherwise says why and what to do. */
 typedef struct WmFindings
 {

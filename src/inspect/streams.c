@@ -18,12 +18,13 @@
 #include "catalog/owner.h"
 #include "catalog/query.h"
 #include "catalog/structure.h"
-#include "catalog/table.h"
 #include "inspect/access.h"
 #include "inspect/blocker.h"
 #include "inspect/status.h"
 #include "state/shared.h"
 #include "state/unread.h"
+#include "storage/arrays.h"
+#include "storage/streams.h"
 #include "time/clock.h"
 #include "time/newest.h"
 #include "time/rules.h"
@@ -34,7 +35,7 @@
 typedef struct Subject
 {
 	WmStreamRow stream;
-	WmStateRow state;
+	WmStreamStateRow state;
 	bool has_state; /* not yet, during a restore */
 	WmHealth health;
 	TimestampTz clock;
@@ -45,11 +46,10 @@ typedef struct Subject
 static bool
 load_subject(Subject *subject, int32 id)
 {
-	if (id <= 0 || !wm_find_row(WM_STREAMS_BY_ID, NULL, WM_WHERE(WM_EQ(1, id)), &subject->stream) ||
+	if (id <= 0 || !wm_find_stream_row_by_id(id, &subject->stream) ||
 		!wm_may_see(subject->stream.relid))
 		return false;
-	subject->has_state =
-		wm_find_row(WM_STATES_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, id)), &subject->state);
+	subject->has_state = wm_find_stream_state(id, NULL, &subject->state);
 	subject->health = wm_health(wm_slot_key(id));
 	subject->clock = wm_clock();
 	subject->interval = wm_interval_length(subject->stream.flush_interval, "flush_interval");
@@ -94,7 +94,7 @@ why_failing(Subject *subject)
 
 /* WM_NEVER when there is none. */
 static TimestampTz
-oldest_unflushed(const WmStateRow *state)
+oldest_unflushed(const WmStreamStateRow *state)
 {
 	WmUnread unread = wm_unread_begin(state, NULL);
 	TimestampTz oldest = WM_NEVER;
@@ -133,7 +133,7 @@ static void
 find_delays(WmFindings *findings, const Subject *subject, bool behind)
 {
 	Oid relid = subject->stream.relid;
-	const WmStateRow *state = &subject->state;
+	const WmStreamStateRow *state = &subject->state;
 
 	if (findings->automatic)
 		findings->blocker = subject->health.blocked_by_pid;

@@ -10,6 +10,7 @@
 #include "inspect/status.h"
 #include "state/shared.h"
 #include "time/clock.h"
+#include "time/instant.h"
 #include "trigger/trigger.h"
 
 PG_FUNCTION_INFO_V1(wm_sql_trigger_creator);

@@ -9,11 +9,12 @@
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
-#include "catalog/table.h"
 #include "state/blocks.h"
 #include "state/cache.h"
+#include "state/checks.h"
 #include "state/envelope.h"
 #include "state/marks.h"
+#include "storage/panes.h"
 
 #define BLOCK_BYTES (128 * 1024) /* a block ends with the group that passes this */
 #define RUNS_TO_MERGE 4
@@ -58,8 +59,7 @@ wm_pass_filter(WmHashFilter filter, int pass, int passes)
 static List *
 list_blocks(const WmStore *store, TimestampTz pane_start)
 {
-	WmScan *scan = wm_scan_begin(WM_BLOCKS_BY_PANE, store->snapshot,
-								 WM_WHERE(WM_EQ(1, store->rollup->id), WM_EQ(2, pane_start)));
+	WmScan *scan = wm_scan_blocks(store->rollup->id, store->snapshot, pane_start);
 	List *blocks = NIL;
 	WmBlockRow row;
 
@@ -183,7 +183,7 @@ data_of(const WmStore *store, const WmBlockRow *block)
 	}
 	row.data = wm_cache_get(wm_stream_key(store->stream), row.id);
 	if (row.data == NULL)
-		wm_fetch_row(WM_BLOCKS, &row);
+		wm_fetch_block(&row);
 	return row.data;
 }
 
@@ -209,6 +209,20 @@ picks_any(const WmHashFilter *filter, int64 from, int64 to)
 	return low < filter->only_count && filter->only[low] <= to;
 }
 
+static bool
+covers(const WmBlockRow *block, const WmEntry *entry)
+{
+	return entry->key.hash >= block->hash_from && entry->key.hash <= block->hash_to;
+}
+
+/* If the cause is a hash function that changed unnoticed, the next flush mends it. */
+static void
+misplaced(const WmStore *store)
+{
+	wm_doubt_hashes(store->rollup);
+	wm_damaged("a group outside its block's range of hashes");
+}
+
 void
 wm_read_blocks(const WmStore *store, const List *blocks, WmHashFilter filter, WmEntryVisitor visit,
 			   void *arg)
@@ -222,19 +236,20 @@ wm_read_blocks(const WmStore *store, const List *blocks, WmHashFilter filter, Wm
 	foreach(cell, blocks)
 	{
 		const WmBlockRow *block = lfirst(cell);
+		const WmStoredLayout *written_in;
 		WmReader in;
 		WmEntry entry;
 
 		CHECK_FOR_INTERRUPTS();
-		if (!picks_any(&filter, block->hash_from, block->hash_to))
+		if (!store->hashes_in_doubt && !picks_any(&filter, block->hash_from, block->hash_to))
 			continue;
 		in = wm_envelope_open(data_of(store, block));
-		wm_check_signature(layout, wm_get_uint(&in));
+		written_in = wm_layout_of(layout, wm_get_uint(&in));
 		while (wm_remaining(&in) > 0)
 		{
-			wm_entry_read(layout, &in, &entry);
-			if (entry.key.hash < block->hash_from || entry.key.hash > block->hash_to)
-				wm_damaged("a group outside its block's range of hashes");
+			wm_entry_read(layout, written_in, &in, &entry);
+			if (!store->hashes_in_doubt && !covers(block, &entry))
+				misplaced(store);
 			if (picks_any(&filter, entry.key.hash, entry.key.hash))
 				visit(&entry, arg);
 		}
@@ -269,7 +284,7 @@ drop_blocks(const WmStore *store, const List *blocks)
 		const WmBlockRow *block = lfirst(cell);
 
 		wm_cache_remove(wm_stream_key(store->stream), block->id);
-		wm_delete_row(WM_BLOCKS, block);
+		wm_delete_block(block);
 	}
 }
 
@@ -280,7 +295,7 @@ wm_drop_pane(const WmStore *store, const WmPaneRow *pane)
 
 	drop_blocks(store, blocks);
 	list_free_deep(blocks);
-	wm_delete_row(WM_PANES, pane);
+	wm_delete_pane(pane);
 }
 
 static bool
@@ -306,7 +321,7 @@ write_blocks(const WmStore *store, const WmPaneBounds *pane, int64 run, const Li
 		block->pane_start = pane->start;
 		block->run = run;
 		block->id = pg_prng_int64(&pg_global_prng_state);
-		wm_insert_row(WM_BLOCKS, block);
+		wm_insert_block(block);
 		(void) share_block(store, pane, block);
 	}
 }
@@ -384,4 +399,38 @@ wm_add_run(const WmStore *store, const WmLocalPane *pane, bool is_new)
 		if (!share_block(store, &pane->bounds, lfirst(cell)))
 			break;
 	}
+}
+
+typedef struct Placement
+{
+	const WmBlockRow *block;
+	bool is_right;
+} Placement;
+
+static void
+check_placement(const WmEntry *entry, void *arg)
+{
+	Placement *placement = arg;
+
+	placement->is_right &= covers(placement->block, entry);
+}
+
+bool
+wm_rehash_pane(const WmStore *store, const WmPaneRow *pane)
+{
+	List *blocks = wm_pane_blocks(store, pane->start);
+	Placement placement = {.is_right = true};
+
+	for (int i = 0; placement.is_right && i < list_length(blocks); i++)
+	{
+		placement.block = list_nth(blocks, i);
+		wm_read_blocks(store, list_make1(list_nth(blocks, i)), WM_ALL_HASHES, check_placement,
+					   &placement);
+	}
+	if (placement.is_right)
+		return false;
+	write_merged(store, &(WmPaneBounds){.start = pane->start, .last_end = pane->last_end},
+				 ((WmBlockRow *) llast(blocks))->run + 1, blocks);
+	drop_blocks(store, blocks);
+	return true;
 }

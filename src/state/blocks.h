@@ -11,15 +11,18 @@
 #include "storage/buffile.h"
 #include "utils/snapshot.h"
 
+#include "aggregate/groups.h"
 #include "state/pane_set.h"
 
+/* A rollup's stored panes or sessions, as one reader or flush sees them. */
 typedef struct WmStore
 {
 	const WmStream *stream;
 	const WmRollup *rollup;
-	Snapshot snapshot;  /* SnapshotSelf under the flush lock */
-	TimestampTz closed; /* panes that outlast this go into shared memory; WM_NEVER for a reader */
-	BufFile *parked;    /* see wm_park_blocks */
+	Snapshot snapshot;    /* SnapshotSelf under the flush lock */
+	TimestampTz closed;   /* panes that outlast this go into shared memory; WM_NEVER for a reader */
+	bool hashes_in_doubt; /* groups may be stored under other hashes than their keys have now */
+	BufFile *parked;      /* see wm_park_blocks */
 } WmStore;
 
 /* Picks groups by their hash: those in a range, and if "only" is given, among those. */
@@ -57,6 +60,9 @@ extern void wm_read_blocks(const WmStore *store, const List *blocks, WmHashFilte
 						   WmEntryVisitor visit, void *arg);
 extern void wm_merge_blocks(const WmStore *store, const List *blocks, WmHashFilter filter,
 							WmGroups *into);
+
+/* Writes the pane again if a group lies outside its block's range of hashes. Returns whether. */
+extern bool wm_rehash_pane(const WmStore *store, const WmPaneRow *pane);
 
 extern void wm_add_run(const WmStore *store, const WmLocalPane *pane, bool is_new);
 

@@ -5,6 +5,7 @@
 
 #include "compat.h"
 #include "state/cache.h"
+#include "time/instant.h"
 
 static WmCachedBlock *
 block_at(dsa_pointer pointer)

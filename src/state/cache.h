@@ -8,6 +8,8 @@
 #ifndef WM_CACHE_H
 #define WM_CACHE_H
 
+#include "datatype/timestamp.h"
+
 #include "state/shared.h"
 
 /*

@@ -11,7 +11,8 @@
 #include "compat.h"
 #include "state/envelope.h"
 
-#define FORMAT_VERSION 1
+/* Version 2 only adds: the journal's 'Q' record, and an aggregate's state in several parts. */
+#define FORMAT_VERSION 2
 #define CHECKSUM_BYTES 4
 #define WRAPPING_BYTES (CHECKSUM_BYTES + 3)
 
@@ -65,8 +66,8 @@ wm_envelope_open(const bytea *stored)
 
 	if (memcmp(wrapping, &checksum, CHECKSUM_BYTES) != 0)
 		wm_damaged("a wrong checksum");
-	if (wrapping[CHECKSUM_BYTES] != FORMAT_VERSION)
-		wm_damaged(psprintf("format version %d, where this library reads version %d",
+	if (wrapping[CHECKSUM_BYTES] == 0 || wrapping[CHECKSUM_BYTES] > FORMAT_VERSION)
+		wm_damaged(psprintf("format version %d, where this library reads up to version %d",
 							wrapping[CHECKSUM_BYTES], FORMAT_VERSION));
 	if (wrapping[CHECKSUM_BYTES + 1] != GetDatabaseEncoding() ||
 		wrapping[CHECKSUM_BYTES + 2] != is_big_endian())

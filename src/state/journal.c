@@ -5,10 +5,10 @@
 
 #include "miscadmin.h"
 
-#include "catalog/table.h"
 #include "state/envelope.h"
 #include "state/journal.h"
 #include "state/unread.h"
+#include "storage/journal.h"
 #include "time/clock.h"
 
 static StringInfo
@@ -52,6 +52,7 @@ void
 wm_journal_pack_panes(List **pieces, const WmPaneSet *set)
 {
 	const WmLayout *layout = &set->rollup->plan.layout;
+	bool has_length = wm_zone_may_change(set->rollup);
 	ListCell *cell;
 
 	foreach(cell, set->panes)
@@ -60,13 +61,16 @@ wm_journal_pack_panes(List **pieces, const WmPaneSet *set)
 
 		for (int next = 0; pane->groups != NULL && next < pane->groups->count;)
 		{
-			StringInfo out = begin_record(pieces, 'P');
+			StringInfo out = begin_record(pieces, has_length ? 'Q' : 'P');
+			TimestampTz start = Max(pane->bounds.start, WM_TIME_MIN);
 			int entries;
 
 			CHECK_FOR_INTERRUPTS();
 			wm_put_uint(out, set->rollup->id);
 			wm_put_uint(out, layout->signature);
-			wm_put_int(out, Max(pane->bounds.start, WM_TIME_MIN));
+			wm_put_int(out, start);
+			if (has_length)
+				wm_put_uint(out, Min(pane->bounds.end, WM_TIME_MAX + 1) - start);
 			entries = wm_begin_string(out);
 			do
 				wm_group_save(layout, pane->groups->all[next++], out);
@@ -79,10 +83,10 @@ wm_journal_pack_panes(List **pieces, const WmPaneSet *set)
 void
 wm_journal_write(int32 stream_id, StringInfo envelope)
 {
-	wm_insert_backdated_row(WM_JOURNAL, &(WmJournalRow){.stream_id = stream_id,
-														.writer = wm_journal_writer(),
-														.written_at = wm_clock(),
-														.data = wm_envelope_close(envelope)});
+	wm_append_to_journal(&(WmJournalRow){.stream_id = stream_id,
+										 .writer = wm_journal_writer(),
+										 .written_at = wm_clock(),
+										 .data = wm_envelope_close(envelope)});
 }
 
 static TimestampTz
@@ -114,28 +118,34 @@ get_source(WmReader *in, WmTally *tally)
 }
 
 static void
-get_pane(WmReader *in, const WmStream *stream, WmEntriesVisitor visit, void *arg)
+get_pane(WmReader *in, bool has_length, const WmStream *stream, WmRecordVisitor visit, void *arg)
 {
-	const WmRollup *rollup = wm_stream_rollup(stream, (int32) wm_get_uint(in));
+	WmPaneRecord record = {.rollup = wm_stream_rollup(stream, (int32) wm_get_uint(in))};
 	uint64 signature = wm_get_uint(in);
-	TimestampTz time = get_time(in);
-	WmReader entries = wm_get_string(in);
+	uint64 length;
 
-	if (time < WM_TIME_MIN || time > WM_TIME_MAX)
+	record.start = get_time(in);
+	length = has_length ? wm_get_uint(in) : 0;
+	if (record.start < WM_TIME_MIN || record.start > WM_TIME_MAX ||
+		length > (uint64) (WM_TIME_MAX + 1 - record.start))
 		wm_damaged("a pane outside the range of time");
-	if (rollup == NULL)
+	record.end = has_length ? record.start + (int64) length : WM_NO_TIME;
+	record.entries = wm_get_string(in);
+	if (record.rollup == NULL)
 		return;
-	wm_check_signature(&rollup->plan.layout, signature);
-	visit(rollup, time, entries, arg);
+	record.written_in = wm_layout_of(&record.rollup->plan.layout, signature);
+	visit(&record, arg);
 }
 
 void
-wm_journal_unpack(WmReader records, WmTally *tally, WmEntriesVisitor visit, void *arg)
+wm_journal_unpack(WmReader records, WmTally *tally, WmRecordVisitor visit, void *arg)
 {
 	while (wm_remaining(&records) > 0)
 	{
+		char tag = *wm_get_bytes(&records, 1);
+
 		CHECK_FOR_INTERRUPTS();
-		switch (*wm_get_bytes(&records, 1))
+		switch (tag)
 		{
 			case 'T':
 				for (int i = 0; i < WM_VERDICTS; i++)
@@ -146,10 +156,21 @@ wm_journal_unpack(WmReader records, WmTally *tally, WmEntriesVisitor visit, void
 				get_source(&records, tally);
 				break;
 			case 'P':
-				get_pane(&records, tally->stream, visit, arg);
+			case 'Q':
+				get_pane(&records, tag == 'Q', tally->stream, visit, arg);
 				break;
 			default:
 				wm_damaged("a journal record of an unknown kind");
 		}
 	}
+}
+
+void
+wm_journal_unpack_row(const WmJournalRow *row, WmTally *tally, WmRecordVisitor visit, void *arg)
+{
+	bytea *data = row->data == NULL ? NULL : DatumGetByteaPP(PointerGetDatum(row->data));
+
+	wm_journal_unpack(wm_envelope_open(data), tally, visit, arg);
+	if (data != row->data)
+		pfree(data);
 }

@@ -5,7 +5,8 @@
  *
  *	'T'  the five verdicts' counts; the newest event times
  *	'S'  a source's key; its newest event times
- *	'P'  a rollup's id and layout signature; an instant of a pane; entries (see groups.h)
+ *	'P'  a rollup's id and layout signature; the start of a pane; entries (see groups.h)
+ *	'Q'  the same with the pane's length, while the rollup's zone rules may be about to change
  */
 #ifndef WM_JOURNAL_H
 #define WM_JOURNAL_H
@@ -26,10 +27,22 @@ extern void wm_journal_pack_panes(List **pieces, const WmPaneSet *set);
  */
 extern void wm_journal_write(int32 stream_id, StringInfo envelope);
 
-/* Is given the entries of a 'P' record. Those of dropped rollups are passed over. */
-typedef void (*WmEntriesVisitor)(const WmRollup *rollup, TimestampTz time, WmReader entries,
-								 void *arg);
+/* A 'P' or 'Q' record. */
+typedef struct WmPaneRecord
+{
+	const WmRollup *rollup;
+	const WmStoredLayout *written_in; /* see wm_layout_of */
+	TimestampTz start;
+	TimestampTz end; /* WM_NO_TIME in a 'P' record */
+	WmReader entries;
+} WmPaneRecord;
 
-extern void wm_journal_unpack(WmReader records, WmTally *tally, WmEntriesVisitor visit, void *arg);
+/* The records of dropped rollups are passed over. */
+typedef void (*WmRecordVisitor)(const WmPaneRecord *record, void *arg);
+
+extern void wm_journal_unpack(WmReader records, WmTally *tally, WmRecordVisitor visit, void *arg);
+
+extern void wm_journal_unpack_row(const WmJournalRow *row, WmTally *tally, WmRecordVisitor visit,
+								  void *arg);
 
 #endif

@@ -16,9 +16,9 @@
 
 #include "aggregate/value.h"
 #include "base/attempt.h"
-#include "catalog/table.h"
 #include "state/letters.h"
 #include "state/shared.h"
+#include "storage/letters.h"
 #include "time/clock.h"
 
 typedef struct Description
@@ -144,13 +144,9 @@ wm_get_event_value(const WmLetterRow *letter, Form_pg_attribute column, Datum *v
 static int64
 next_letter_id(void)
 {
-	WmScan *scan = wm_scan_begin(WM_LETTERS_BY_ID, SnapshotAny, NULL);
-	WmLetterRow last;
-	int64 id = wm_scan_previous(scan, &last) ? last.id : 0;
-	WmSlot *slot;
+	int64 id = wm_last_letter_id();
+	WmSlot *slot = wm_slot_write(wm_slot_key(0));
 
-	wm_scan_end(scan);
-	slot = wm_slot_write(wm_slot_key(0));
 	id = slot->last_letter_id = Max(id, slot->last_letter_id) + 1;
 	wm_slot_release(slot);
 	return id;
@@ -161,7 +157,7 @@ wm_record_letter(WmLetterRow *letter)
 {
 	letter->id = next_letter_id();
 	letter->recorded_at = wm_clock();
-	wm_insert_row(WM_LETTERS, letter);
+	wm_save_letter(letter);
 }
 
 Jsonb *
@@ -189,13 +185,13 @@ wm_rename_in_letter(WmLetterRow *letter, const char *from, const char *to)
 {
 	letter->event = wm_rename_in_event(letter->event, from, to);
 	letter->exact = wm_rename_in_event(letter->exact, from, to);
-	wm_update_row(WM_LETTERS, letter);
+	wm_save_letter(letter);
 }
 
 void
 wm_note_failed_redrive(WmLetterRow *letter, const char *error)
 {
 	letter->detail = cstring_to_text(psprintf("A redrive failed: %s", error));
-	wm_update_row(WM_LETTERS, letter);
+	wm_save_letter(letter);
 	CommandCounterIncrement();
 }

@@ -6,7 +6,7 @@
 
 #include "executor/tuptable.h"
 
-#include "catalog/rows.h"
+#include "storage/rows.h"
 
 /* A row as jsonb, by column name, and exact whatever the settings. "columns" must be blessed. */
 extern Jsonb *wm_row_to_jsonb(TupleDesc columns, Datum *values, bool *nulls);

@@ -9,8 +9,8 @@
 
 #include "access/xact.h"
 
-#include "catalog/table.h"
 #include "state/marks.h"
+#include "storage/streams.h"
 
 static void
 share_marks(WmSlotKey key, const WmMarks *marks, uint64 generation)
@@ -31,7 +31,7 @@ wm_read_marks(const WmStream *stream, WmMarks *marks)
 	uint64 generation = pg_atomic_read_u64(wm_marks_generation);
 	const WmSlot *slot = wm_slot_read(wm_stream_key(stream));
 	bool valid = slot != NULL && slot->marks_valid;
-	WmStateRow state;
+	WmStreamStateRow state;
 	WmScan *scan;
 	bool in_doubt;
 
@@ -43,7 +43,7 @@ wm_read_marks(const WmStream *stream, WmMarks *marks)
 		return true;
 
 	pg_read_barrier();
-	scan = wm_scan_begin(WM_STATES_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, stream->id)));
+	scan = wm_scan_stream_state(stream->id, NULL);
 	if (!wm_scan_next(scan, &state))
 		wm_damaged("no state row");
 	*marks = (WmMarks){state.version, state.watermark, state.final_cut, state.next_close,
@@ -55,22 +55,22 @@ wm_read_marks(const WmStream *stream, WmMarks *marks)
 	return !in_doubt;
 }
 
-WmStateRow
+WmStreamStateRow
 wm_load_state(int32 stream_id)
 {
-	WmStateRow state;
+	WmStreamStateRow state;
 
-	if (!wm_find_row(WM_STATES_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, stream_id)), &state))
+	if (!wm_find_stream_state(stream_id, NULL, &state))
 		wm_damaged("no state row");
 	return state;
 }
 
 void
-wm_save_state(WmStateRow *state)
+wm_save_state(WmStreamStateRow *state)
 {
 	WmSlot *slot;
 
-	wm_update_row(WM_STATES, state);
+	wm_write_stream_state(state);
 	CommandCounterIncrement();
 
 	slot = wm_slot_write(wm_slot_key(state->stream_id));

@@ -23,7 +23,7 @@ wm_stream_key(const WmStream *stream)
 extern bool wm_read_marks(const WmStream *stream, WmMarks *marks);
 
 /* The state row, for the holder of the flush lock; and the only way to write it. */
-extern WmStateRow wm_load_state(int32 stream_id);
-extern void wm_save_state(WmStateRow *state);
+extern WmStreamStateRow wm_load_state(int32 stream_id);
+extern void wm_save_state(WmStreamStateRow *state);
 
 #endif

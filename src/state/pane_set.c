@@ -29,20 +29,25 @@ static WmLocalPane no_pane;
 WmPaneSet
 wm_pane_set(const WmRollup *rollup, MemoryContext home)
 {
-	return (WmPaneSet){.rollup = rollup, .home = home, .recent = {&no_pane, &no_pane}};
+	return (WmPaneSet){
+		.rollup = rollup, .gap = rollup->window.gap, .home = home, .recent = {&no_pane, &no_pane}};
 }
 
 static WmLocalPane *
 look_up_pane(WmPaneSet *set, TimestampTz time)
 {
-	const WmWindowSpec *window = &set->rollup->window;
-	WmPaneBounds bounds = window->kind == WM_SESSION
-							  ? (WmPaneBounds){WM_TIME_MIN, WM_NEVER, WM_NEVER, WM_NEVER}
-							  : wm_pane_of(window, time);
+	WmPaneBounds bounds = wm_pane_of(&set->rollup->window, time);
 	MemoryContext caller = MemoryContextSwitchTo(set->home);
 	Bucket *bucket;
 	bool found;
 
+	if (set->split_by != NULL)
+	{
+		WmPaneBounds other = wm_pane_of(set->split_by, time);
+
+		bounds.start = Max(bounds.start, other.start);
+		bounds.end = Min(bounds.end, other.end);
+	}
 	if (set->index == NULL)
 		set->index = panes_create(set->home, 2, NULL);
 	bucket = panes_insert(set->index, bounds.start, &found);
@@ -72,16 +77,15 @@ WmGroup *
 wm_pane_set_any_group(WmPaneSet *set, WmLocalPane *pane, WmKey key, TimestampTz first,
 					  TimestampTz last)
 {
-	const WmWindowSpec *window = &set->rollup->window;
 	WmGroup *group;
 
 	if (unlikely(pane->groups == NULL))
 		pane->groups = wm_groups_create(&set->rollup->plan.layout, set->home, 0);
 	group = wm_groups_find(pane->groups, key);
 
-	if (window->kind == WM_SESSION && wm_span_of(group)->is_set &&
-		!wm_sessions_join(wm_span_of(group)->first, wm_span_of(group)->last + window->gap, first,
-						  last + window->gap))
+	if (set->gap > 0 && wm_span_of(group)->is_set &&
+		!wm_sessions_join(wm_span_of(group)->first, wm_span_of(group)->last + set->gap, first,
+						  last + set->gap))
 		group = wm_groups_renew(pane->groups, key);
 	return group;
 }
@@ -91,7 +95,7 @@ wm_pane_set_merge(WmPaneSet *set, WmLocalPane *pane, const WmEntry *entry)
 {
 	WmSpan span = {0};
 
-	if (set->rollup->window.kind == WM_SESSION)
+	if (set->gap > 0)
 	{
 		WmReader states = entry->states;
 

@@ -7,6 +7,7 @@
 #ifndef WM_PANE_SET_H
 #define WM_PANE_SET_H
 
+#include "aggregate/groups.h"
 #include "catalog/stream.h"
 
 typedef struct WmLocalPane
@@ -18,6 +19,8 @@ typedef struct WmLocalPane
 typedef struct WmPaneSet
 {
 	const WmRollup *rollup;
+	int64 gap;                    /* of its sessions; else 0 */
+	const WmWindowSpec *split_by; /* panes are also cut at these boundaries; usually NULL */
 	MemoryContext home;
 	List *panes; /* of WmLocalPane */
 	struct panes_hash *index;
@@ -46,7 +49,7 @@ extern WmGroup *wm_pane_set_any_group(WmPaneSet *set, WmLocalPane *pane, WmKey k
 static inline WmGroup *
 wm_pane_set_group(WmPaneSet *set, WmLocalPane *pane, WmKey key, TimestampTz first, TimestampTz last)
 {
-	return likely(pane->groups != NULL && set->rollup->window.kind != WM_SESSION)
+	return likely(pane->groups != NULL && set->gap == 0)
 			   ? wm_groups_find(pane->groups, key)
 			   : wm_pane_set_any_group(set, pane, key, first, last);
 }

@@ -15,9 +15,10 @@
 #include "utils/memutils.h"
 
 #include "base/settings.h"
-#include "catalog/table.h"
 #include "compat.h"
 #include "state/shared.h"
+#include "storage/installation.h"
+#include "time/instant.h"
 
 #define SLOT_AREA_SIZE ((Size) 1024 * 1024)
 

@@ -1,5 +1,5 @@
 /*
- * Shared memory: a slot for each stream and trigger, and the area that holds open panes.
+ * Shared memory: a slot for each stream, rollup and trigger, and the area that holds open panes.
  *
  * Nothing here is the truth. Any slot may be forgotten at any time, as a restart forgets them all,
  * and is then filled again from the tables. A slot's lock guards all of its fields and its cached
@@ -8,11 +8,10 @@
 #ifndef WM_SHARED_H
 #define WM_SHARED_H
 
+#include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 #include "port/atomics.h"
 #include "utils/dsa.h"
-
-#include "time/instant.h"
 
 #define WM_ERROR_LENGTH 512
 
@@ -20,7 +19,7 @@ typedef struct WmSlotKey
 {
 	Oid database;
 	Oid installation; /* wm_catalog's OID, which differs when the extension is made again */
-	int32 id;         /* of a stream or trigger; 0 for the database as a whole */
+	int32 id;         /* of a stream, rollup or trigger; 0 for the database as a whole */
 } WmSlotKey;
 
 /* What a writer needs of the stream's state row. */
@@ -46,6 +45,19 @@ typedef struct WmHealth
 	TimestampTz last_run_at;
 } WmHealth;
 
+/* That a rollup's groups were found under the hashes that their keys have on this server. */
+typedef struct WmHashCheck
+{
+	bool passed;
+	uint64 hash_version; /* of the keys' hash functions, and the layout */
+	int64 flush_id;      /* the stream's last at the time */
+
+	/* The check saw uncommitted writes, and holds only within their subtransaction; else all 0. */
+	int pid;
+	LocalTransactionId transaction;
+	SubTransactionId subtransaction;
+} WmHashCheck;
+
 typedef struct WmSlot
 {
 	WmSlotKey key;
@@ -60,6 +72,10 @@ typedef struct WmSlot
 	dsa_pointer blocks;
 	int64 blocks_flush_id;
 	TimestampTz blocks_first_close;
+
+	/* state/checks.c, in a rollup's slot */
+	WmHashCheck hash_check;
+	TimestampTz tzdata_loaded_after;
 
 	/* state/letters.c, in the database's slot */
 	int64 last_letter_id;

@@ -4,6 +4,7 @@
 #ifndef WM_TALLY_H
 #define WM_TALLY_H
 
+#include "aggregate/groups.h"
 #include "catalog/stream.h"
 #include "time/newest.h"
 

@@ -11,6 +11,9 @@
 #include "utils/timestamp.h"
 
 #include "state/unread.h"
+#include "storage/arrays.h"
+#include "storage/installation.h"
+#include "storage/journal.h"
 
 /* Each takes a scan of its own. Only the oldest matter: the others leave little to step over. */
 #define MAX_WRITERS 8
@@ -61,7 +64,7 @@ wm_unread_after(Snapshot snapshot)
 }
 
 WmUnread
-wm_unread_begin(const WmStateRow *state, Snapshot snapshot)
+wm_unread_begin(const WmStreamStateRow *state, Snapshot snapshot)
 {
 	static const int64 everyone = PG_INT64_MIN;
 	int length;
@@ -84,9 +87,8 @@ wm_unread_next(WmUnread *unread, WmJournalRow *row)
 			return false;
 		writer = *unread->writers++;
 		unread->count--;
-		unread->scan = wm_scan_begin(WM_JOURNAL_BY_STREAM, unread->snapshot,
-									 WM_WHERE(WM_EQ(1, unread->stream_id), WM_GE(2, writer),
-											  WM_LE(2, unread->count > 0 ? writer : PG_INT64_MAX)));
+		unread->scan = wm_scan_journal(unread->stream_id, unread->snapshot, writer,
+									   unread->count > 0 ? writer : PG_INT64_MAX);
 	}
 	return true;
 }

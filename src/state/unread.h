@@ -11,7 +11,8 @@
 #ifndef WM_UNREAD_H
 #define WM_UNREAD_H
 
-#include "catalog/table.h"
+#include "storage/rows.h"
+#include "storage/scan.h"
 
 typedef struct WmUnread
 {
@@ -29,7 +30,7 @@ extern int64 wm_journal_writer(void);
 extern ArrayType *wm_unread_after(Snapshot snapshot);
 
 /* "state" must be visible to the snapshot, or have been before it. NULL is the latest snapshot. */
-extern WmUnread wm_unread_begin(const WmStateRow *state, Snapshot snapshot);
+extern WmUnread wm_unread_begin(const WmStreamStateRow *state, Snapshot snapshot);
 extern bool wm_unread_next(WmUnread *unread, WmJournalRow *row);
 extern void wm_unread_end(WmUnread *unread);
 

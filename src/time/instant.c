@@ -1,5 +1,5 @@
 /*
- * Reading the settings that are lengths of time or time zones.
+ * Reading the settings that are lengths of time .
  */
 #include "postgres.h"
 
@@ -7,7 +7,6 @@
 #include "utils/timestamp.h"
 
 #include "time/instant.h"
-#include "time/zone.h"
 
 #define USECS_PER_YEAR (USECS_PER_DAY * 1461 / 4)
 
@@ -47,32 +46,4 @@ wm_interval_length(const Interval *interval, const char *setting)
 				errmsg("%s \"%s\" is negative", setting, wm_interval_text(interval)),
 				errhint("Use an interval of zero or more."));
 	return length;
-}
-
-/* Only a POSIX-style name can fail this, and such a zone has no more than two offsets. */
-static bool
-has_usual_offsets(const pg_tz *zone)
-{
-	WmZoneEra era = wm_zone_era(zone, 0);
-
-	return era.offset > -WM_MAX_ZONE_OFFSET && era.offset < WM_MAX_ZONE_OFFSET &&
-		   era.next_offset > -WM_MAX_ZONE_OFFSET && era.next_offset < WM_MAX_ZONE_OFFSET;
-}
-
-/* Abbreviations are left out: what they mean depends on the client's timezone_abbreviations. */
-pg_tz *
-wm_time_zone(const char *name)
-{
-	pg_tz *zone = name[0] != '\0' ? pg_tzset(name) : NULL;
-
-	if (zone == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("time zone \"%s\" not recognized", name),
-				errhint("Use a name from pg_timezone_names, such as \"Europe/Paris\"."));
-	if (!has_usual_offsets(zone) || !pg_tz_acceptable(zone))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("time zone \"%s\" is not supported", name),
-				errdetail("It uses leap seconds, or is a day or more away from UTC."),
-				errhint("Use a name from pg_timezone_names, such as \"Europe/Paris\"."));
-	return zone;
 }

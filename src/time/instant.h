@@ -47,7 +47,4 @@ extern char *wm_interval_text(const Interval *interval);
 /* The length that extract(epoch FROM ...) gives. Refuses a negative, infinite or huge setting. */
 extern int64 wm_interval_length(const Interval *interval, const char *setting);
 
-/* The zone of that name, or an error that names it. */
-extern pg_tz *wm_time_zone(const char *name);
-
 #endif

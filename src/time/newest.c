@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "time/instant.h"
 #include "time/newest.h"
 
 WmNewest *

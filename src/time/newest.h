@@ -7,8 +7,6 @@
 #ifndef WM_NEWEST_H
 #define WM_NEWEST_H
 
-#include "time/instant.h"
-
 #define WM_MAX_JUMP_QUORUM 1000
 
 typedef struct WmNewest

@@ -11,6 +11,7 @@
 
 #include "time/units.h"
 #include "time/zone.h"
+#include "time/zone_rules.h"
 
 static const char *const unit_names[] = {[WM_UNIT_AUTO] = "auto",
 										 [WM_UNIT_S] = "s",

@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "time/instant.h"
+#include "time/zone.h"
 
 typedef enum WmTimeUnit
 {
@@ -37,12 +38,12 @@ wm_unit_length(WmTimeUnit unit)
 	return unit == WM_UNIT_S ? USECS_PER_SEC : unit == WM_UNIT_MS ? 1000 : 1;
 }
 
-/* Holds no pointer to memory of its own, so it may be copied. */
+/* It may be copied, and lasts as long as the memory context in which it was set up. */
 typedef struct WmTimeReader
 {
 	Oid type; /* the base type */
 	WmTimeUnit unit;
-	pg_tz *zone;
+	const WmZoneRules *zone;
 } WmTimeReader;
 
 /* Checks the type, the unit and the zone, with errors for the user that name the column. */

@@ -70,7 +70,7 @@ date_text(Timestamp reading)
 }
 
 static void
-add_readings(Condition *condition, const pg_tz *zone, TimestampTz since, TimestampTz until)
+add_readings(Condition *condition, const WmZoneRules *zone, TimestampTz since, TimestampTz until)
 {
 	Timestamp from = wm_zone_readings_from(zone, since);
 	Timestamp below = wm_zone_readings_until(zone, until);

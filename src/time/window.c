@@ -21,14 +21,15 @@
 /* The same where boundaries repeat, since those windows are under a day long. */
 #define REPEATING_REACH (USECS_PER_DAY + 2 * WM_MAX_ZONE_OFFSET)
 
-/* Consecutive starts whose windows hold an instant. Unless boundaries repeat there is one run. */
-typedef struct Run
+/* Consecutive starts whose windows hold an instant. Unless boundaries repeat there is one.
+ */
+typedef struct Streak
 {
 	WmZoneEra era;  /* in which they began; all of time unless boundaries repeat */
 	Timestamp peak; /* the highest reading since then: ends above it are still to come */
 	int64 first;
-	int64 last; /* less than "first" in an empty run */
-} Run;
+	int64 last; /* less than "first" in an empty streak */
+} Streak;
 
 typedef struct Search
 {
@@ -42,45 +43,45 @@ typedef struct Search
 	WmWindow previous;
 } Search;
 
-static Run
-run_in_era(const WmWindowSpec *spec, TimestampTz time, WmZoneEra era)
+static Streak
+streak_in_era(const WmWindowSpec *spec, TimestampTz time, WmZoneEra era)
 {
-	Run run = {.era = era, .peak = wm_zone_peak(&spec->zone, era.start, time)};
+	Streak streak = {.era = era, .peak = wm_zone_peak(&spec->zone, era.start, time)};
 
-	run.first = wm_grid_index(&spec->limits, run.peak) + 1;
+	streak.first = wm_grid_index(&spec->limits, streak.peak) + 1;
 	if (spec->repeats)
 	{
 		int64 first_in_era = wm_grid_index(&spec->starts, era.first_reading - 1) + 1;
 
-		run.first = Max(run.first, first_in_era);
-		run.last = wm_grid_index(&spec->starts, Min(time, era.end - 1) + era.offset);
+		streak.first = Max(streak.first, first_in_era);
+		streak.last = wm_grid_index(&spec->starts, Min(time, era.end - 1) + era.offset);
 	}
 	else
-		run.last = wm_grid_index(&spec->starts, run.peak);
-	return run;
+		streak.last = wm_grid_index(&spec->starts, streak.peak);
+	return streak;
 }
 
-static Run
-first_run(const WmWindowSpec *spec, TimestampTz time)
+static Streak
+first_streak(const WmWindowSpec *spec, TimestampTz time)
 {
 	if (spec->repeats)
-		return run_in_era(spec, time, wm_zone_era(spec->zone.rules, time - REPEATING_REACH));
-	return run_in_era(spec, time, (WmZoneEra){.start = WM_NO_TIME, .end = WM_NEVER});
+		return streak_in_era(spec, time, wm_zone_era(spec->zone.rules, time - REPEATING_REACH));
+	return streak_in_era(spec, time, (WmZoneEra){.start = WM_NO_TIME, .end = WM_NEVER});
 }
 
 static bool
-next_run(const WmWindowSpec *spec, TimestampTz time, Run *run)
+next_streak(const WmWindowSpec *spec, TimestampTz time, Streak *streak)
 {
-	if (run->era.end > time)
+	if (streak->era.end > time)
 		return false;
-	*run = run_in_era(spec, time, wm_zone_next_era(spec->zone.rules, &run->era));
+	*streak = streak_in_era(spec, time, wm_zone_next_era(spec->zone.rules, &streak->era));
 	return true;
 }
 
 static TimestampTz
-start_in_run(const WmWindowSpec *spec, const Run *run, int64 index)
+start_in_streak(const WmWindowSpec *spec, const Streak *streak, int64 index)
 {
-	return wm_zone_reaches(&spec->zone, run->era.start, wm_grid_point(&spec->starts, index));
+	return wm_zone_reaches(&spec->zone, streak->era.start, wm_grid_point(&spec->starts, index));
 }
 
 /* The highest reading in [from, bound], for any bound. Infinite where no window could tell. */
@@ -96,7 +97,7 @@ peak_until(const WmWindowSpec *spec, TimestampTz time, TimestampTz from, Timesta
 
 /* From the last instant that reached or skipped a point of the grid, to the next that will. */
 static WmWindow
-repeating_cell(const pg_tz *rules, const WmGrid *grid, TimestampTz time)
+repeating_cell(const WmZoneRules *rules, const WmGrid *grid, TimestampTz time)
 {
 	WmZoneEra era = wm_zone_era(rules, time - REPEATING_REACH);
 	WmWindow cell = {WM_NO_TIME, WM_NEVER};
@@ -146,33 +147,33 @@ wm_windows_span(const WmWindowSpec *spec, TimestampTz time)
 {
 	TimestampTz start = WM_NEVER;
 	Timestamp limit = WM_NO_TIME;
-	Run run;
+	Streak streak;
 
 	Assert(spec->kind != WM_SESSION);
 	if (spec->kind == WM_TUMBLING)
 		return cell_of(spec, &spec->starts, time);
 
-	run = first_run(spec, time);
+	streak = first_streak(spec, time);
 	do
 	{
-		if (run.first > run.last)
+		if (streak.first > streak.last)
 			continue;
 		if (start == WM_NEVER)
-			start = start_in_run(spec, &run, run.first);
-		limit = Max(limit, wm_grid_point(&spec->limits, run.last));
-	} while (next_run(spec, time, &run));
+			start = start_in_streak(spec, &streak, streak.first);
+		limit = Max(limit, wm_grid_point(&spec->limits, streak.last));
+	} while (next_streak(spec, time, &streak));
 	return (WmWindow){start, wm_zone_reaches(&spec->zone, time, limit)};
 }
 
-/* The least end above a finite reading among the run's windows, or WM_NEVER. */
+/* The least end above a finite reading among the streak's windows, or WM_NEVER. */
 static Timestamp
-first_end_in_run(const WmWindowSpec *spec, const Run *run, Timestamp above)
+first_end_in_streak(const WmWindowSpec *spec, const Streak *streak, Timestamp above)
 {
 	Timestamp end = wm_grid_above(&spec->ends, above);
 
 	if (spec->kind == WM_HOPPING)
-		end = Max(end, wm_grid_point(&spec->limits, run->first));
-	if (run->first > run->last || end > wm_grid_point(&spec->limits, run->last))
+		end = Max(end, wm_grid_point(&spec->limits, streak->first));
+	if (streak->first > streak->last || end > wm_grid_point(&spec->limits, streak->last))
 		return WM_NEVER;
 	return end;
 }
@@ -182,7 +183,7 @@ wm_first_end_after(const WmWindowSpec *spec, TimestampTz time, TimestampTz bound
 {
 	Timestamp least = WM_NEVER;
 	Timestamp above;
-	Run run;
+	Streak streak;
 
 	Assert(spec->kind != WM_SESSION);
 	if (spec->kind == WM_TUMBLING)
@@ -195,13 +196,13 @@ wm_first_end_after(const WmWindowSpec *spec, TimestampTz time, TimestampTz bound
 	above = peak_until(spec, time, time, bound);
 	if (above == WM_NEVER)
 		return WM_NEVER;
-	run = first_run(spec, time);
+	streak = first_streak(spec, time);
 	do
 	{
-		Timestamp end = first_end_in_run(spec, &run, Max(above, run.peak));
+		Timestamp end = first_end_in_streak(spec, &streak, Max(above, streak.peak));
 
 		least = Min(least, end);
-	} while (next_run(spec, time, &run));
+	} while (next_streak(spec, time, &streak));
 	return least == WM_NEVER ? WM_NEVER : wm_zone_reaches(&spec->zone, time, least);
 }
 
@@ -212,7 +213,8 @@ wm_pane_of(const WmWindowSpec *spec, TimestampTz time)
 	WmWindow ends;
 	WmPaneBounds pane;
 
-	Assert(spec->kind != WM_SESSION);
+	if (spec->kind == WM_SESSION)
+		return (WmPaneBounds){WM_TIME_MIN, WM_NEVER, WM_NEVER, WM_NEVER};
 	starts = cell_of(spec, &spec->starts, time);
 	if (spec->kind == WM_TUMBLING)
 		return (WmPaneBounds){starts.start, starts.end, starts.end, starts.end};
@@ -247,20 +249,20 @@ visit_once(Search *search, TimestampTz start, Timestamp end)
 }
 
 static void
-visit_run(Search *search, const Run *run)
+visit_streak(Search *search, const Streak *streak)
 {
 	const WmWindowSpec *spec = search->spec;
-	Timestamp start_above = peak_until(spec, search->time, run->era.start, search->start_after);
-	Timestamp end_above = Max(search->end_above, run->peak);
+	Timestamp start_above = peak_until(spec, search->time, streak->era.start, search->start_after);
+	Timestamp end_above = Max(search->end_above, streak->peak);
 	int64 index = wm_grid_index(&spec->limits, end_above) + 1;
 
-	index = Max(index, run->first);
+	index = Max(index, streak->first);
 	if (start_above != WM_NO_TIME)
 		index = Max(index, wm_grid_index(&spec->starts, start_above) + 1);
 
-	for (; index <= run->last; index++)
+	for (; index <= streak->last; index++)
 	{
-		TimestampTz start = start_in_run(spec, run, index);
+		TimestampTz start = start_in_streak(spec, streak, index);
 		Timestamp limit = wm_grid_point(&spec->limits, index);
 		Timestamp end = spec->kind == WM_HOPPING ? limit : wm_grid_above(&spec->ends, end_above);
 
@@ -277,7 +279,7 @@ wm_visit_windows(const WmWindowSpec *spec, TimestampTz time, TimestampTz start_a
 				 TimestampTz end_from, TimestampTz end_to, WmWindowVisitor visit, void *arg)
 {
 	Search search = {spec, time, start_after, .visit = visit, .arg = arg};
-	Run run;
+	Streak streak;
 
 	Assert(spec->kind != WM_SESSION);
 	if (spec->kind == WM_TUMBLING)
@@ -293,8 +295,15 @@ wm_visit_windows(const WmWindowSpec *spec, TimestampTz time, TimestampTz start_a
 	search.end_up_to = peak_until(spec, time, time, end_to);
 	if (start_after >= time || search.end_above >= search.end_up_to)
 		return;
-	run = first_run(spec, time);
+	streak = first_streak(spec, time);
 	do
-		visit_run(&search, &run);
-	while (next_run(spec, time, &run));
+		visit_streak(&search, &streak);
+	while (next_streak(spec, time, &streak));
+}
+
+bool
+wm_may_end_between(const WmWindowSpec *spec, TimestampTz after, TimestampTz through)
+{
+	return (spec->kind == WM_SESSION ? through - spec->gap : wm_pane_of(spec, through).start) >
+		   after;
 }

@@ -12,7 +12,7 @@
 #include "pgtime.h"
 
 #include "time/grid.h"
-#include "time/instant.h"
+#include "time/rules.h"
 #include "time/zone.h"
 
 #define WM_MAX_WINDOWS_PER_EVENT 100000
@@ -25,11 +25,11 @@ typedef enum WmWindowKind
 	WM_SESSION
 } WmWindowKind;
 
-/* Holds no pointer to memory of its own, so it may be copied. */
+/* It may be copied, and lasts as long as its zone rules. */
 typedef struct WmWindowSpec
 {
 	WmWindowKind kind;
-	int64 gap; /* sessions only, in microseconds; they have no panes */
+	int64 gap; /* sessions only, in microseconds; else 0 */
 
 	/* The rest is private to the window arithmetic. */
 	WmZone zone;
@@ -63,10 +63,24 @@ typedef void (*WmWindowVisitor)(WmWindow window, void *arg);
 
 /* Checks a rollup's settings, with errors for the user. An omitted interval is NULL. */
 extern void wm_window_spec(WmWindowSpec *spec, const Interval *size, const Interval *slide,
-						   const Interval *step, const Interval *gap, const char *time_zone,
+						   const Interval *step, const Interval *gap, const WmZoneRules *zone,
 						   const Interval *shift);
 
+/* Sessions have a single pane, which holds all of time. */
 extern WmPaneBounds wm_pane_of(const WmWindowSpec *spec, TimestampTz time);
+
+/* The verdict of an event in that pane. */
+static inline WmVerdict
+wm_event_verdict(const WmWindowSpec *spec, const WmPaneBounds *pane, TimestampTz time,
+				 TimestampTz watermark, TimestampTz final_cut, const WmSeal *seal)
+{
+	return spec->kind == WM_SESSION
+			   ? wm_session_verdict(time, spec->gap, watermark, final_cut, seal)
+			   : wm_window_verdict(pane->first_end, pane->last_end, watermark, final_cut, seal);
+}
+
+/* Whether a watermark that moves from "after" to "through" may close a window of newer events. */
+extern bool wm_may_end_between(const WmWindowSpec *spec, TimestampTz after, TimestampTz through);
 
 /*
  * Visits each window that holds "time", starts after "start_after" and ends within

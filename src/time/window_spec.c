@@ -200,7 +200,7 @@ lay_out_steps(WmWindowSpec *spec, const Setting *size, const Setting *step)
 
 void
 wm_window_spec(WmWindowSpec *spec, const Interval *size, const Interval *slide,
-			   const Interval *step, const Interval *gap, const char *time_zone,
+			   const Interval *step, const Interval *gap, const WmZoneRules *zone,
 			   const Interval *shift)
 {
 	static const Interval no_shift = {0};
@@ -210,7 +210,7 @@ wm_window_spec(WmWindowSpec *spec, const Interval *size, const Interval *slide,
 
 	check_choice(size, slide, step, gap);
 	memset(spec, 0, sizeof(*spec));
-	spec->zone = wm_zone(wm_time_zone(time_zone));
+	spec->zone = wm_zone(zone);
 	offset = read_setting("shift", shift != NULL ? shift : &no_shift);
 	if (gap != NULL)
 	{

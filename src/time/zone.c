@@ -9,11 +9,13 @@
 #include "time/zone.h"
 
 WmZone
-wm_zone(const pg_tz *rules)
+wm_zone(const WmZoneRules *rules)
 {
 	long seconds;
 
-	if (pg_get_timezone_offset(rules, &seconds))
+	if (pg_get_timezone_offset(rules->installed, &seconds) &&
+		(rules->count == 0 ||
+		 (rules->count == 1 && rules->changes[0].offset == seconds * USECS_PER_SEC)))
 		return (WmZone){.offset = seconds * USECS_PER_SEC};
 	return (WmZone){.rules = rules};
 }
@@ -39,22 +41,60 @@ look_up_era(const pg_tz *rules, pg_time_t second)
 	return era;
 }
 
-WmZoneEra
-wm_zone_era(const pg_tz *rules, TimestampTz time)
+static WmZoneEra
+installed_era(const pg_tz *rules, TimestampTz time)
 {
 	pg_time_t second = wm_floor_div(time - WM_UNIX_EPOCH, USECS_PER_SEC);
 	WmZoneEra era = look_up_era(rules, second);
 
 	/* In the very second of its table's last change, the server overlooks that the rules recur. */
-	if (era.end == WM_NEVER)
-		era = look_up_era(rules, second + 1);
+	return era.end == WM_NEVER ? look_up_era(rules, second + 1) : era;
+}
+
+static WmZoneEra
+stored_era(const WmZoneRules *rules, TimestampTz time)
+{
+	const WmZoneChange *changes = rules->changes;
+	int next = 1;
+
+	for (int high = rules->count; next < high;)
+	{
+		int middle = next + (high - next) / 2;
+
+		if (changes[middle].at <= time)
+			next = middle + 1;
+		else
+			high = middle;
+	}
+	if (next < rules->count)
+		return (WmZoneEra){.end = changes[next].at,
+						   .offset = changes[next - 1].offset,
+						   .next_offset = changes[next].offset};
+	return (WmZoneEra){.end = WM_STORED_RULES_UNTIL,
+					   .offset = changes[next - 1].offset,
+					   .next_offset =
+						   installed_era(rules->installed, WM_STORED_RULES_UNTIL).offset};
+}
+
+WmZoneEra
+wm_zone_era(const WmZoneRules *rules, TimestampTz time)
+{
+	bool is_stored =
+		rules->count > 0 && time >= WM_STORED_RULES_FROM && time < WM_STORED_RULES_UNTIL;
+	WmZoneEra era = is_stored ? stored_era(rules, time) : installed_era(rules->installed, time);
+
+	if (rules->count > 0 && time < WM_STORED_RULES_FROM && era.end >= WM_STORED_RULES_FROM)
+	{
+		era.end = WM_STORED_RULES_FROM;
+		era.next_offset = rules->changes[0].offset;
+	}
 	era.start = time;
 	era.first_reading = time + era.offset;
 	return era;
 }
 
 WmZoneEra
-wm_zone_next_era(const pg_tz *rules, const WmZoneEra *era)
+wm_zone_next_era(const WmZoneRules *rules, const WmZoneEra *era)
 {
 	WmZoneEra next = wm_zone_era(rules, era->end);
 
@@ -92,7 +132,7 @@ wm_zone_reaches(const WmZone *zone, TimestampTz from, Timestamp reading)
 }
 
 TimestampTz
-wm_zone_instant(const pg_tz *rules, Timestamp reading)
+wm_zone_instant(const WmZoneRules *rules, Timestamp reading)
 {
 	WmZoneEra era = wm_zone_era(rules, reading - WM_MAX_ZONE_OFFSET);
 
@@ -102,7 +142,7 @@ wm_zone_instant(const pg_tz *rules, Timestamp reading)
 }
 
 Timestamp
-wm_zone_readings_from(const pg_tz *rules, TimestampTz time)
+wm_zone_readings_from(const WmZoneRules *rules, TimestampTz time)
 {
 	WmZoneEra era = wm_zone_era(rules, time - 2 * WM_MAX_ZONE_OFFSET);
 
@@ -112,7 +152,7 @@ wm_zone_readings_from(const pg_tz *rules, TimestampTz time)
 }
 
 Timestamp
-wm_zone_readings_until(const pg_tz *rules, TimestampTz time)
+wm_zone_readings_until(const WmZoneRules *rules, TimestampTz time)
 {
 	WmZoneEra era = wm_zone_era(rules, time - 2 * WM_MAX_ZONE_OFFSET);
 

@@ -18,7 +18,8 @@
 #include "utils/syscache.h"
 
 #include "catalog/owner.h"
-#include "catalog/table.h"
+#include "storage/installation.h"
+#include "storage/triggers.h"
 #include "trigger/anchor.h"
 #include "trigger/trigger.h"
 
@@ -40,11 +41,12 @@ wm_create_anchor(int32 id, Oid creator)
 	wm_drop_anchor(id);
 
 	saved = wm_enter_catalog_role();
-	wm_run_sql("CREATE MATERIALIZED VIEW wm_catalog.trigger_%d USING heap AS SELECT WHERE false",
-			   id);
-	wm_run_sql("ALTER MATERIALIZED VIEW wm_catalog.trigger_%d DEPENDS ON EXTENSION watermark", id);
-	wm_run_sql("ALTER MATERIALIZED VIEW wm_catalog.trigger_%d OWNER TO %s", id,
-			   quote_identifier(GetUserNameFromId(creator, false)));
+	wm_execute_sql(
+		"CREATE MATERIALIZED VIEW wm_catalog.trigger_%d USING heap AS SELECT WHERE false", id);
+	wm_execute_sql("ALTER MATERIALIZED VIEW wm_catalog.trigger_%d DEPENDS ON EXTENSION watermark",
+				   id);
+	wm_execute_sql("ALTER MATERIALIZED VIEW wm_catalog.trigger_%d OWNER TO %s", id,
+				   quote_identifier(GetUserNameFromId(creator, false)));
 	wm_leave_role(saved);
 }
 
@@ -56,7 +58,7 @@ wm_drop_anchor(int32 id)
 	if (!OidIsValid(anchor_relid(id)))
 		return;
 	saved = wm_enter_catalog_role();
-	wm_run_sql("DROP MATERIALIZED VIEW wm_catalog.trigger_%d", id);
+	wm_execute_sql("DROP MATERIALIZED VIEW wm_catalog.trigger_%d", id);
 	wm_leave_role(saved);
 }
 

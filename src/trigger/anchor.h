@@ -4,7 +4,7 @@
 #ifndef WM_TRIGGER_ANCHOR_H
 #define WM_TRIGGER_ANCHOR_H
 
-#include "trigger/store.h"
+#include "storage/trigger_rows.h"
 
 /* The anchor also answers wm_trigger_creator and wm_trigger_ready, in trigger.h. */
 extern void wm_create_anchor(int32 id, Oid creator);

@@ -20,10 +20,13 @@
 
 #include "base/arguments.h"
 #include "base/settings.h"
+#include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/structure.h"
 #include "compat.h"
 #include "state/wake.h"
+#include "storage/installation.h"
+#include "storage/triggers.h"
 #include "trigger/anchor.h"
 #include "trigger/define.h"
 #include "trigger/floor.h"
@@ -198,7 +201,7 @@ apply_settings(WmTriggerRow *trigger, const NullableDatum *given)
 
 /* Whether the creator can deliver to the handler or stream. */
 static void
-check_target(const WmSource *source, Oid creator)
+check_target(const WmPolled *source, Oid creator)
 {
 	WmSavedRole saved = wm_enter_role(creator, source->trigger->search_path);
 
@@ -230,7 +233,7 @@ is_time_index(Oid index, AttrNumber time_column)
 }
 
 static void
-suggest_index(const WmSource *source)
+suggest_index(const WmPolled *source)
 {
 	char kind = source->relation->rd_rel->relkind;
 	List *indexes = RelationGetIndexList(source->relation);
@@ -313,8 +316,8 @@ store_new_trigger(WmTriggerRow *trigger)
 	wm_write_markers();
 	progress.trigger_id = trigger->id = wm_next_object_id();
 	wm_create_anchor(trigger->id, GetUserId());
-	wm_store_insert(WM_TRIGGERS, trigger);
-	wm_store_insert(WM_PROGRESS, &progress);
+	wm_save_trigger(trigger);
+	wm_save_progress(&progress);
 	wm_wake_for_definition();
 }
 
@@ -322,7 +325,7 @@ Datum
 wm_sql_create_trigger(PG_FUNCTION_ARGS)
 {
 	WmTriggerRow trigger = {0};
-	WmSource *source;
+	WmPolled *source;
 
 	begin_command("wm_create_trigger()");
 	for (int i = 0; i < ARG_COUNT; i++)
@@ -339,13 +342,13 @@ wm_sql_create_trigger(PG_FUNCTION_ARGS)
 	trigger.start_at = start_time(fcinfo->args[ARG_START_AT]);
 	trigger.search_path = wm_current_search_path();
 	apply_settings(&trigger, fcinfo->args);
-	source = wm_open_source(&trigger);
+	source = wm_open_polled(&trigger);
 	set_target(&trigger, fcinfo->args[ARG_HANDLER], fcinfo->args[ARG_STREAM]);
 	check_target(source, GetUserId());
 	wm_choose_key(source, &trigger);
 	store_new_trigger(&trigger);
 	suggest_index(source);
-	wm_close_source(source);
+	wm_close_polled(source);
 	PG_RETURN_VOID();
 }
 
@@ -373,7 +376,7 @@ static void
 alter_identity(const WmTriggerRow *old, WmTriggerRow *trigger, WmProgressRow *progress,
 			   bool new_key)
 {
-	WmSource *after = wm_open_source(trigger);
+	WmPolled *after = wm_open_polled(trigger);
 	const char *problem = wm_anchor_problem(trigger->id);
 
 	if (new_key)
@@ -385,7 +388,7 @@ alter_identity(const WmTriggerRow *old, WmTriggerRow *trigger, WmProgressRow *pr
 				errmsg("trigger \"%s\" cannot be altered in this way", trigger->name),
 				errhint("%s", problem));
 	wm_rekey(old, after, progress);
-	wm_close_source(after);
+	wm_close_polled(after);
 }
 
 Datum
@@ -407,11 +410,11 @@ wm_sql_alter_trigger(PG_FUNCTION_ARGS)
 	apply_settings(&trigger, given);
 	if (!given[ARG_HANDLER].isnull || !given[ARG_STREAM].isnull)
 	{
-		WmSource *source = wm_open_source(&trigger);
+		WmPolled *source = wm_open_polled(&trigger);
 
 		set_target(&trigger, given[ARG_HANDLER], given[ARG_STREAM]);
 		check_target(source, wm_trigger_creator(trigger.id));
-		wm_close_source(source);
+		wm_close_polled(source);
 	}
 	if (!given[ARG_KEY_COLUMNS].isnull || strcmp(old->time_unit, trigger.time_unit) != 0 ||
 		strcmp(old->time_zone, trigger.time_zone) != 0)
@@ -422,7 +425,7 @@ wm_sql_alter_trigger(PG_FUNCTION_ARGS)
 
 	/* The new version makes other processes forget a floor that a longer lookback would not allow.
 	 */
-	wm_store_update(WM_TRIGGERS, &trigger);
+	wm_save_trigger(&trigger);
 	wm_save_progress(progress);
 	wm_wake_for_definition();
 	PG_RETURN_VOID();
@@ -431,8 +434,7 @@ wm_sql_alter_trigger(PG_FUNCTION_ARGS)
 void
 wm_remove_trigger(const WmTriggerRow *trigger)
 {
-	for (WmTriggerTable table = WM_TRIGGERS; table <= WM_RETRIES; table++)
-		wm_store_delete_all(table, trigger->id);
+	wm_delete_trigger(trigger->id);
 	wm_delete_trigger_letters(trigger->name);
 	wm_drop_anchor(trigger->id);
 	if (!wm_preloaded)

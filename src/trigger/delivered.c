@@ -18,6 +18,7 @@
 
 #include "base/bytes.h"
 #include "compat.h"
+#include "storage/triggers.h"
 #include "trigger/delivered.h"
 #include "trigger/ranges.h"
 
@@ -37,7 +38,7 @@ typedef struct UsedEntries
 
 struct WmSieve
 {
-	const WmSource *source;
+	const WmPolled *source;
 	WmMatching matching;
 	int64 last_block_id;
 	HTAB *used;
@@ -73,7 +74,7 @@ struct WmRecorder
 };
 
 WmSieve *
-wm_make_sieve(const WmSource *source, const WmProgressRow *progress, WmMatching matching,
+wm_make_sieve(const WmPolled *source, const WmProgressRow *progress, WmMatching matching,
 			  bool sees_own)
 {
 	WmSieve *sieve = palloc(sizeof(WmSieve));
@@ -249,17 +250,17 @@ match_block(WmSieve *sieve, Chunk *chunk, const WmDeliveredRow *block)
 }
 
 static void
-match_blocks(WmSieve *sieve, Chunk *chunk, WmStoreScan *scan)
+match_blocks(WmSieve *sieve, Chunk *chunk, WmScan *scan)
 {
 	WmDeliveredRow block;
 
-	while (chunk->unmatched > 0 && wm_store_next(scan, &block))
+	while (chunk->unmatched > 0 && wm_scan_next_kept(scan, &block))
 	{
 		if (block.id <= sieve->last_block_id)
 			match_block(sieve, chunk, &block);
 		pfree(block.data);
 	}
-	wm_store_end(scan);
+	wm_scan_end(scan);
 }
 
 void
@@ -270,10 +271,9 @@ wm_sift(WmSieve *sieve, WmFoundRow *rows, int count)
 
 	/* Ties mostly come in the order in which they were recorded, so look there first. */
 	if (chunk.first_time == chunk.last_time && sieve->last_match != 0)
-		match_blocks(sieve, &chunk, wm_store_scan_ties(id, chunk.first_time, sieve->last_match));
-	match_blocks(
-		sieve, &chunk,
-		wm_store_scan_range(WM_DELIVERED, id, chunk.first_time, WM_NEVER, chunk.last_time));
+		match_blocks(sieve, &chunk,
+					 wm_scan_delivered_ties(id, chunk.first_time, sieve->last_match));
+	match_blocks(sieve, &chunk, wm_scan_delivered(id, chunk.first_time, WM_NEVER, chunk.last_time));
 	forget_used_entries(sieve, wm_earliest_after(&sieve->source->reader, chunk.last_time));
 	pfree(chunk.buckets);
 	pfree(chunk.next_twin);
@@ -303,7 +303,7 @@ wm_flush_recorder(WmRecorder *recorder)
 				   checksum_of(recorder->data.data + VARHDRSZ, recorder->data.len - VARHDRSZ));
 	block->data = (bytea *) recorder->data.data;
 	SET_VARSIZE(block->data, recorder->data.len);
-	wm_store_insert(WM_DELIVERED, block);
+	wm_insert_delivered(block);
 	recorder->progress->remembered += block->entries;
 	recorder->progress->unswept += block->entries;
 	block->entries = 0;
@@ -335,19 +335,18 @@ wm_record(WmRecorder *recorder, const WmIdentity *identity, int kind)
 void
 wm_forget_delivered(WmProgressRow *progress, TimestampTz from, TimestampTz before, int64 last_id)
 {
-	WmStoreScan *scan;
+	WmScan *scan;
 	WmDeliveredRow block;
 
 	if (from >= before)
 		return;
-	scan = wm_store_scan_range(WM_DELIVERED, progress->trigger_id, from, before - 1, WM_NEVER);
-	while (wm_store_next(scan, &block))
+	scan = wm_scan_delivered(progress->trigger_id, from, before - 1, WM_NEVER);
+	while (wm_scan_next(scan, &block))
 	{
-		pfree(block.data);
 		if (block.id > last_id)
 			continue;
-		wm_store_delete(WM_DELIVERED, &block);
+		wm_delete_delivered(&block);
 		progress->remembered -= block.entries;
 	}
-	wm_store_end(scan);
+	wm_scan_end(scan);
 }

@@ -4,6 +4,7 @@
 #ifndef WM_TRIGGER_DELIVERED_H
 #define WM_TRIGGER_DELIVERED_H
 
+#include "storage/trigger_rows.h"
 #include "trigger/identity.h"
 
 typedef enum WmMatching
@@ -17,7 +18,7 @@ typedef enum WmMatching
 typedef struct WmSieve WmSieve;
 
 /* With "sees_own", what is recorded during the scan counts too. */
-extern WmSieve *wm_make_sieve(const WmSource *source, const WmProgressRow *progress,
+extern WmSieve *wm_make_sieve(const WmPolled *source, const WmProgressRow *progress,
 							  WmMatching matching, bool sees_own);
 
 /* Sets the novelty of the scan's next rows. */

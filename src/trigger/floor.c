@@ -17,7 +17,7 @@
 #include "storage/lock.h"
 #include "utils/timestamp.h"
 
-#include "catalog/table.h"
+#include "storage/arrays.h"
 #include "time/rules.h"
 #include "trigger/floor.h"
 
@@ -70,7 +70,7 @@ add_writers_of(Writers *writers, Oid relid)
 }
 
 static Writers
-open_writers(const WmSource *source)
+open_writers(const WmPolled *source)
 {
 	List *relations = wm_lock_relations_read(RelationGetRelid(source->relation), NULL);
 	Writers writers = {palloc(sizeof(int64)), 0};
@@ -96,7 +96,7 @@ have_ended(ArrayType *awaited, const Writers *open)
 }
 
 TimestampTz
-wm_floor_limit(const WmSource *source, WmProgressRow *progress, TimestampTz clock)
+wm_floor_limit(const WmPolled *source, WmProgressRow *progress, TimestampTz clock)
 {
 	int64 lookback = wm_interval_length(source->trigger->lookback, "lookback");
 	WmFloor *floor = &progress->floor;

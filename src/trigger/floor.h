@@ -4,7 +4,8 @@
 #ifndef WM_TRIGGER_FLOOR_H
 #define WM_TRIGGER_FLOOR_H
 
-#include "trigger/source.h"
+#include "storage/trigger_rows.h"
+#include "trigger/polled.h"
 
 extern WmFloor wm_floor_at(TimestampTz time);
 
@@ -12,7 +13,7 @@ extern WmFloor wm_floor_at(TimestampTz time);
  * Call this before taking the snapshot of a scan from the floor. Returns how far the floor may
  * rise over the time that the scan then covers. It updates the floor's "next" and "writers".
  */
-extern TimestampTz wm_floor_limit(const WmSource *source, WmProgressRow *progress,
+extern TimestampTz wm_floor_limit(const WmPolled *source, WmProgressRow *progress,
 								  TimestampTz clock);
 
 /* The load-time clamp. Returns whether it changed the progress, which the caller saves. */

@@ -18,9 +18,11 @@
 #include "utils/memutils.h"
 #include "utils/varlena.h"
 
+#include "catalog/locks.h"
 #include "catalog/shape.h"
-#include "catalog/table.h"
 #include "compat.h"
+#include "storage/installation.h"
+#include "storage/triggers.h"
 #include "trigger/define.h"
 #include "trigger/retry.h"
 #include "trigger/trigger.h"
@@ -219,7 +221,7 @@ follow_command(WmTriggerRow *trigger, const Node *command)
 		wm_remove_trigger(trigger);
 	else if (follow(trigger, command))
 	{
-		wm_store_update(WM_TRIGGERS, trigger);
+		wm_save_trigger(trigger);
 
 		/* No poll is under way, since this transaction has the source to itself. */
 		if (renames_column_of(command, trigger->source.relid))

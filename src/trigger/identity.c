@@ -51,9 +51,9 @@ typedef struct KeyColumn
 	FmgrInfo output;
 } KeyColumn;
 
-struct WmKey
+struct WmIdentityKey
 {
-	const WmSource *source;
+	const WmPolled *source;
 	bool needs_settings;
 	StringInfoData bytes;
 	Datum *values;
@@ -128,13 +128,13 @@ column_family(Oid relid, const char *name)
 }
 
 static void
-check_given_key(const WmSource *source, const List *names)
+check_given_key(const WmPolled *source, const List *names)
 {
 	ListCell *cell;
 
 	foreach(cell, names)
 	{
-		if (wm_source_column(source, lfirst(cell)) == InvalidAttrNumber)
+		if (wm_polled_column(source, lfirst(cell)) == InvalidAttrNumber)
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 					errmsg("column \"%s\" of relation \"%s\" does not exist", (char *) lfirst(cell),
 						   RelationGetRelationName(source->relation)),
@@ -143,7 +143,7 @@ check_given_key(const WmSource *source, const List *names)
 }
 
 void
-wm_choose_key(const WmSource *source, WmTriggerRow *trigger)
+wm_choose_key(const WmPolled *source, WmTriggerRow *trigger)
 {
 	Oid relid = RelationGetRelid(source->relation);
 	Oid constraint;
@@ -190,11 +190,12 @@ wm_key_problem(const WmTriggerRow *trigger, Oid source)
 	return NULL;
 }
 
-WmKey *
-wm_bind_key(const WmSource *source)
+WmIdentityKey *
+wm_bind_key(const WmPolled *source)
 {
 	List *names = columns_read(source->trigger);
-	WmKey *key = palloc0(offsetof(WmKey, columns) + list_length(names) * sizeof(KeyColumn));
+	WmIdentityKey *key =
+		palloc0(offsetof(WmIdentityKey, columns) + list_length(names) * sizeof(KeyColumn));
 
 	key->source = source;
 	key->count = list_length(names) - 1;
@@ -209,7 +210,7 @@ wm_bind_key(const WmSource *source)
 		Oid output;
 		bool is_varlena;
 
-		column->number = wm_source_column(source, list_nth(names, i));
+		column->number = wm_polled_column(source, list_nth(names, i));
 		column->type = getBaseType(TupleDescAttr(source->columns, column->number - 1)->atttypid);
 		column->form =
 			known_type(column->type) < 0 ? FORM_OUTPUT : known_types[known_type(column->type)].form;
@@ -231,7 +232,7 @@ integer_value(Oid type, Datum value)
 }
 
 static void
-put_bytes(WmKey *key, const char *data, Size length)
+put_bytes(WmIdentityKey *key, const char *data, Size length)
 {
 	uint64 digest[2];
 
@@ -247,7 +248,7 @@ put_bytes(WmKey *key, const char *data, Size length)
 }
 
 static void
-put_value(WmKey *key, KeyColumn *column, Datum value)
+put_value(WmIdentityKey *key, KeyColumn *column, Datum value)
 {
 	if (column->form == FORM_NUMERIC || column->form == FORM_OUTPUT)
 	{
@@ -282,7 +283,7 @@ put_value(WmKey *key, KeyColumn *column, Datum value)
 
 /* What tells apart two values of the time column that read as the same microsecond. */
 static void
-put_rest_of_time(WmKey *key, TimestampTz time)
+put_rest_of_time(WmIdentityKey *key, TimestampTz time)
 {
 	KeyColumn *column = &key->columns[key->count];
 	Datum value = key->values[column->number - 1];
@@ -319,7 +320,7 @@ wm_use_canonical_text(void)
 }
 
 void
-wm_identify(WmKey *key, WmFoundRow *rows, int count)
+wm_identify(WmIdentityKey *key, WmFoundRow *rows, int count)
 {
 	int level = key->needs_settings ? wm_use_canonical_text() : 0;
 	MemoryContext caller = MemoryContextSwitchTo(key->row_memory);

@@ -4,7 +4,8 @@
 #ifndef WM_TRIGGER_IDENTITY_H
 #define WM_TRIGGER_IDENTITY_H
 
-#include "trigger/source.h"
+#include "storage/trigger_rows.h"
+#include "trigger/polled.h"
 
 typedef struct WmIdentity
 {
@@ -27,19 +28,19 @@ typedef struct WmFoundRow
 	int64 ties; /* how many rows of its time came before it in the scan */
 } WmFoundRow;
 
-typedef struct WmKey WmKey;
+typedef struct WmIdentityKey WmIdentityKey;
 
 /* Sets the identity_* and counts_repeats of the source's trigger, from its key_columns. */
-extern void wm_choose_key(const WmSource *source, WmTriggerRow *trigger);
+extern void wm_choose_key(const WmPolled *source, WmTriggerRow *trigger);
 
 /* NULL if the key's columns are as they were when it was chosen. Else a sentence. No locks. */
 extern char *wm_key_problem(const WmTriggerRow *trigger, Oid source);
 
 /* The key must have no problem. */
-extern WmKey *wm_bind_key(const WmSource *source);
+extern WmIdentityKey *wm_bind_key(const WmPolled *source);
 
 /* Sets the digests of rows whose tuple and time are set. */
-extern void wm_identify(WmKey *key, WmFoundRow *rows, int count);
+extern void wm_identify(WmIdentityKey *key, WmFoundRow *rows, int count);
 
 /* As wm_use_portable_text, and fixes the time zone and the search path too. */
 extern int wm_use_canonical_text(void);

@@ -7,7 +7,7 @@
 #include "executor/spi.h"
 
 #include "state/shared.h"
-#include "trigger/store.h"
+#include "storage/trigger_rows.h"
 
 typedef struct WmMemo
 {

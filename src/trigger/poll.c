@@ -18,6 +18,7 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "compat.h"
+#include "storage/triggers.h"
 #include "time/clock.h"
 #include "time/rules.h"
 #include "trigger/anchor.h"
@@ -176,7 +177,7 @@ finish(WmPoll *poll, TimestampTz stored_floor)
 }
 
 static void
-run(const WmSource *source, void *arg)
+poll_source(const WmPolled *source, void *arg)
 {
 	WmPoll *poll = arg;
 	WmProgressRow *progress = poll->progress = wm_load_progress(source->trigger);
@@ -220,7 +221,7 @@ record_fed_columns(WmTriggerRow seen)
 		return;
 	trigger = wm_trigger_by_id(seen.id);
 	if (trigger != NULL && wm_note_fed_columns(trigger))
-		wm_store_update(WM_TRIGGERS, trigger);
+		wm_save_trigger(trigger);
 }
 
 /* Returns the number of rows delivered. */
@@ -230,7 +231,7 @@ poll_trigger(const WmTriggerRow *trigger, WmPoll *poll)
 	(void) wm_health_begin(wm_slot_key(trigger->id), wm_clock());
 	require_whole(trigger);
 	poll->room = trigger->poll_limit;
-	wm_with_source(trigger, run, poll);
+	wm_with_polled(trigger, poll_source, poll);
 	if (poll->changed)
 		record_fed_columns(*trigger);
 	return trigger->poll_limit - poll->room;

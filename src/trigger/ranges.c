@@ -158,14 +158,13 @@ number_range(Oid type, const Band *band, TimestampTz since, WmRange *range)
 
 /* The least and the greatest of the zone's offsets from UTC around that time. */
 static void
-offsets_around(const pg_tz *zone, TimestampTz time, int64 *least, int64 *greatest)
+offsets_around(const WmZoneRules *zone, TimestampTz time, int64 *least, int64 *greatest)
 {
 	*least = PG_INT64_MAX;
 	*greatest = PG_INT64_MIN;
 	for (int side = -1; side <= 1; side++)
 	{
-		pg_time_t seconds = timestamptz_to_time_t(time + side * ZONE_MARGIN);
-		int64 offset = pg_localtime(&seconds, zone)->tm_gmtoff * USECS_PER_SEC;
+		int64 offset = wm_zone_era(zone, time + side * ZONE_MARGIN).offset;
 
 		*least = Min(*least, offset);
 		*greatest = Max(*greatest, offset);

@@ -6,6 +6,8 @@
 #include "utils/builtins.h"
 
 #include "state/letters.h"
+#include "storage/letters.h"
+#include "storage/triggers.h"
 #include "time/clock.h"
 #include "trigger/anchor.h"
 #include "trigger/deadline.h"
@@ -22,7 +24,7 @@ typedef struct Redrive
 } Redrive;
 
 static void
-deliver_event(const WmSource *source, void *arg)
+deliver_event(const WmPolled *source, void *arg)
 {
 	Redrive *redrive = arg;
 	const char *error = wm_deliver(wm_open_target(source), wm_row_from_image, redrive->image, 1);
@@ -34,7 +36,7 @@ deliver_event(const WmSource *source, void *arg)
 static void
 deliver_letter(void *arg)
 {
-	wm_with_source(((Redrive *) arg)->trigger, deliver_event, arg);
+	wm_with_polled(((Redrive *) arg)->trigger, deliver_event, arg);
 }
 
 /* A trigger's letter notes in "everywhere" that its row was rejected. */
@@ -61,8 +63,7 @@ claim(WmLetterRow *letter)
 	if (trigger == NULL || !wm_may_use_trigger(trigger->id))
 		return NULL;
 	trigger = wm_lock_trigger(trigger);
-	return wm_find_row(WM_LETTERS_BY_ID, NULL, WM_WHERE(WM_EQ(1, letter->id)), letter) ? trigger
-																					   : NULL;
+	return wm_find_letter(letter->id, letter) ? trigger : NULL;
 }
 
 bool

@@ -13,7 +13,6 @@
 #include "utils/snapmgr.h"
 
 #include "time/clock.h"
-#include "time/rules.h"
 #include "trigger/delivered.h"
 #include "trigger/floor.h"
 #include "trigger/ranges.h"
@@ -22,11 +21,11 @@
 
 typedef struct Rekey
 {
-	const WmSource *after;
+	const WmPolled *after;
 	WmProgressRow *progress;
 	bool times_move;
-	WmKey *old_key; /* NULL when it is lost */
-	WmKey *new_key;
+	WmIdentityKey *old_key; /* NULL when it is lost */
+	WmIdentityKey *new_key;
 	WmSieve *sieve;
 	WmRecorder *recorder;
 	TimestampTz newest; /* of the rows taken, among those that are not ahead of the clock */
@@ -35,7 +34,7 @@ typedef struct Rekey
 static void
 rekey_chunk(Rekey *rekey, WmFoundRow *rows, int count)
 {
-	const WmSource *after = rekey->after;
+	const WmPolled *after = rekey->after;
 	TimestampTz clock = wm_clock();
 	int taken = 0;
 
@@ -64,18 +63,18 @@ rekey_chunk(Rekey *rekey, WmFoundRow *rows, int count)
 }
 
 static void
-rekey_rows(Rekey *rekey, const WmSource *before, TimestampTz since)
+rekey_rows(Rekey *rekey, const WmPolled *before, TimestampTz since)
 {
 	MemoryContext chunk_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark chunk", ALLOCSET_DEFAULT_SIZES);
 	WmMemo *memo = wm_memo(before->trigger);
-	WmSourceScan *scan;
+	WmPolledScan *scan;
 	WmFoundRow *rows;
 	int count;
 
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	scan = wm_begin_source_scan(before, memo, since, 0);
+	scan = wm_begin_polled_scan(before, memo, since, 0);
 	while ((count = wm_read_chunk(scan, WM_MAX_CHUNK_ROWS, &rows)) > 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(chunk_memory);
@@ -84,22 +83,22 @@ rekey_rows(Rekey *rekey, const WmSource *before, TimestampTz since)
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(chunk_memory);
 	}
-	wm_end_source_scan(scan);
+	wm_end_polled_scan(scan);
 	PopActiveSnapshot();
 }
 
 static void
-rekey_source(const WmSource *before, void *arg)
+rekey_source(const WmPolled *before, void *arg)
 {
 	Rekey *rekey = arg;
-	const WmSource *after = rekey->after;
+	const WmPolled *after = rekey->after;
 	WmProgressRow *progress = rekey->progress;
 	const WmTriggerRow *trigger = before->trigger;
 	bool key_is_lost = wm_key_problem(trigger, RelationGetRelid(before->relation)) != NULL;
 	int64 last_old_block = progress->version;
 
-	rekey->times_move =
-		before->reader.unit != after->reader.unit || before->reader.zone != after->reader.zone;
+	rekey->times_move = before->reader.unit != after->reader.unit ||
+						before->reader.zone->installed != after->reader.zone->installed;
 	rekey->old_key = key_is_lost ? NULL : wm_bind_key(before);
 	rekey->new_key = wm_bind_key(after);
 	rekey->recorder = wm_make_recorder(progress);
@@ -115,11 +114,11 @@ rekey_source(const WmSource *before, void *arg)
 }
 
 void
-wm_rekey(const WmTriggerRow *before, const WmSource *after, WmProgressRow *progress)
+wm_rekey(const WmTriggerRow *before, const WmPolled *after, WmProgressRow *progress)
 {
 	Rekey rekey = {.after = after, .progress = progress, .newest = WM_NO_TIME};
 
-	wm_with_source(before, rekey_source, &rekey);
+	wm_with_polled(before, rekey_source, &rekey);
 	if (rekey.times_move)
 	{
 		progress->floor = wm_floor_at(before->start_at);

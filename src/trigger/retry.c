@@ -17,6 +17,8 @@
 #include "aggregate/value.h"
 #include "compat.h"
 #include "state/letters.h"
+#include "storage/letters.h"
+#include "storage/triggers.h"
 #include "time/clock.h"
 #include "trigger/deadline.h"
 #include "trigger/identity.h"
@@ -27,7 +29,7 @@
 
 typedef struct Conversion
 {
-	const WmSource *source;
+	const WmPolled *source;
 	HeapTuple row;
 	Jsonb *from;
 	Jsonb *to;
@@ -92,7 +94,7 @@ row_to_image(void *arg)
 
 /* A column that was added since is NULL. */
 HeapTuple
-wm_row_from_image(const WmSource *source, void *image, int unused)
+wm_row_from_image(const WmPolled *source, void *image, int unused)
 {
 	TupleDesc columns = source->columns;
 	Datum *values = palloc0(columns->natts * sizeof(Datum));
@@ -137,7 +139,7 @@ image_to_event(void *arg)
 }
 
 static void
-write_letter(const WmSource *source, WmProgressRow *progress, WmArrival arrival, Jsonb *event,
+write_letter(const WmPolled *source, WmProgressRow *progress, WmArrival arrival, Jsonb *event,
 			 Jsonb *image, const char *error)
 {
 	WmLetterRow letter = {.trigger_name = cstring_to_text(source->trigger->name),
@@ -156,7 +158,7 @@ write_letter(const WmSource *source, WmProgressRow *progress, WmArrival arrival,
 }
 
 void
-wm_set_aside(const WmSource *source, WmProgressRow *progress, HeapTuple row, WmArrival arrival,
+wm_set_aside(const WmPolled *source, WmProgressRow *progress, HeapTuple row, WmArrival arrival,
 			 const char *error)
 {
 	Conversion conversion = {source, row};
@@ -173,14 +175,14 @@ wm_set_aside(const WmSource *source, WmProgressRow *progress, HeapTuple row, WmA
 						.image = conversion.to};
 
 	if (problem == NULL)
-		wm_store_insert(WM_RETRIES, &retry);
+		wm_save_retry(&retry);
 	else
 		write_letter(source, progress, arrival, NULL, NULL,
 					 psprintf("%s (the row could not be kept: %s)", retry.error, problem));
 }
 
 void
-wm_retry(const WmSource *source, WmTarget *target, WmProgressRow *progress, WmRetryRow *retry)
+wm_retry(const WmPolled *source, WmTarget *target, WmProgressRow *progress, WmRetryRow *retry)
 {
 	const char *error = wm_deliver(target, wm_row_from_image, retry->image, 1);
 	WmArrival arrival = {retry->event_time, retry->below_watermark, retry->rejected};
@@ -189,7 +191,7 @@ wm_retry(const WmSource *source, WmTarget *target, WmProgressRow *progress, WmRe
 	if (error == NULL)
 	{
 		wm_count_delivery(progress, arrival, wm_clock());
-		wm_store_delete(WM_RETRIES, retry);
+		wm_delete_retry(retry);
 		return;
 	}
 
@@ -200,13 +202,13 @@ wm_retry(const WmSource *source, WmTarget *target, WmProgressRow *progress, WmRe
 	if (retry->failures < FAILURES_FOR_LETTER || progress->delivered_total == retry->delivered_then)
 	{
 		retry->retry_at = wm_time_add(wm_clock(), backoff(retry->failures));
-		wm_store_update(WM_RETRIES, retry);
+		wm_save_retry(retry);
 		return;
 	}
 	if (convert(image_to_event, &conversion) != NULL)
 		conversion.to = retry->image;
 	write_letter(source, progress, arrival, conversion.to, retry->image, retry->error);
-	wm_store_delete(WM_RETRIES, retry);
+	wm_delete_retry(retry);
 }
 
 static bool
@@ -224,17 +226,17 @@ make_row_memory(void)
 void
 wm_rename_kept_column(const WmTriggerRow *trigger, const char *from, const char *to)
 {
-	WmStoreScan *retries = wm_store_scan(WM_RETRIES, trigger->id);
-	WmScan *letters = wm_scan_begin(WM_LETTERS_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, 0)));
+	WmScan *retries = wm_scan_retries(trigger->id, WM_NO_TIME, WM_NEVER);
+	WmScan *letters = wm_scan_stream_letters(0, NULL);
 	MemoryContext row_memory = make_row_memory();
 	MemoryContext caller = MemoryContextSwitchTo(row_memory);
 	WmRetryRow retry;
 	WmLetterRow letter;
 
-	for (; wm_store_next(retries, &retry); MemoryContextReset(row_memory))
+	for (; wm_scan_next_kept(retries, &retry); MemoryContextReset(row_memory))
 	{
 		retry.image = wm_rename_in_event(retry.image, from, to);
-		wm_store_update(WM_RETRIES, &retry);
+		wm_save_retry(&retry);
 	}
 	for (; wm_scan_next(letters, &letter); MemoryContextReset(row_memory))
 	{
@@ -243,7 +245,7 @@ wm_rename_kept_column(const WmTriggerRow *trigger, const char *from, const char 
 	}
 	MemoryContextSwitchTo(caller);
 	wm_scan_end(letters);
-	wm_store_end(retries);
+	wm_scan_end(retries);
 	MemoryContextDelete(row_memory);
 	CommandCounterIncrement();
 }
@@ -251,7 +253,7 @@ wm_rename_kept_column(const WmTriggerRow *trigger, const char *from, const char 
 void
 wm_delete_trigger_letters(const char *name)
 {
-	WmScan *letters = wm_scan_begin(WM_LETTERS_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, 0)));
+	WmScan *letters = wm_scan_stream_letters(0, NULL);
 	MemoryContext row_memory = make_row_memory();
 	MemoryContext caller = MemoryContextSwitchTo(row_memory);
 	WmLetterRow letter;
@@ -259,7 +261,7 @@ wm_delete_trigger_letters(const char *name)
 	for (; wm_scan_next(letters, &letter); MemoryContextReset(row_memory))
 	{
 		if (is_letter_of(&letter, name))
-			wm_delete_row(WM_LETTERS, &letter);
+			wm_delete_letter(&letter);
 	}
 	MemoryContextSwitchTo(caller);
 	wm_scan_end(letters);

@@ -33,9 +33,9 @@ typedef struct Cursor
 	TimestampTz time;
 } Cursor;
 
-struct WmSourceScan
+struct WmPolledScan
 {
-	const WmSource *source;
+	const WmPolled *source;
 	WmMemo *memo;
 	TimestampTz since;
 	int64 timeout;
@@ -54,7 +54,7 @@ struct WmSourceScan
 
 /* Names are qualified because the creator's search_path is in force, for the sake of views. */
 static char *
-scan_query(const WmSource *source)
+scan_query(const WmPolled *source)
 {
 	const char *time = quote_identifier(source->trigger->time_column);
 	StringInfoData query;
@@ -76,14 +76,14 @@ scan_query(const WmSource *source)
 }
 
 static bool
-is_view(const WmSource *source)
+is_view(const WmPolled *source)
 {
 	return source->relation->rd_rel->relkind == RELKIND_VIEW;
 }
 
 /* Makes the memo's plan fit the source. */
 static void
-prepare_plan(const WmSource *source, WmMemo *memo)
+prepare_plan(const WmPolled *source, WmMemo *memo)
 {
 	char *query = scan_query(source);
 	Oid types[2] = {wm_bound_type(&source->reader), wm_bound_type(&source->reader)};
@@ -114,7 +114,7 @@ check_layout(TupleDesc found, TupleDesc expected)
 }
 
 static void
-wait_for_source(WmSourceScan *scan, void (*work)(void *arg), void *arg)
+wait_for_source(WmPolledScan *scan, void (*work)(void *arg), void *arg)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
@@ -128,7 +128,7 @@ wait_for_source(WmSourceScan *scan, void (*work)(void *arg), void *arg)
 static void
 open_cursors(void *arg)
 {
-	WmSourceScan *scan = arg;
+	WmPolledScan *scan = arg;
 	int level = NewGUCNestLevel();
 
 	prepare_plan(scan->source, scan->memo);
@@ -185,7 +185,7 @@ fetch_batch(void *arg)
 }
 
 static void
-retire_batch(WmSourceScan *scan, Cursor *cursor)
+retire_batch(WmPolledScan *scan, Cursor *cursor)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scan->memory);
 
@@ -199,7 +199,7 @@ retire_batch(WmSourceScan *scan, Cursor *cursor)
 }
 
 static void
-free_spent_batches(WmSourceScan *scan)
+free_spent_batches(WmPolledScan *scan)
 {
 	ListCell *cell;
 
@@ -211,9 +211,9 @@ free_spent_batches(WmSourceScan *scan)
 }
 
 static bool
-is_wanted(WmSourceScan *scan, Cursor *cursor)
+is_wanted(WmPolledScan *scan, Cursor *cursor)
 {
-	const WmSource *source = scan->source;
+	const WmPolled *source = scan->source;
 	bool is_null;
 	Datum value = heap_getattr(cursor->tuple, source->time_column, source->columns, &is_null);
 	bool wanted = !is_null && wm_in_range(&cursor->range, value) &&
@@ -227,7 +227,7 @@ is_wanted(WmSourceScan *scan, Cursor *cursor)
 
 /* Runs in the row's memory context. */
 static void
-advance(WmSourceScan *scan, Cursor *cursor)
+advance(WmPolledScan *scan, Cursor *cursor)
 {
 	bool batch_unused = false;
 
@@ -254,13 +254,13 @@ advance(WmSourceScan *scan, Cursor *cursor)
 	}
 }
 
-WmSourceScan *
-wm_begin_source_scan(const WmSource *source, WmMemo *memo, TimestampTz since, int64 timeout)
+WmPolledScan *
+wm_begin_polled_scan(const WmPolled *source, WmMemo *memo, TimestampTz since, int64 timeout)
 {
-	WmSourceScan *scan = palloc(sizeof(WmSourceScan));
+	WmPolledScan *scan = palloc(sizeof(WmPolledScan));
 	WmRange ranges[WM_MAX_RANGES];
 
-	*scan = (WmSourceScan){
+	*scan = (WmPolledScan){
 		source, memo, since, timeout, CurrentMemoryContext, .until = WM_NEVER, .last_time = since};
 	scan->row_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark scan", ALLOCSET_DEFAULT_SIZES);
@@ -277,7 +277,7 @@ wm_begin_source_scan(const WmSource *source, WmMemo *memo, TimestampTz since, in
 }
 
 static Cursor *
-oldest_cursor(WmSourceScan *scan)
+oldest_cursor(WmPolledScan *scan)
 {
 	Cursor *oldest = NULL;
 
@@ -293,7 +293,7 @@ oldest_cursor(WmSourceScan *scan)
 static void
 pass_ties(void *arg)
 {
-	WmSourceScan *scan = arg;
+	WmPolledScan *scan = arg;
 	Cursor *cursor = oldest_cursor(scan);
 	int64 fetched = (int64) (cursor->batch->numvals - cursor->position) + 1;
 
@@ -303,7 +303,7 @@ pass_ties(void *arg)
 }
 
 void
-wm_resume_among_ties(WmSourceScan *scan, int64 ties)
+wm_resume_among_ties(WmPolledScan *scan, int64 ties)
 {
 	Cursor *cursor;
 
@@ -319,7 +319,7 @@ wm_resume_among_ties(WmSourceScan *scan, int64 ties)
 }
 
 static void
-grow_chunk(WmSourceScan *scan)
+grow_chunk(WmPolledScan *scan)
 {
 	Size size = (scan->capacity = Max(64, 2 * scan->capacity)) * sizeof(WmFoundRow);
 
@@ -328,7 +328,7 @@ grow_chunk(WmSourceScan *scan)
 }
 
 int
-wm_read_chunk(WmSourceScan *scan, int wanted, WmFoundRow **rows)
+wm_read_chunk(WmPolledScan *scan, int wanted, WmFoundRow **rows)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scan->row_memory);
 	Cursor *cursor;
@@ -352,7 +352,7 @@ wm_read_chunk(WmSourceScan *scan, int wanted, WmFoundRow **rows)
 }
 
 void
-wm_end_source_scan(WmSourceScan *scan)
+wm_end_polled_scan(WmPolledScan *scan)
 {
 	for (Cursor *cursor = scan->cursors; cursor < scan->cursors + scan->count; cursor++)
 	{

@@ -11,20 +11,20 @@
 
 #define WM_MAX_CHUNK_ROWS 32768
 
-typedef struct WmSourceScan WmSourceScan;
+typedef struct WmPolledScan WmPolledScan;
 
 /* Reads under the active snapshot. Unless "timeout" is 0, it limits each wait for the source. */
-extern WmSourceScan *wm_begin_source_scan(const WmSource *source, WmMemo *memo, TimestampTz since,
+extern WmPolledScan *wm_begin_polled_scan(const WmPolled *source, WmMemo *memo, TimestampTz since,
 										  int64 timeout);
 
 /* Call this first, to read only rows at the very time "since", and not the first "ties" of them. */
-extern void wm_resume_among_ties(WmSourceScan *scan, int64 ties);
+extern void wm_resume_among_ties(WmPolledScan *scan, int64 ties);
 
 /*
  * Returns up to "wanted" rows, fewer if they are wide, and 0 at the end. It sets their tuple,
  * time and ties. They last until the next call.
  */
-extern int wm_read_chunk(WmSourceScan *scan, int wanted, WmFoundRow **rows);
-extern void wm_end_source_scan(WmSourceScan *scan);
+extern int wm_read_chunk(WmPolledScan *scan, int wanted, WmFoundRow **rows);
+extern void wm_end_polled_scan(WmPolledScan *scan);
 
 #endif

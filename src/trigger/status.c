@@ -12,6 +12,7 @@
 #include "base/settings.h"
 #include "compat.h"
 #include "state/shared.h"
+#include "storage/triggers.h"
 #include "time/clock.h"
 #include "trigger/anchor.h"
 #include "trigger/identity.h"
@@ -59,13 +60,13 @@ unreadable(const WmTriggerRow *trigger)
 static char *
 rows_set_aside(int32 id)
 {
-	WmStoreScan *scan = wm_store_scan(WM_RETRIES, id);
+	WmScan *scan = wm_scan_retries(id, WM_NO_TIME, WM_NEVER);
 	WmRetryRow first;
-	int count = wm_store_next(scan, &first);
+	int count = wm_scan_next_kept(scan, &first);
 
-	while (count > 0 && count < MOST_RETRIES_COUNTED && wm_store_next(scan, NULL))
+	while (count > 0 && count < MOST_RETRIES_COUNTED && wm_scan_next_kept(scan, NULL))
 		count++;
-	wm_store_end(scan);
+	wm_scan_end(scan);
 	if (count == 0)
 		return NULL;
 	return psprintf(

@@ -4,7 +4,7 @@
 #ifndef WM_TRIGGER_STATUS_H
 #define WM_TRIGGER_STATUS_H
 
-#include "trigger/store.h"
+#include "storage/trigger_rows.h"
 
 /* How long a row may wait: ten intervals, and 10 seconds. */
 static inline int64

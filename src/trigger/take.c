@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "storage/triggers.h"
 #include "time/clock.h"
 #include "trigger/delivered.h"
 #include "trigger/ranges.h"
@@ -59,13 +60,13 @@ static void
 retry_between(WmPoll *poll, TimestampTz from, TimestampTz to, int64 *ends_at)
 {
 	WmProgressRow *progress = poll->progress;
-	WmStoreScan *scan = wm_store_scan_range(WM_RETRIES, progress->trigger_id, from, to, WM_NEVER);
+	WmScan *scan = wm_scan_retries(progress->trigger_id, from, to);
 	MemoryContext row_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark retry", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(row_memory);
 	WmRetryRow retry;
 
-	for (; wm_store_next(scan, &retry); MemoryContextReset(row_memory))
+	for (; wm_scan_next_kept(scan, &retry); MemoryContextReset(row_memory))
 	{
 		int64 delivered = progress->delivered_total;
 
@@ -79,18 +80,18 @@ retry_between(WmPoll *poll, TimestampTz from, TimestampTz to, int64 *ends_at)
 		poll->changed = true;
 	}
 	MemoryContextSwitchTo(caller);
-	wm_store_end(scan);
+	wm_scan_end(scan);
 	MemoryContextDelete(row_memory);
 }
 
 bool
 wm_take_retries(WmPoll *poll)
 {
-	WmStoreScan *scan = wm_store_scan(WM_RETRIES, poll->progress->trigger_id);
-	bool any = wm_store_next(scan, NULL);
+	WmScan *scan = wm_scan_retries(poll->progress->trigger_id, WM_NO_TIME, WM_NEVER);
+	bool any = wm_scan_next_kept(scan, NULL);
 	int64 ends_at = 0;
 
-	wm_store_end(scan);
+	wm_scan_end(scan);
 	if (!any)
 		return false;
 
@@ -101,7 +102,7 @@ wm_take_retries(WmPoll *poll)
 }
 
 static HeapTuple
-found_tuple(const WmSource *source, void *rows, int i)
+found_tuple(const WmPolled *source, void *rows, int i)
 {
 	return ((WmFoundRow *) rows)[i].tuple;
 }
@@ -191,7 +192,7 @@ source_timeout(const WmPoll *poll)
 }
 
 static WmPlace
-place_of(const WmSource *source, const WmFoundRow *row)
+place_of(const WmPolled *source, const WmFoundRow *row)
 {
 	TimestampTz time = wm_earliest_after(&source->reader, row->identity.time);
 
@@ -199,10 +200,10 @@ place_of(const WmSource *source, const WmFoundRow *row)
 }
 
 static WmPlace
-take_from_scan(WmPoll *poll, WmSourceScan *scan, WmFoundRow *rows, int count)
+take_from_scan(WmPoll *poll, WmPolledScan *scan, WmFoundRow *rows, int count)
 {
 	const WmTriggerRow *trigger = poll->source->trigger;
-	WmKey *key = wm_bind_key(poll->source);
+	WmIdentityKey *key = wm_bind_key(poll->source);
 	WmSieve *sieve = wm_make_sieve(poll->source, poll->progress,
 								   trigger->counts_repeats ? WM_MATCH_REPEATS : WM_MATCH_KEYS,
 								   !trigger->counts_repeats);
@@ -244,19 +245,19 @@ WmPlace
 wm_take_rows(WmPoll *poll, WmPlace since)
 {
 	WmPlace covered = {WM_NEVER};
-	WmSourceScan *scan;
+	WmPolledScan *scan;
 	WmFoundRow *rows;
 	int count;
 
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	scan = wm_begin_source_scan(poll->source, poll->memo, since.time, source_timeout(poll));
+	scan = wm_begin_polled_scan(poll->source, poll->memo, since.time, source_timeout(poll));
 	if (since.ties > 0)
 		wm_resume_among_ties(scan, since.ties);
 	count = wm_read_chunk(scan, (int) Min(poll->room + 1, WM_MAX_CHUNK_ROWS), &rows);
 	if (count > 0)
 		covered = take_from_scan(poll, scan, rows, count);
-	wm_end_source_scan(scan);
+	wm_end_polled_scan(scan);
 	PopActiveSnapshot();
 	return covered;
 }

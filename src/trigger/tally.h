@@ -4,9 +4,9 @@
 #ifndef WM_TRIGGER_TALLY_H
 #define WM_TRIGGER_TALLY_H
 
-#include "catalog/table.h"
+#include "storage/arrays.h"
+#include "storage/trigger_rows.h"
 #include "time/rules.h"
-#include "trigger/store.h"
 
 /* How a row stood when it was found. That holds however much later it is delivered. */
 typedef struct WmArrival

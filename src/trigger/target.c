@@ -28,7 +28,7 @@
 
 struct WmTarget
 {
-	const WmSource *source;
+	const WmPolled *source;
 	int64 timeout;
 	Oid handler;
 	Oid stream;
@@ -58,7 +58,7 @@ open_feed(WmTarget *target)
 }
 
 WmTarget *
-wm_open_target(const WmSource *source)
+wm_open_target(const WmPolled *source)
 {
 	const WmTriggerRow *trigger = source->trigger;
 	WmTarget *target = palloc0(sizeof(WmTarget));

@@ -4,15 +4,15 @@
 #ifndef WM_TRIGGER_TARGET_H
 #define WM_TRIGGER_TARGET_H
 
-#include "trigger/source.h"
+#include "trigger/polled.h"
 
 typedef struct WmTarget WmTarget;
 
 /* Makes the i-th row of a batch, in the source's layout. It may run user code, and fail. */
-typedef HeapTuple (*WmRowMaker)(const WmSource *source, void *rows, int i);
+typedef HeapTuple (*WmRowMaker)(const WmPolled *source, void *rows, int i);
 
 /* Raises an error when no row could be delivered: the target is missing, unfit or forbidden. */
-extern WmTarget *wm_open_target(const WmSource *source);
+extern WmTarget *wm_open_target(const WmPolled *source);
 
 /* How many rows are worth handing over together. */
 extern int wm_batch_size(const WmTarget *target);

@@ -9,7 +9,7 @@
 #include "nodes/pg_list.h"
 #include "storage/lockdefs.h"
 
-#include "catalog/rows.h"
+#include "storage/rows.h"
 
 /* For the worker. */
 

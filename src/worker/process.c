@@ -13,8 +13,8 @@
 #include "utils/guc.h"
 #include "utils/timeout.h"
 
+#include "base/role.h"
 #include "catalog/locks.h"
-#include "catalog/owner.h"
 #include "time/clock.h"
 #include "worker/process.h"
 
@@ -86,7 +86,7 @@ wm_nap(int64 length)
 }
 
 ErrorData *
-wm_run_transaction(void (*work)(void *arg), void *arg)
+wm_in_transaction(void (*work)(void *arg), void *arg)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ErrorData *volatile error = NULL;

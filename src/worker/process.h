@@ -17,7 +17,7 @@ extern void wm_nap(int64 length);
  * Runs "work" in a transaction of its own. Returns NULL, or the error in the current memory context
  * after rolling back. The error is logged, unless it only says that a lock was not available.
  */
-extern ErrorData *wm_run_transaction(void (*work)(void *arg), void *arg);
+extern ErrorData *wm_in_transaction(void (*work)(void *arg), void *arg);
 
 typedef enum WmPresence
 {

@@ -1,15 +1,16 @@
 /*
  * A worker's tasks, and when each is due. See schedule.h.
  *
- * A survey costs a few index scans and writes nothing, however many streams there are.
+ * A census costs a few index scans and writes nothing, however many streams there are.
  */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
 #include "utils/hsearch.h"
 
-#include "catalog/table.h"
 #include "state/unread.h"
+#include "storage/journal.h"
+#include "storage/streams.h"
 #include "time/clock.h"
 #include "time/rules.h"
 #include "trigger/trigger.h"
@@ -17,8 +18,8 @@
 
 #define MILLISECOND (USECS_PER_SEC / 1000)
 
-#define MIN_SURVEY_INTERVAL (10 * MILLISECOND)
-#define MAX_SURVEY_INTERVAL USECS_PER_SEC
+#define MIN_CENSUS_INTERVAL (10 * MILLISECOND)
+#define MAX_CENSUS_INTERVAL USECS_PER_SEC
 #define URGENT_INTERVAL (20 * MILLISECOND)
 #define BLOCKED_PAUSE (200 * MILLISECOND)
 #define NOT_READY_PAUSE USECS_PER_SEC
@@ -29,7 +30,7 @@
 #define FOREVER PG_INT64_MAX
 
 static HTAB *tasks;
-static uint64 surveys;
+static uint64 censuses;
 
 static WmTask *
 find_task(int32 id)
@@ -49,22 +50,22 @@ load_health(WmTask *task)
 }
 
 static void
-note_task(WmSurvey *survey, WmSlotKey key, Oid relid, int64 interval)
+note_task(WmCensus *census, WmSlotKey key, Oid relid, int64 interval)
 {
 	WmTask *task;
 	WmHealth health;
 	bool known;
 
-	survey->objects++;
+	census->objects++;
 	if (interval == 0)
 		return;
-	survey->tasks++;
+	census->tasks++;
 
 	task = hash_search(tasks, &key.id, HASH_ENTER, &known);
 	known = known && task->key.installation == key.installation;
 	if (!known)
 		*task = (WmTask){.id = key.id, .key = key, .started_at = NOT_STARTED};
-	task->survey = surveys;
+	task->census = censuses;
 	task->relid = relid;
 	task->interval = interval;
 	task->due_at = WM_NEVER;
@@ -78,25 +79,24 @@ note_task(WmSurvey *survey, WmSlotKey key, Oid relid, int64 interval)
 }
 
 static void
-survey_streams(WmSurvey *survey, WmSlotKey key)
+note_streams(WmCensus *census, WmSlotKey key)
 {
-	WmScan *scan = wm_scan_begin(WM_STREAMS_BY_ID, NULL, WM_WHERE(WM_GT(1, 0)));
-	WmStreamRow stream;
+	ListCell *cell;
 
-	while (wm_scan_next(scan, &stream))
+	foreach(cell, wm_stream_rows())
 	{
-		int64 interval = wm_interval_length(stream.flush_interval, "flush_interval");
+		const WmStreamRow *stream = lfirst(cell);
+		int64 interval = wm_interval_length(stream->flush_interval, "flush_interval");
 
-		key.id = stream.id;
-		note_task(survey, key, stream.relid, interval);
+		key.id = stream->id;
+		note_task(census, key, stream->relid, interval);
 		if (interval != 0)
-			survey->interval = Min(survey->interval, Max(interval, MIN_SURVEY_INTERVAL));
+			census->interval = Min(census->interval, Max(interval, MIN_CENSUS_INTERVAL));
 	}
-	wm_scan_end(scan);
 }
 
 static void
-survey_triggers(WmSurvey *survey, WmSlotKey key)
+note_triggers(WmCensus *census, WmSlotKey key)
 {
 	List *triggers = wm_trigger_list();
 	ListCell *cell;
@@ -106,7 +106,7 @@ survey_triggers(WmSurvey *survey, WmSlotKey key)
 		const WmTriggerEntry *trigger = lfirst(cell);
 
 		key.id = trigger->id;
-		note_task(survey, key, InvalidOid, trigger->poll_interval);
+		note_task(census, key, InvalidOid, trigger->poll_interval);
 		if (trigger->poll_interval != 0)
 			strlcpy(find_task(trigger->id)->name, trigger->name,
 					pg_mbcliplen(trigger->name, (int) strlen(trigger->name), NAMEDATALEN - 1) + 1);
@@ -114,11 +114,11 @@ survey_triggers(WmSurvey *survey, WmSlotKey key)
 }
 
 static void
-survey_states(void)
+note_states(void)
 {
-	WmScan *scan = wm_scan_begin(WM_STATES_BY_STREAM, NULL, WM_WHERE(WM_GT(1, 0)));
+	WmScan *scan = wm_scan_stream_states();
 	TimestampTz clock = wm_clock();
-	WmStateRow state;
+	WmStreamStateRow state;
 
 	while (wm_scan_next(scan, &state))
 	{
@@ -136,12 +136,12 @@ survey_states(void)
 static bool
 has_unread_rows(int32 stream_id)
 {
-	WmStateRow state = {.stream_id = stream_id};
+	WmStreamStateRow state = {.stream_id = stream_id};
 	WmJournalRow row;
 	WmUnread unread;
 	bool found;
 
-	(void) wm_find_row(WM_STATES_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, stream_id)), &state);
+	(void) wm_find_stream_state(stream_id, NULL, &state);
 	unread = wm_unread_begin(&state, NULL);
 	found = wm_unread_next(&unread, &row);
 	wm_unread_end(&unread);
@@ -150,21 +150,12 @@ has_unread_rows(int32 stream_id)
 
 /* Skips through the index from one stream that has rows, deleted ones too, to the next. */
 static void
-survey_journal(void)
+note_journal(void)
 {
-	WmJournalRow row = {.stream_id = 0};
-
-	for (;;)
+	for (int32 id = wm_next_journaled_stream(0); id != 0; id = wm_next_journaled_stream(id))
 	{
-		WmScan *scan =
-			wm_scan_begin(WM_JOURNAL_BY_STREAM, SnapshotAny, WM_WHERE(WM_GT(1, row.stream_id)));
-		bool found = wm_scan_next(scan, &row);
-
-		wm_scan_end(scan);
-		if (!found)
-			return;
-		if (find_task(row.stream_id) != NULL && has_unread_rows(row.stream_id))
-			find_task(row.stream_id)->has_work = true;
+		if (find_task(id) != NULL && has_unread_rows(id))
+			find_task(id)->has_work = true;
 	}
 }
 
@@ -177,37 +168,37 @@ remove_unseen_tasks(void)
 	hash_seq_init(&all, tasks);
 	while ((task = hash_seq_search(&all)) != NULL)
 	{
-		if (task->survey != surveys)
+		if (task->census != censuses)
 			(void) hash_search(tasks, &task->id, HASH_REMOVE, NULL);
 	}
 }
 
 void
-wm_survey(WmSurvey *survey)
+wm_take_census(WmCensus *census)
 {
-	WmSurvey found = {.presence = wm_hold_extension(), .interval = MAX_SURVEY_INTERVAL};
+	WmCensus found = {.presence = wm_hold_extension(), .interval = MAX_CENSUS_INTERVAL};
 
 	if (tasks == NULL)
 		tasks = hash_create("watermark tasks", 16,
 							&(HASHCTL){.keysize = sizeof(int32), .entrysize = sizeof(WmTask)},
 							HASH_ELEM | HASH_BLOBS);
-	survey->presence = found.presence;
+	census->presence = found.presence;
 	if (found.presence == WM_BEING_DROPPED)
 		return;
 
-	surveys++;
+	censuses++;
 	if (found.presence == WM_PRESENT)
 	{
-		survey_streams(&found, wm_slot_key(0));
-		survey_triggers(&found, wm_slot_key(0));
+		note_streams(&found, wm_slot_key(0));
+		note_triggers(&found, wm_slot_key(0));
 	}
 	remove_unseen_tasks();
 	if (found.tasks > 0)
 	{
-		survey_states();
-		survey_journal();
+		note_states();
+		note_journal();
 	}
-	*survey = found;
+	*census = found;
 }
 
 static List *

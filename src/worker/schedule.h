@@ -16,8 +16,8 @@ typedef struct WmTask
 {
 	int32 id;
 
-	/* As of the last survey. */
-	uint64 survey;
+	/* As of the last census. */
+	uint64 census;
 	WmSlotKey key;
 	Oid relid;              /* a stream's table; InvalidOid for a trigger */
 	char name[NAMEDATALEN]; /* a trigger's, perhaps cut short */
@@ -45,20 +45,20 @@ typedef enum WmOutcome
 	WM_FAILED
 } WmOutcome;
 
-typedef struct WmSurvey
+typedef struct WmCensus
 {
 	WmPresence presence;
 	int tasks;
 	int objects;    /* manual ones too */
-	int64 interval; /* until the next survey is needed */
-} WmSurvey;
+	int64 interval; /* until the next census is needed */
+} WmCensus;
 
 /* Reads the tasks afresh. Needs a transaction. Only "presence" is set while being dropped. */
-extern void wm_survey(WmSurvey *survey);
+extern void wm_take_census(WmCensus *census);
 
 extern void wm_mark_urgent(const WmIdSet *streams);
 
-/* The tasks to run now, in order. They last until the next survey. */
+/* The tasks to run now, in order. They last until the next census. */
 extern List *wm_due_tasks(void);
 
 /* Microseconds until a task is due, at most "limit". */

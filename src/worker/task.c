@@ -15,15 +15,17 @@
 #include "storage/proc.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/structure.h"
-#include "catalog/table.h"
 #include "flush/flush.h"
 #include "inspect/blocker.h"
+#include "storage/installation.h"
+#include "storage/streams.h"
 #include "time/clock.h"
 #include "trigger/trigger.h"
 #include "worker/task.h"
@@ -31,15 +33,15 @@
 #define LOCK_TIMEOUT "250ms"
 #define LOCK_SAMPLE_MS 100
 
-typedef struct Run
+typedef struct Attempt
 {
 	WmTask *task; /* NULL between tasks */
 	char what[3 * NAMEDATALEN + 64];
 	WmOutcome outcome;
 	int blocker;
-} Run;
+} Attempt;
 
-static Run run;
+static Attempt attempt;
 static int my_seat;
 static TimeoutId lock_sampler;
 
@@ -49,25 +51,25 @@ sample_lock_wait(void)
 {
 	const LOCK *lock = *(LOCK *volatile *) &MyProc->waitLock;
 
-	if (lock != NULL && run.task != NULL)
+	if (lock != NULL && attempt.task != NULL)
 	{
-		run.task->awaited = lock->tag;
-		run.task->awaited_mode = MyProc->waitLockMode;
+		attempt.task->awaited = lock->tag;
+		attempt.task->awaited_mode = MyProc->waitLockMode;
 	}
 }
 
 static void
 name_task(void *arg)
 {
-	errcontext("watermark: %s", run.what);
+	errcontext("watermark: %s", attempt.what);
 }
 
 /* So that a task that ends the process is backed off like any other failure. */
 static void
 at_worker_exit(int code, Datum arg)
 {
-	if (run.task != NULL)
-		wm_health_fail(run.task->key, wm_clock(), "the worker was terminated");
+	if (attempt.task != NULL)
+		wm_health_fail(attempt.task->key, wm_clock(), "the worker was terminated");
 }
 
 void
@@ -82,8 +84,8 @@ wm_prepare_for_tasks(int seat)
 static bool
 blocked_on(const LOCKTAG *tag, LOCKMODE mode)
 {
-	run.outcome = WM_BLOCKED;
-	run.blocker = wm_lock_blocker(tag, mode);
+	attempt.outcome = WM_BLOCKED;
+	attempt.blocker = wm_lock_blocker(tag, mode);
 	return false;
 }
 
@@ -107,7 +109,7 @@ lock_relation(Oid relid, LOCKMODE mode)
 static bool
 lock_rollups(int32 stream_id)
 {
-	List *rollups = wm_find_rows(WM_ROLLUPS_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, stream_id)));
+	List *rollups = wm_rollup_rows(stream_id);
 	ListCell *cell;
 
 	foreach(cell, rollups)
@@ -130,21 +132,21 @@ flush_stream(WmTask *task)
 		!lock_rollups(task->id))
 		return;
 
-	/* It may have been dropped or made manual since the survey. */
-	if (!wm_find_row(WM_STREAMS_BY_ID, NULL, WM_WHERE(WM_EQ(1, task->id)), &stream) ||
-		stream.relid != task->relid ||
+	/* It may have been dropped or made manual since the census. */
+	if (!wm_find_stream_row_by_id(task->id, &stream) || stream.relid != task->relid ||
 		wm_interval_length(stream.flush_interval, "flush_interval") == 0 ||
 		wm_stream_not_ready(&stream) != NULL)
 		return;
 
-	snprintf(run.what, sizeof(run.what), "flush of stream %s", wm_qualified_name(task->relid));
-	pgstat_report_activity(STATE_RUNNING, run.what);
+	snprintf(attempt.what, sizeof(attempt.what), "flush of stream %s",
+			 wm_qualified_name(task->relid));
+	pgstat_report_activity(STATE_RUNNING, attempt.what);
 	enable_timeout_every(
 		lock_sampler,
 		TimestampTzPlusMilliseconds(GetCurrentStatementStartTimestamp(), LOCK_SAMPLE_MS),
 		LOCK_SAMPLE_MS);
 	(void) wm_flush_stream(task->relid, (WmFlushOptions){0});
-	run.outcome = WM_DONE;
+	attempt.outcome = WM_DONE;
 }
 
 static void
@@ -154,11 +156,11 @@ poll_trigger(WmTask *task)
 		!wm_trigger_lock_tables(task->id, lock_relation))
 		return;
 
-	snprintf(run.what, sizeof(run.what), "poll of trigger \"%s\"", task->name);
-	pgstat_report_activity(STATE_RUNNING, run.what);
+	snprintf(attempt.what, sizeof(attempt.what), "poll of trigger \"%s\"", task->name);
+	pgstat_report_activity(STATE_RUNNING, attempt.what);
 	(void) set_config_option("lock_timeout", "0", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
 							 true, 0, false);
-	run.outcome = wm_trigger_poll(task->id) == WM_POLL_MORE ? WM_MORE_TO_DO : WM_DONE;
+	attempt.outcome = wm_trigger_poll(task->id) == WM_POLL_MORE ? WM_MORE_TO_DO : WM_DONE;
 }
 
 static void
@@ -182,10 +184,10 @@ static bool
 is_still_blocked(WmTask *task)
 {
 	if (task->awaited_mode != NoLock)
-		run.blocker = wm_lock_blocker(&task->awaited, task->awaited_mode);
-	if (run.blocker == WM_NO_BLOCKER)
+		attempt.blocker = wm_lock_blocker(&task->awaited, task->awaited_mode);
+	if (attempt.blocker == WM_NO_BLOCKER)
 		task->awaited_mode = NoLock;
-	return run.blocker != WM_NO_BLOCKER;
+	return attempt.blocker != WM_NO_BLOCKER;
 }
 
 void
@@ -221,10 +223,11 @@ handle_error(WmTask *task, const ErrorData *error)
 			(void) is_still_blocked(task);
 			return WM_BLOCKED;
 		}
-		ereport(WARNING, errcode(error->sqlerrcode), errmsg("%s failed: %s", run.what, message));
+		ereport(WARNING, errcode(error->sqlerrcode),
+				errmsg("%s failed: %s", attempt.what, message));
 	}
 	wm_health_fail(task->key, wm_clock(), message);
-	wm_show_error(run.what, message);
+	wm_show_error(attempt.what, message);
 	return WM_FAILED;
 }
 
@@ -234,39 +237,40 @@ attempt_task(WmTask *task)
 	ErrorContextCallback context = {.previous = error_context_stack, .callback = name_task};
 	ErrorData *error;
 
-	snprintf(run.what, sizeof(run.what), "work on the stream or trigger with id %d", task->id);
-	run.task = task;
+	snprintf(attempt.what, sizeof(attempt.what), "work on the stream or trigger with id %d",
+			 task->id);
+	attempt.task = task;
 	error_context_stack = &context;
-	error = wm_run_transaction(do_task, task);
+	error = wm_in_transaction(do_task, task);
 	error_context_stack = context.previous;
 	disable_timeout(lock_sampler, false);
-	run.task = NULL;
+	attempt.task = NULL;
 	pgstat_report_activity(STATE_IDLE, NULL);
 
 	if (error != NULL)
-		run.outcome = handle_error(task, error);
-	else if (run.outcome == WM_DONE || run.outcome == WM_MORE_TO_DO)
+		attempt.outcome = handle_error(task, error);
+	else if (attempt.outcome == WM_DONE || attempt.outcome == WM_MORE_TO_DO)
 		wm_health_succeed(task->key);
-	if (run.outcome != WM_BLOCKED)
+	if (attempt.outcome != WM_BLOCKED)
 		task->awaited_mode = NoLock;
-	return run.outcome;
+	return attempt.outcome;
 }
 
 WmOutcome
-wm_run_task(WmTask *task)
+wm_do_task(WmTask *task)
 {
 	WmOutcome outcome;
 
-	run = (Run){.outcome = WM_NOT_READY};
+	attempt = (Attempt){.outcome = WM_NOT_READY};
 	outcome = is_still_blocked(task) ? WM_BLOCKED : attempt_task(task);
-	if (run.blocker != WM_NO_BLOCKER || outcome == WM_NOT_READY)
+	if (attempt.blocker != WM_NO_BLOCKER || outcome == WM_NOT_READY)
 	{
 		TimestampTz clock = wm_clock();
 		WmSlot *slot = wm_slot_write(task->key);
 
 		if (slot->health.blocked_by_pid == WM_NO_BLOCKER)
 			slot->health.blocked_since = clock;
-		slot->health.blocked_by_pid = run.blocker;
+		slot->health.blocked_by_pid = attempt.blocker;
 		wm_slot_release(slot);
 	}
 	return outcome;

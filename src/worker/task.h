@@ -10,7 +10,7 @@
 extern void wm_prepare_for_tasks(int seat);
 
 /* Records how it went in the object's slot. Raises no error of the task's. */
-extern WmOutcome wm_run_task(WmTask *task);
+extern WmOutcome wm_do_task(WmTask *task);
 
 /* Makes the error the worker's last_error. */
 extern void wm_show_error(const char *what, const char *message);

@@ -17,25 +17,19 @@
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
-#include "catalog/table.h"
 #include "state/shared.h"
+#include "storage/installation.h"
 #include "worker/process.h"
 #include "worker/tidy.h"
 
 #define MIN_DEAD_ROWS 500
 
-typedef struct Queue
-{
-	const char *name;
-	int64 left_over; /* dead rows that an old snapshot kept from the last vacuum */
-} Queue;
+#define MAX_QUEUES 32
 
-static Queue queues[] = {
-	{"journal"},       {"block"},  {"pane"},        {"stream_state"},      {"published_window"},
-	{"session"},       {"source"}, {"dead_letter"}, {"trigger_watermark"}, {"trigger_delivered"},
-	{"trigger_retry"},
-};
+/* By wm_queue_table: the dead rows that an old snapshot kept from the last vacuum. */
+static int64 left_over[MAX_QUEUES];
 
 static int64
 count_rows(PGFunction statistic, Oid relid)
@@ -45,14 +39,14 @@ count_rows(PGFunction statistic, Oid relid)
 
 /* The cost of a vacuum follows what it leaves, so the threshold does too. */
 static bool
-needs_vacuum(Queue *queue)
+needs_vacuum(int queue)
 {
-	Oid relid = get_relname_relid(queue->name, wm_catalog_namespace());
+	Oid relid = wm_catalog_relid(wm_queue_table(queue));
 	int64 dead = count_rows(pg_stat_get_dead_tuples, relid);
 	int64 live = count_rows(pg_stat_get_live_tuples, relid);
 
-	queue->left_over = Min(queue->left_over, dead);
-	return dead >= MIN_DEAD_ROWS + live / 5 + queue->left_over * 3 / 2;
+	left_over[queue] = Min(left_over[queue], dead);
+	return dead >= MIN_DEAD_ROWS + live / 5 + left_over[queue] * 3 / 2;
 }
 
 /* VACUUM commits as it goes, and keeps what must last in PortalContext. */
@@ -85,17 +79,16 @@ wm_vacuum_queues(void *unused)
 {
 	bool held = wm_hold_extension() == WM_PRESENT;
 
-	for (size_t i = 0; held && i < lengthof(queues); i++)
+	for (int queue = 0; held && queue < MAX_QUEUES && wm_queue_table(queue) != NULL; queue++)
 	{
-		Queue *queue = &queues[i];
 
 		if (!needs_vacuum(queue))
 			continue;
-		vacuum_table(queue->name);
+		vacuum_table(wm_queue_table(queue));
 		held = wm_hold_extension() == WM_PRESENT;
 		if (held)
-			queue->left_over = count_rows(pg_stat_get_dead_tuples,
-										  get_relname_relid(queue->name, wm_catalog_namespace()));
+			left_over[queue] =
+				count_rows(pg_stat_get_dead_tuples, wm_catalog_relid(wm_queue_table(queue)));
 	}
 }
 
@@ -132,7 +125,7 @@ is_dropped(WmSlotKey key, Oid installation)
 		return !may_exist(NamespaceRelationId, NamespaceOidIndexId, F_OIDEQ,
 						  ObjectIdGetDatum(key.installation));
 	return key.id != 0 && !may_be_in("stream", "stream_pkey", key) &&
-		   !may_be_in("trigger", "trigger_pkey", key);
+		   !may_be_in("rollup", "rollup_pkey", key) && !may_be_in("trigger", "trigger_pkey", key);
 }
 
 /* Picks none: the tables cannot be read under a slot's lock. */

@@ -1,5 +1,5 @@
 /*
- * A worker's housekeeping. Both functions are for wm_run_transaction.
+ * A worker's housekeeping. Both functions are for wm_in_transaction.
  */
 #ifndef WM_TIDY_H
 #define WM_TIDY_H

@@ -30,10 +30,10 @@
 #define VACUUM_REST 9
 
 static int my_seat;
-static WmSurvey survey = {.presence = WM_BEING_DROPPED};
+static WmCensus census = {.presence = WM_BEING_DROPPED};
 
 /* By wm_ticks. */
-static int64 survey_at;
+static int64 census_at;
 static int64 sweep_at;
 static int64 vacuum_at;
 
@@ -106,7 +106,7 @@ show_figures(void)
 	int64 memory = (int64) MemoryContextMemAllocated(TopMemoryContext, true);
 	WmSeat *seat = wm_seat_lock(my_seat);
 
-	seat->tasks = survey.tasks;
+	seat->tasks = census.tasks;
 	seat->memory_bytes = memory;
 	wm_seat_unlock(my_seat);
 }
@@ -114,7 +114,7 @@ show_figures(void)
 static bool
 do_chore(const char *what, void (*chore)(void *arg), void *arg)
 {
-	ErrorData *error = wm_run_transaction(chore, arg);
+	ErrorData *error = wm_in_transaction(chore, arg);
 
 	if (error != NULL)
 		wm_show_error(what, error->message);
@@ -126,30 +126,30 @@ static void
 look_around(void *prepared)
 {
 	*(bool *) prepared = wm_definition_is_prepared();
-	wm_survey(&survey);
+	wm_take_census(&census);
 }
 
 static void
-take_survey(void)
+renew_census(void)
 {
 	int64 now = wm_ticks();
-	int objects = survey.objects;
+	int objects = census.objects;
 	bool prepared;
 
-	survey_at = now + USECS_PER_SEC;
+	census_at = now + USECS_PER_SEC;
 	if (!do_chore("looking for work", look_around, &prepared) ||
-		survey.presence == WM_BEING_DROPPED)
+		census.presence == WM_BEING_DROPPED)
 		return;
-	survey_at = now + survey.interval;
+	census_at = now + census.interval;
 	show_figures();
 
-	if (now >= sweep_at || survey.objects < objects)
+	if (now >= sweep_at || census.objects < objects)
 	{
 		(void) do_chore("forgetting dropped objects", wm_forget_dropped, NULL);
 		sweep_at = now + SWEEP_INTERVAL;
 	}
-	if (survey.tasks == 0 && !prepared)
-		leave(survey.presence == WM_PRESENT ? WM_NO_WORK : WM_NOT_INSTALLED);
+	if (census.tasks == 0 && !prepared)
+		leave(census.presence == WM_PRESENT ? WM_NO_WORK : WM_NOT_INSTALLED);
 }
 
 /* Returns whether any task ran. */
@@ -175,7 +175,7 @@ run_due_tasks(void)
 		wm_obey_signals();
 		leave_if_ordered(WM_LEAVE_AFTER_TASK);
 		started_at = show_activity(is_stream ? WM_FLUSHING : WM_POLLING);
-		wm_reschedule(task, wm_run_task(task), started_at);
+		wm_reschedule(task, wm_do_task(task), started_at);
 		(void) show_activity(WM_WAITING);
 		ran = true;
 	}
@@ -205,15 +205,15 @@ take_turn(void)
 
 	leave_if_ordered(WM_LEAVE_AFTER_TASK);
 	wm_take_close_wakes(my_seat, &closing);
-	if (wm_take_definition_wake(my_seat) || wm_ticks() >= survey_at)
-		take_survey();
+	if (wm_take_definition_wake(my_seat) || wm_ticks() >= census_at)
+		renew_census();
 	wm_mark_urgent(&closing);
 	ran = run_due_tasks();
 	(void) pgstat_report_stat(false);
 	if (ran)
 		vacuum_if_due();
 	leave_if_ordered(WM_LEAVE_AFTER_TURN);
-	return wm_time_to_next_task(survey_at - wm_ticks());
+	return wm_time_to_next_task(census_at - wm_ticks());
 }
 
 void

@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
+#include "base/bytes.h"
 #include "fuzz.h"
 
 extern int LLVMFuzzerRunDriver(int *argc, char ***argv,

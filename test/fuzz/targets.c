@@ -11,18 +11,21 @@
 #include "utils/float.h"
 
 #include "aggregate/sketch.h"
-#include "catalog/table.h"
-#include "flush/finish.h"
-#include "flush/fold.h"
-#include "flush/sessions.h"
 #include "fuzz.h"
+#include "merge/finish.h"
+#include "merge/fold.h"
+#include "merge/join.h"
 #include "state/envelope.h"
+#include "storage/journal.h"
+#include "storage/panes.h"
+#include "storage/sessions.h"
+#include "storage/triggers.h"
 #include "trigger/delivered.h"
 
 #define SOURCE_ROWS 8
 
 static const WmStream *stream;
-static WmSource *source;
+static WmPolled *source;
 static WmProgressRow *progress;
 
 static void
@@ -69,13 +72,20 @@ require_same(WmReader a, WmReader b, const char *what)
 static List *
 journal_rows(void)
 {
-	return wm_find_rows(WM_JOURNAL_BY_STREAM, NULL, WM_WHERE(WM_EQ(1, stream->id)));
+	return wm_scan_all(wm_scan_journal(stream->id, NULL, PG_INT64_MIN, PG_INT64_MAX));
 }
 
 static List *
 block_rows(int variant)
 {
-	return wm_find_rows(WM_BLOCKS_BY_PANE, NULL, WM_WHERE(WM_EQ(1, rollup_of(variant)->id)));
+	int32 id = rollup_of(variant)->id;
+	List *blocks = NIL;
+	ListCell *cell;
+
+	foreach(cell, wm_scan_all(wm_scan_panes(id, NULL, WM_NO_TIME, WM_NEVER)))
+		blocks = list_concat(
+			blocks, wm_scan_all(wm_scan_blocks(id, NULL, ((WmPaneRow *) lfirst(cell))->start)));
+	return blocks;
 }
 
 static WmGroups *
@@ -119,8 +129,13 @@ prepare_envelope(void)
 static void
 decode_envelope(int variant, WmReader input)
 {
-	require_same(bytes_of(wrap(wm_envelope_open(as_bytea(input)))), input,
-				 "an envelope was accepted that this library would not write");
+	WmReader contents = wm_envelope_open(as_bytea(input));
+
+	fuzz_expect_no_error();
+	require_same(wm_envelope_open(wrap(contents)), contents,
+				 "contents change when they are wrapped again");
+	fuzz_require(wm_remaining(&input) == VARSIZE(wrap(contents)) - VARHDRSZ,
+				 "an envelope of the wrong length was accepted");
 }
 
 /* journal */
@@ -199,8 +214,8 @@ prepare_session(void)
 	use_stream("events");
 	for (int variant = 0; variant < stream->rollup_count; variant++)
 	{
-		foreach(cell, wm_find_rows(WM_SESSIONS_BY_GROUP, NULL,
-								   WM_WHERE(WM_EQ(1, rollup_of(variant)->id))))
+		foreach(cell,
+				wm_scan_all(wm_scan_sessions_with_state(rollup_of(variant)->id, NULL, WM_NEVER)))
 			fuzz_seed(variant, wm_envelope_open(((WmSessionRow *) lfirst(cell))->data));
 	}
 }
@@ -245,7 +260,7 @@ decode_key(int variant, WmReader input)
 	fuzz_expect_no_error();
 	for (int i = 0; i < layout->count; i++)
 		(void) wm_key_pack(&layout->columns[i], values[i], nulls[i], packed);
-	fuzz_require(wm_key_equal_values(layout, key, wm_key(layout, packed->data, packed->len)),
+	fuzz_require(wm_key_compare(layout, key, wm_key(layout, packed->data, packed->len)) == 0,
 				 "a key differs from itself packed again");
 }
 
@@ -260,7 +275,7 @@ aggregate_of(int variant)
 }
 
 static WmReader
-save_state(const WmState *state, const void *data)
+save_state(const WmAggState *state, const void *data)
 {
 	StringInfo out = makeStringInfo();
 
@@ -269,7 +284,7 @@ save_state(const WmState *state, const void *data)
 }
 
 static void *
-merge_state(const WmState *state, WmReader saved, int times)
+merge_state(const WmAggState *state, WmReader saved, int times)
 {
 	void *data = palloc0(state->kind->size);
 
@@ -291,7 +306,7 @@ prepare_state(void)
 	groups = merge_blocks(0, block_rows(0));
 	for (int variant = 0; variant < rollup_of(0)->plan.aggregate_count; variant++)
 	{
-		const WmState *state = aggregate_of(variant)->state;
+		const WmAggState *state = aggregate_of(variant)->state;
 
 		for (int i = 0; i < groups->count; i++)
 			fuzz_seed(variant, save_state(state, groups->all[i]->data + state->offset));
@@ -302,7 +317,7 @@ static void
 decode_state(int variant, WmReader input)
 {
 	const WmAggregate *aggregate = aggregate_of(variant);
-	const WmState *state = aggregate->state;
+	const WmAggState *state = aggregate->state;
 	void *data = merge_state(state, input, 1 + variant / 128);
 	WmReader saved = save_state(state, data);
 
@@ -378,17 +393,17 @@ static void
 prepare_delivered(void)
 {
 	WmTriggerRow *trigger = wm_lock_trigger(wm_trigger_by_name("follow"));
-	WmStoreScan *scan = wm_store_scan(WM_DELIVERED, trigger->id);
+	WmScan *scan = wm_scan_delivered(trigger->id, WM_NO_TIME, WM_NEVER, WM_NEVER);
 	WmDeliveredRow block;
 
-	source = wm_open_source(trigger);
+	source = wm_open_polled(trigger);
 	progress = wm_load_progress(trigger);
-	while (wm_store_next(scan, &block))
+	while (wm_scan_next_kept(scan, &block))
 	{
 		for (int matching = 0; matching < MATCHINGS; matching++)
 			fuzz_seed(block.entries * MATCHINGS + matching, without_checksum(block.data));
 	}
-	wm_store_end(scan);
+	wm_scan_end(scan);
 }
 
 static void
@@ -404,7 +419,7 @@ decode_delivered(int variant, WmReader input)
 
 	for (int i = 0; i < SOURCE_ROWS; i++)
 		rows[i] = (WmFoundRow){.identity.time = i / 2};
-	wm_store_insert(WM_DELIVERED, &block);
+	wm_insert_delivered(&block);
 	wm_sift(sieve, rows, SOURCE_ROWS);
 }
 

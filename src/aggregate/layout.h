@@ -1,0 +1,70 @@
+/*
+ * A layout: the keys and the aggregate states that make up each of a rollup's groups.
+ *
+ * Stored groups carry the signature of the layout in which they were written, and the rollup's row
+ * describes each layout that it has had. Every key and state has an id that lasts from one layout
+ * to the next, so a group in an older layout can be read in the present one.
+ */
+#ifndef WM_AGGREGATE_LAYOUT_H
+#define WM_AGGREGATE_LAYOUT_H
+
+#include "aggregate/aggregate.h"
+#include "aggregate/key.h"
+
+/* A key or a state, as a stored layout describes it. */
+typedef struct WmLayoutPart
+{
+	uint64 id;
+	char tag;       /* a state's kind */
+	uint64 version; /* of its saved form */
+	WmValueType
+		type; /* a user's type has no OID that lasts, so only its form and length are kept */
+} WmLayoutPart;
+
+typedef struct WmStoredLayout
+{
+	uint64 signature;
+	int key_count;
+	WmLayoutPart *keys;
+	int state_count;
+	WmLayoutPart *states;
+	int aggregate_count;
+	int *aggregates; /* the position of each one's state; -1 for a plain count(*) */
+} WmStoredLayout;
+
+typedef struct WmLayout
+{
+	WmKeyLayout keys;
+	int state_count;
+	WmAggState *states;
+	Size states_size;
+	uint32 signature;
+	List *stored; /* of WmStoredLayout, ending with this one; NIL while none is stored */
+} WmLayout;
+
+/* The layout's states array must have room. Returns the layout's copy. */
+extern WmAggState *wm_layout_add_state(WmLayout *layout, const WmAggState *state);
+
+/* Gives a rollup's first layout its signature. */
+extern void wm_layout_sign(WmLayout *layout);
+
+/* Describes a rollup's first layout. The descriptions of later ones are appended to it. */
+extern bytea *wm_save_layout(const WmLayout *layout, const WmAggregate *aggregates, int count);
+extern List *wm_load_layouts(const bytea *stored);
+
+/* Takes on the stored layouts. False unless the last of them describes this one. */
+extern bool wm_adopt_layouts(WmLayout *layout, const WmAggregate *aggregates, int count,
+							 List *stored);
+
+/* The older layout with that signature, or NULL for the present one. Any other is damage. */
+extern const WmStoredLayout *wm_layout_of(const WmLayout *layout, uint64 signature);
+
+/*
+ * Rewrites a packed key, and saved states, from an older layout. A key that it lacked is NULL, and
+ * a state that it lacked is empty.
+ */
+extern WmReader wm_translate_key(const WmLayout *layout, const WmStoredLayout *from, WmReader key);
+extern WmReader wm_translate_states(const WmLayout *layout, const WmStoredLayout *from,
+									WmReader states);
+
+#endif

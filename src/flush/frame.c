@@ -1,0 +1,233 @@
+/*
+ * The frame around a flush and its kin. See frame.h.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "base/settings.h"
+#include "catalog/locks.h"
+#include "catalog/owner.h"
+#include "flush/frame.h"
+#include "flush/methods.h"
+#include "ingest/buffer.h"
+#include "state/cache.h"
+#include "state/marks.h"
+#include "state/wake.h"
+#include "storage/arrays.h"
+#include "storage/letters.h"
+#include "storage/streams.h"
+#include "time/clock.h"
+
+static WmFlush *innermost;
+
+void
+wm_refuse_during_flush(Oid relid)
+{
+	for (const WmFlush *flush = innermost; flush != NULL; flush = flush->outer)
+	{
+		if (flush->stream->relid == relid)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("stream \"%s\" is being flushed by this session", get_rel_name(relid)),
+				errhint("A trigger on a result table cannot flush, change or drop its stream."));
+	}
+}
+
+WmNewest *
+wm_load_newest(const WmStream *stream, ArrayType *times)
+{
+	WmNewest *newest = wm_newest_create(stream->newest_count);
+	int count;
+	const int64 *values = wm_array_values(times, &count);
+
+	for (int i = 0; i < count; i++)
+		wm_newest_add(newest, values[i]);
+	return newest;
+}
+
+ArrayType *
+wm_newest_array(const WmNewest *newest)
+{
+	return wm_make_array(newest->times, newest->count, TIMESTAMPTZOID);
+}
+
+static WmSavedRole
+enter_stream_owner(const WmStream *stream)
+{
+	return wm_enter_role(wm_relation_owner(stream->relid), stream->rollup_count > 0
+															   ? stream->rollups[0].search_path
+															   : WM_SAFE_SEARCH_PATH);
+}
+
+void
+wm_act_for(WmFlush *flush, const WmRollup *rollup)
+{
+	const WmRollup *previous = flush->acting_for;
+	Oid owner;
+
+	if (rollup == previous)
+		return;
+	flush->acting_for = rollup;
+	owner = wm_relation_owner(rollup->relid);
+	if (previous != NULL && owner == GetUserId() &&
+		strcmp(previous->search_path, rollup->search_path) == 0)
+		return;
+	wm_leave_role(flush->caller);
+	flush->caller = wm_enter_role(owner, rollup->search_path);
+}
+
+void
+wm_act_for_stream(WmFlush *flush)
+{
+	const WmStream *stream = flush->stream;
+
+	if (flush->acting_for == NULL)
+		return;
+	flush->acting_for = NULL;
+	wm_leave_role(flush->caller);
+	flush->caller = enter_stream_owner(stream);
+}
+
+WmStore
+wm_flush_store(const WmFlush *flush, const WmRollup *rollup)
+{
+	return (WmStore){flush->stream, rollup, SnapshotSelf, flush->state.watermark};
+}
+
+void
+wm_flush_redefined(WmFlush *flush)
+{
+	/* The next flush may find work under the new settings. */
+	flush->look_again_at = WM_NO_TIME;
+	wm_wake_for_definition();
+	flush->state.version++;
+	flush->changed = true;
+	CacheInvalidateRelcacheByRelid(flush->stream->relid);
+	CommandCounterIncrement();
+	flush->stream = wm_get_stream(flush->stream->relid);
+}
+
+static void
+load_state(WmFlush *flush, Oid relid)
+{
+	WmScan *scan;
+
+	flush->stream = wm_get_stream(relid);
+	scan = wm_scan_stream_state(flush->stream->id, NULL);
+	if (!wm_scan_next(scan, NULL))
+		wm_damaged("no state row");
+	wm_scan_keep(scan, &flush->state);
+	flush->state_is_ours = wm_scan_row_is_ours(scan);
+	wm_scan_end(scan);
+
+	flush->newest = wm_load_newest(flush->stream, flush->state.newest);
+	flush->flush_id = flush->state.flush_id + 1;
+	flush->safe_cut = WM_NO_TIME;
+	flush->look_again_at = flush->stream->source_column < 0 ? WM_NEVER : WM_NO_TIME;
+	flush->clock = wm_clock();
+	flush->first_flush_at = wm_health_begin(wm_stream_key(flush->stream), flush->clock);
+	wm_cache_match(wm_stream_key(flush->stream), flush->state.flush_id, flush->flush_id);
+}
+
+/* The end of the first window that awaits publishing. */
+static TimestampTz
+next_close(const WmStream *stream)
+{
+	TimestampTz next = WM_NEVER;
+
+	for (int i = 0; i < stream->rollup_count; i++)
+	{
+		TimestampTz end = wm_methods(&stream->rollups[i])->next_end(&stream->rollups[i]);
+
+		next = Min(next, end);
+	}
+	return next;
+}
+
+/* The first reading of the clock at which a flush may have work although no event has come. */
+static TimestampTz
+due_at(const WmFlush *flush)
+{
+	const WmStream *stream = flush->stream;
+	TimestampTz due = flush->look_again_at;
+	WmLetterRow oldest;
+
+	if (flush->state.final_before < flush->state.final_cut ||
+		wm_is_closed(flush->state.next_close, flush->state.watermark))
+		return WM_NO_TIME;
+	if (stream->idle_timeout > 0)
+		due = Min(due, wm_time_add(flush->state.next_close, stream->delay));
+	if (stream->dead_letter_retention > 0 &&
+		wm_scan_first(wm_scan_stream_letters(stream->id, NULL), &oldest))
+		due = Min(due, wm_time_add(oldest.recorded_at, stream->dead_letter_retention));
+	return due;
+}
+
+static void
+save_state(WmFlush *flush)
+{
+	WmSlotKey key = wm_stream_key(flush->stream);
+
+	/* Or the worker would keep coming back. */
+	if (flush->state.due_at == WM_NO_TIME && flush->stream->flush_interval > 0 &&
+		due_at(flush) != WM_NO_TIME)
+		flush->changed = true;
+	if (!flush->changed)
+	{
+		wm_cache_match(key, flush->flush_id, flush->state.flush_id);
+		return;
+	}
+	CommandCounterIncrement();
+	flush->state.flush_id = flush->flush_id;
+	flush->state.newest = wm_newest_array(flush->newest);
+	flush->state.next_close = next_close(flush->stream);
+	flush->state.due_at = due_at(flush);
+	wm_cache_drop_closed(key, flush->state.watermark);
+	wm_save_state(&flush->state);
+	wm_wait_point("flush:saved");
+}
+
+int64
+wm_with_flush(Oid relid, void (*work)(WmFlush *flush, void *arg), void *arg)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark flush", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	WmFlush *flush = palloc0(sizeof(WmFlush));
+	Oid outer_stream;
+	int64 rows;
+
+	wm_refuse_during_flush(relid);
+	wm_lock_stream(relid, WM_WRITE_LOCK);
+	wm_wait_point("flush:locked");
+	wm_buffer_write();
+
+	flush->outer = innermost;
+	outer_stream = wm_reading_state_of(relid);
+	PG_TRY();
+	{
+		load_state(flush, relid);
+		innermost = flush;
+		flush->caller = enter_stream_owner(flush->stream);
+		work(flush, arg);
+		save_state(flush);
+		wm_leave_role(flush->caller);
+	}
+	PG_FINALLY();
+	{
+		innermost = flush->outer;
+		(void) wm_reading_state_of(outer_stream);
+	}
+	PG_END_TRY();
+
+	rows = flush->rows_written;
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return rows;
+}

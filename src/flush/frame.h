@@ -1,0 +1,55 @@
+/*
+ * The frame around everything that changes a stream's state: its locks, its state row, and the
+ * role that user code runs as.
+ */
+#ifndef WM_FLUSH_FRAME_H
+#define WM_FLUSH_FRAME_H
+
+#include "base/role.h"
+#include "state/blocks.h"
+#include "time/newest.h"
+
+typedef struct WmFlush
+{
+	const WmStream *stream;
+	WmStreamStateRow state; /* saved at the end if "changed" */
+	WmNewest *newest;       /* stands for state.newest */
+	bool changed;
+	bool state_is_ours; /* this transaction wrote it, so other writers cannot see it yet */
+	int64 flush_id;
+	TimestampTz clock;
+	TimestampTz first_flush_at; /* since the server started */
+	TimestampTz look_again_at;  /* when the watermark may move although no event has come */
+	TimestampTz safe_cut;       /* no writer can add to a window that ends by now */
+	int64 rows_written;
+
+	struct WmFlush *outer;
+	WmSavedRole caller;
+	const WmRollup *acting_for; /* NULL: the stream */
+} WmFlush;
+
+/*
+ * Locks the stream, writes this transaction's events to the journal, and does the work in a memory
+ * context of its own. If nothing changed, nothing is written. Returns rows_written.
+ */
+extern int64 wm_with_flush(Oid relid, void (*work)(WmFlush *flush, void *arg), void *arg);
+
+/* From here on, user code runs as the owner of that rollup's table. */
+extern void wm_act_for(WmFlush *flush, const WmRollup *rollup);
+
+/* And as the stream's owner again, with its first rollup's search_path, as when the run began. */
+extern void wm_act_for_stream(WmFlush *flush);
+
+extern WmStore wm_flush_store(const WmFlush *flush, const WmRollup *rollup);
+
+/* Tells every backend that the stream's or a rollup's row has changed, and reloads flush->stream.
+ */
+extern void wm_flush_redefined(WmFlush *flush);
+
+/* Refuses to come back into a stream from user code that its flush is running. */
+extern void wm_refuse_during_flush(Oid relid);
+
+extern WmNewest *wm_load_newest(const WmStream *stream, ArrayType *times);
+extern ArrayType *wm_newest_array(const WmNewest *newest);
+
+#endif

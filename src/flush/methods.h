@@ -1,0 +1,68 @@
+/*
+ * The one interface to the two kinds of store: panes (pane/) and sessions (session/).
+ *
+ * Tumbling, hopping and cumulative windows are merged from panes. Each session is stored by itself.
+ * The flush, repair and live reads do their work through these methods, and ask for no kind.
+ */
+#ifndef WM_FLUSH_METHODS_H
+#define WM_FLUSH_METHODS_H
+
+#include "flush/result.h"
+#include "merge/unpublished.h"
+
+struct WmRescan;
+
+typedef struct WmStoreMethods
+{
+	/* For a reader: the groups that a forced flush would write. */
+	void (*visit_unpublished)(WmUnpublished *reader);
+
+	/* The rest need the flush lock. */
+
+	/* Adds the groups of one pane of a WmPaneSet, as changed by this flush. */
+	void (*add)(WmFlush *flush, const WmStore *store, const WmLocalPane *pane);
+
+	/* Publishes the changed windows that end by "horizon" and are ready; with "force", all of them.
+	 */
+	void (*publish)(WmFlush *flush, const WmStore *store, WmResults *results, TimestampTz horizon,
+					bool force);
+
+	/* Publishes the group of a result_error letter again. */
+	void (*retry)(const WmStore *store, WmResults *results, const WmLetterRow *letter);
+
+	/* The end of the first window that awaits publishing, or WM_NEVER. */
+	TimestampTz (*next_end)(const WmRollup *rollup);
+
+	/* Drops the state of the windows that end by then. */
+	void (*forget)(WmFlush *flush, const WmStore *store, TimestampTz through);
+
+	/* Drops the record of the forgotten windows that end by then, and counts them. */
+	int64 (*expire)(const WmRollup *rollup, TimestampTz through);
+
+	/* Visits the published windows whose state is gone and that end after that time, in order. */
+	void (*visit_forgotten)(const WmFlush *flush, const WmRollup *rollup, TimestampTz after,
+							WmWindowVisitor visit, void *arg);
+
+	/* Moves each group that is stored under another hash than its key has now. See mend.h. */
+	void (*rehash)(WmFlush *flush, const WmStore *store);
+
+	/* Brings the rollup's zone rules, and its stored windows, up to date. May be NULL. */
+	void (*follow_zone)(WmFlush *flush, int32 rollup_id);
+
+	/* Drops, unread, the state that a forced refresh of the range will replace. May be NULL. */
+	void (*discard)(struct WmRescan *rescan, WmWindow range);
+
+	/* Computes the windows that overlap the range again from the stored rows. */
+	void (*refresh)(struct WmRescan *rescan, WmWindow range);
+} WmStoreMethods;
+
+extern const WmStoreMethods wm_pane_methods;
+extern const WmStoreMethods wm_session_methods;
+
+static inline const WmStoreMethods *
+wm_methods(const WmRollup *rollup)
+{
+	return rollup->window.kind == WM_SESSION ? &wm_session_methods : &wm_pane_methods;
+}
+
+#endif

@@ -1,0 +1,40 @@
+/*
+ * Turning a group into a result row, and finding the row that stands for it now.
+ */
+#ifndef WM_MERGE_FINISH_H
+#define WM_MERGE_FINISH_H
+
+#include "utils/snapshot.h"
+
+#include "aggregate/groups.h"
+#include "catalog/evaluate.h"
+#include "catalog/stream.h"
+
+typedef struct WmFinisher
+{
+	const WmRollup *rollup;
+	WmEvaluator evaluator;
+	TupleTableSlot *group_row; /* the keys, then the aggregates */
+
+	/* The result row, with room for revision and flush_id. It lasts until the next one. */
+	Datum *values;
+	bool *nulls;
+
+	Relation result;
+	Relation index;
+} WmFinisher;
+
+extern WmFinisher *wm_finisher_open(const WmRollup *rollup, LOCKMODE mode);
+extern void wm_finisher_close(WmFinisher *finisher);
+
+/* Starts a row with its window and keys, which is all that wm_find_result needs. */
+extern void wm_begin_row(WmFinisher *finisher, WmWindow window, WmKey key);
+
+/* Completes it. Returns NULL, or why the group has no result. Spoils the group. */
+extern const char *wm_finish_row(WmFinisher *finisher, WmGroup *group, MemoryContext home);
+
+/* The result table's row for the present keys in that window. "revision" may be NULL. */
+extern bool wm_find_result(WmFinisher *finisher, WmWindow window, Snapshot snapshot,
+						   ItemPointer tid, int64 *revision);
+
+#endif

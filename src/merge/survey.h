@@ -1,0 +1,50 @@
+/*
+ * From panes that have changed to the windows that hold them, and on to those windows' groups.
+ * A flush and a live read both go this way. The work follows the occupied panes alone.
+ */
+#ifndef WM_MERGE_SURVEY_H
+#define WM_MERGE_SURVEY_H
+
+#include "state/blocks.h"
+
+typedef struct WmPane
+{
+	WmPaneRow row; /* without a tid for events that are still in the journal */
+	List *blocks;  /* given with those; listed when needed for a stored pane */
+} WmPane;
+
+typedef struct WmSurveyedWindow
+{
+	WmWindow bounds;
+	WmPane *panes; /* in order, in an array that all the survey's windows share */
+	int pane_count;
+
+	int64 events;
+	bool unstored;
+	int64 changed_by;
+	TimestampTz changed_at;
+	WmWindowRow published; /* all zero if it never was */
+	int64 since;           /* only groups that a later flush has changed are wanted */
+} WmSurveyedWindow;
+
+/*
+ * The windows that hold one of the "due" WmPaneRows and end from its next_end to "horizon", in
+ * order. "unflushed" are WmPanes to be counted beside the stored ones.
+ */
+extern List *wm_survey_windows(const WmStore *store, List *due, const List *unflushed,
+							   TimestampTz horizon);
+
+static inline bool
+wm_awaits_publishing(const WmSurveyedWindow *window)
+{
+	return window->changed_by > window->published.published_by;
+}
+
+typedef void (*WmGroupVisitor)(const WmSurveyedWindow *window, WmGroup *group, MemoryContext home,
+							   void *arg);
+
+/* Visits the wanted groups of some of a survey's windows, which must be in order. */
+extern void wm_merge_windows(const WmStore *store, const List *windows, WmHashFilter filter,
+							 WmGroupVisitor visit, void *arg);
+
+#endif

@@ -1,0 +1,305 @@
+/*
+ * Merging windows from their panes. See survey.h.
+ *
+ * Overlapping windows are taken as a chain, and share partial merges: a node of level k is the
+ * merge of 2^k neighbouring panes, packed like stored blocks, so a window costs a logarithm of its
+ * panes. Nothing is ever subtracted. A chain too large for memory is done a range of hashes at a
+ * time.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "utils/memutils.h"
+
+#include "merge/survey.h"
+
+/* Smaller nodes cost more to pack than they save. */
+#define FIRST_LEVEL 2
+
+/* The most changed groups to pick out one by one. */
+#define MAX_PICKED (1024 * 1024)
+
+typedef struct Partial
+{
+	bool built;
+	List *blocks;
+} Partial;
+
+typedef struct Chain
+{
+	const WmStore *store;
+	const List *windows;
+	int first_window;
+	int end_window;
+
+	WmPane *panes;
+	int pane_count;
+	int levels;     /* nodes are of a lower level than this */
+	Partial *nodes; /* that of level k from pane p is at p + 2^(k-1) - 1, which no other takes */
+	WmHashFilter filter;
+	int expected_groups;
+	MemoryContext context;
+} Chain;
+
+typedef struct Picker
+{
+	int64 since;
+	uint32 *hashes;
+	int count;
+	int capacity;
+} Picker;
+
+static const WmSurveyedWindow *
+window_at(const Chain *chain, int position)
+{
+	return list_nth(chain->windows, position);
+}
+
+static Partial *
+node_at(const Chain *chain, int pane, int level)
+{
+	return &chain->nodes[pane + (1 << (level - 1)) - 1];
+}
+
+static WmGroups *
+new_groups(const Chain *chain)
+{
+	return wm_groups_create(
+		&chain->store->rollup->plan.layout,
+		AllocSetContextCreate(chain->context, "watermark window", ALLOCSET_DEFAULT_SIZES),
+		chain->expected_groups);
+}
+
+/* Merges the panes [from, to) from nodes below that level. */
+static void
+merge_panes(Chain *chain, int from, int to, int below, WmGroups *into)
+{
+	while (from < to)
+	{
+		int level = Min(pg_leftmost_one_pos32(to - from), below - 1);
+		Partial *node;
+
+		if (from > 0)
+			level = Min(level, pg_rightmost_one_pos32(from));
+		if (level < FIRST_LEVEL)
+		{
+			wm_merge_blocks(chain->store, chain->panes[from++].blocks, chain->filter, into);
+			continue;
+		}
+
+		node = node_at(chain, from, level);
+		if (!node->built)
+		{
+			WmGroups *groups = new_groups(chain);
+
+			merge_panes(chain, from, from + (1 << level), level, groups);
+			*node = (Partial){true, wm_pack_blocks(groups)};
+			MemoryContextDelete(groups->home);
+		}
+		wm_merge_blocks(chain->store, node->blocks, WM_ALL_HASHES, into);
+		from += 1 << level;
+	}
+}
+
+/* Frees the nodes that begin with this pane, which the windows have passed. */
+static void
+drop_nodes(const Chain *chain, int pane)
+{
+	for (int level = FIRST_LEVEL; level < chain->levels && pane % (1 << level) == 0 &&
+								  pane + (1 << level) <= chain->pane_count;
+		 level++)
+	{
+		ListCell *cell;
+
+		foreach(cell, node_at(chain, pane, level)->blocks)
+			pfree(((WmBlockRow *) lfirst(cell))->data);
+	}
+}
+
+static int
+by_key(const void *a, const void *b, void *arg)
+{
+	const WmLayout *layout = arg;
+
+	return wm_key_order(&layout->keys, wm_group_key(layout, *(WmGroup *const *) a),
+						wm_group_key(layout, *(WmGroup *const *) b));
+}
+
+/* In the order of the result's index, which then grows at its end and fills its pages. */
+static void
+visit_changed(const WmSurveyedWindow *window, WmGroups *groups, WmGroupVisitor visit, void *arg)
+{
+	int changed = 0;
+
+	for (int i = 0; i < groups->count; i++)
+	{
+		if (groups->all[i]->changed_by > window->since)
+			groups->all[changed++] = groups->all[i];
+	}
+	qsort_interruptible(groups->all, changed, sizeof(WmGroup *), by_key, (void *) groups->layout);
+	for (int i = 0; i < changed; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		visit(window, groups->all[i], groups->home, arg);
+	}
+}
+
+static void
+merge_pass(Chain *chain, WmGroupVisitor visit, void *arg)
+{
+	int passed = 0;
+
+	chain->nodes = palloc0(chain->pane_count * sizeof(Partial));
+	for (int i = chain->first_window; i < chain->end_window; i++)
+	{
+		const WmSurveyedWindow *window = window_at(chain, i);
+		int from = (int) (window->panes - chain->panes);
+		WmGroups *groups = new_groups(chain);
+
+		for (; passed < from; passed++)
+			drop_nodes(chain, passed);
+		merge_panes(chain, from, from + window->pane_count, chain->levels, groups);
+
+		MemoryContextSwitchTo(groups->home);
+		visit_changed(window, groups, visit, arg);
+		chain->expected_groups = groups->count;
+		MemoryContextSwitchTo(chain->context);
+		MemoryContextDelete(groups->home);
+	}
+}
+
+static void
+pick_if_changed(const WmEntry *entry, void *arg)
+{
+	Picker *picker = arg;
+
+	if (entry->changed_by <= picker->since)
+		return;
+	if (picker->count == picker->capacity)
+		wm_damaged("a block with more groups than it declares");
+	picker->hashes[picker->count++] = entry->key.hash;
+}
+
+static int
+by_hash(const void *a, const void *b)
+{
+	return (*(const uint32 *) a > *(const uint32 *) b) -
+		   (*(const uint32 *) a < *(const uint32 *) b);
+}
+
+/* When few of the groups have changed, has the filter pick those: a late event reads a block. */
+static void
+pick_changed_groups(Chain *chain)
+{
+	Picker picker = {.since = PG_INT64_MAX};
+	List *changed = NIL;
+	int64 changed_groups = 0;
+	int64 all_groups = 0;
+	ListCell *cell;
+
+	for (int i = chain->first_window; i < chain->end_window; i++)
+		picker.since = Min(picker.since, window_at(chain, i)->since);
+	for (int i = 0; i < chain->pane_count; i++)
+	{
+		foreach(cell, chain->panes[i].blocks)
+		{
+			const WmBlockRow *block = lfirst(cell);
+
+			all_groups += block->groups;
+			if (block->changed_by <= picker.since)
+				continue;
+			changed_groups += block->groups;
+			changed = lappend(changed, lfirst(cell));
+		}
+	}
+	if (changed_groups > Min(all_groups / 4, MAX_PICKED))
+		return;
+
+	picker.capacity = (int) changed_groups;
+	picker.hashes = palloc(picker.capacity * sizeof(uint32));
+	wm_read_blocks(chain->store, changed, WM_ALL_HASHES, pick_if_changed, &picker);
+	qsort(picker.hashes, picker.count, sizeof(uint32), by_hash);
+	chain->filter.only = picker.hashes;
+	chain->filter.only_count = picker.count;
+}
+
+/* Lists the panes' blocks, and returns the footprint of the largest window. */
+static int64
+list_blocks(Chain *chain)
+{
+	int64 *before = palloc((chain->pane_count + 1) * sizeof(int64));
+	int64 largest = 0;
+
+	before[0] = 0;
+	for (int i = 0; i < chain->pane_count; i++)
+	{
+		WmPane *pane = &chain->panes[i];
+
+		if (ItemPointerIsValid(&pane->row.tid))
+			pane->blocks = wm_pane_blocks(chain->store, pane->row.start);
+		before[i + 1] = before[i] + wm_blocks_footprint(chain->store, pane->blocks);
+	}
+	for (int i = chain->first_window; i < chain->end_window; i++)
+	{
+		const int64 *from = before + (window_at(chain, i)->panes - chain->panes);
+
+		largest = Max(largest, from[window_at(chain, i)->pane_count] - from[0]);
+	}
+	return largest;
+}
+
+/* Takes windows while they overlap, and are all new or all published before. */
+static void
+extend_chain(Chain *chain)
+{
+	const WmSurveyedWindow *first = window_at(chain, chain->first_window);
+
+	chain->panes = first->panes;
+	chain->pane_count = first->pane_count;
+	for (chain->end_window = chain->first_window + 1;
+		 chain->end_window < list_length(chain->windows); chain->end_window++)
+	{
+		const WmSurveyedWindow *window = window_at(chain, chain->end_window);
+		int from = (int) (window->panes - chain->panes);
+
+		if (from >= chain->pane_count || (window->since == 0) != (first->since == 0))
+			break;
+		chain->pane_count = Max(chain->pane_count, from + window->pane_count);
+	}
+	chain->levels = chain->end_window - chain->first_window > 2 ? 30 : 1;
+}
+
+void
+wm_merge_windows(const WmStore *store, const List *windows, WmHashFilter filter,
+				 WmGroupVisitor visit, void *arg)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark chain", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Chain chain = {.store = store, .windows = windows};
+
+	for (; chain.first_window < list_length(windows); chain.first_window = chain.end_window)
+	{
+		int passes;
+
+		extend_chain(&chain);
+		passes = wm_pass_count(list_blocks(&chain));
+		chain.filter = filter;
+		if (filter.only == NULL)
+			pick_changed_groups(&chain);
+
+		chain.context = AllocSetContextCreate(context, "watermark pass", ALLOCSET_DEFAULT_SIZES);
+		MemoryContextSwitchTo(chain.context);
+		for (int pass = 0; pass < passes; pass++)
+		{
+			chain.filter = wm_pass_filter(chain.filter, pass, passes);
+			merge_pass(&chain, visit, arg);
+			MemoryContextReset(chain.context);
+		}
+		MemoryContextSwitchTo(context);
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}

@@ -1,0 +1,27 @@
+/*
+ * The store of panes: what its files share. Everything else goes through flush/methods.h.
+ */
+#ifndef WM_PANE_PANE_H
+#define WM_PANE_PANE_H
+
+#include "flush/result.h"
+#include "merge/survey.h"
+#include "repair/rescan.h"
+
+/* publish.c */
+extern void wm_publish_panes(WmFlush *flush, const WmStore *store, WmResults *results,
+							 TimestampTz horizon, bool force);
+extern void wm_retry_window(const WmStore *store, WmResults *results, const WmLetterRow *letter);
+
+/* Says whether to publish a changed window now. It may change what is wanted of the window. */
+typedef bool (*WmChooser)(WmSurveyedWindow *window, void *arg);
+extern void wm_publish_chosen(WmFlush *flush, const WmRollup *rollup, WmChooser choose, void *arg);
+
+/* refresh.c */
+extern void wm_discard_panes(WmRescan *rescan, WmWindow range);
+extern void wm_refresh_panes(WmRescan *rescan, WmWindow range);
+
+/* rezone.c */
+extern void wm_rezone_panes(WmFlush *flush, int32 rollup_id);
+
+#endif

@@ -1,0 +1,182 @@
+/*
+ * Publishing the windows of changed panes. See pane.h.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "flush/publish.h"
+#include "pane/pane.h"
+#include "storage/panes.h"
+#include "storage/windows.h"
+
+/* Due panes are taken about this many at a time, so that memory does not follow their number. */
+#define PANES_AT_A_TIME 1024
+
+static void
+put_group(const WmSurveyedWindow *window, WmGroup *group, MemoryContext home, void *results)
+{
+	(void) wm_put_result(results, window->bounds, group, home, window->published.published_by == 0);
+}
+
+static void
+write_windows(WmFlush *flush, const WmStore *store, WmResults *results, const List *windows)
+{
+	ListCell *cell;
+
+	wm_merge_windows(store, windows, WM_ALL_HASHES, put_group, results);
+	foreach(cell, windows)
+	{
+		const WmSurveyedWindow *window = lfirst(cell);
+		WmWindowRow row = {window->published.tid, store->rollup->id, window->bounds.end,
+						   window->bounds.start,  flush->flush_id,   window->events,
+						   window->unstored};
+
+		wm_save_window(&row);
+		flush->changed = true;
+	}
+	CommandCounterIncrement();
+}
+
+/* The next due panes after "*after", with all that share the last one's next_end. */
+static List *
+next_due_panes(const WmRollup *rollup, TimestampTz *after, TimestampTz horizon)
+{
+	WmScan *scan = wm_scan_due_panes(rollup->id, SnapshotSelf, *after, horizon);
+	List *panes = NIL;
+	WmPaneRow pane;
+
+	while (wm_scan_next(scan, &pane) &&
+		   (list_length(panes) < PANES_AT_A_TIME || pane.next_end == *after))
+	{
+		panes = lappend(panes, memcpy(palloc(sizeof(pane)), &pane, sizeof(pane)));
+		*after = pane.next_end;
+	}
+	wm_scan_end(scan);
+	return panes;
+}
+
+/* Moves the due panes' next_end to their first window that was held back, or is yet to come. */
+static void
+move_panes_on(WmFlush *flush, const WmRollup *rollup, const List *due, const List *held,
+			  TimestampTz horizon)
+{
+	int first_held = 0;
+	ListCell *cell;
+
+	foreach(cell, due)
+	{
+		WmPaneRow *pane = lfirst(cell);
+		TimestampTz next =
+			wm_first_end_after(&rollup->window, Max(pane->start, WM_TIME_MIN), horizon);
+
+		while (first_held < list_length(held) &&
+			   ((WmWindow *) list_nth(held, first_held))->end <= pane->start)
+			first_held++;
+		for (int i = first_held; i < list_length(held); i++)
+		{
+			const WmWindow *window = list_nth(held, i);
+
+			if (window->start > pane->start)
+				break;
+			if (window->end >= pane->next_end)
+				next = Min(next, window->end);
+		}
+		if (next == pane->next_end)
+			continue;
+		pane->next_end = next;
+		wm_save_pane(pane);
+		flush->changed = true;
+	}
+	CommandCounterIncrement();
+}
+
+static void
+publish_panes(WmFlush *flush, const WmStore *store, WmResults *results, TimestampTz horizon,
+			  WmChooser choose, void *arg)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark survey", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	TimestampTz after = WM_NO_TIME;
+	List *due;
+
+	while ((due = next_due_panes(store->rollup, &after, horizon)) != NIL)
+	{
+		List *ready = NIL;
+		List *held = NIL;
+		ListCell *cell;
+
+		foreach(cell, wm_survey_windows(store, due, NIL, horizon))
+		{
+			WmSurveyedWindow *window = lfirst(cell);
+
+			if (!wm_awaits_publishing(window))
+				continue;
+			if (choose(window, arg))
+				ready = lappend(ready, window);
+			else
+				held = lappend(held, window);
+		}
+		write_windows(flush, store, results, ready);
+		move_panes_on(flush, store->rollup, due, held, horizon);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+static bool
+choose_all(WmSurveyedWindow *window, void *flush)
+{
+	return true;
+}
+
+static bool
+choose_ready(WmSurveyedWindow *window, void *flush)
+{
+	return wm_is_ready(flush, window->bounds.end, window->changed_at, false);
+}
+
+void
+wm_publish_chosen(WmFlush *flush, const WmRollup *rollup, WmChooser choose, void *arg)
+{
+	WmStore store = wm_flush_store(flush, rollup);
+	WmResults *results = wm_results_open(flush, rollup);
+
+	CommandCounterIncrement();
+	publish_panes(flush, &store, results, END_TIMESTAMP, choose, arg);
+	wm_results_close(results);
+}
+
+void
+wm_publish_panes(WmFlush *flush, const WmStore *store, WmResults *results, TimestampTz horizon,
+				 bool force)
+{
+	publish_panes(flush, store, results, horizon, force ? choose_all : choose_ready, flush);
+}
+
+void
+wm_retry_window(const WmStore *store, WmResults *results, const WmLetterRow *letter)
+{
+	WmWindow bounds = {letter->event_time, letter->window_end};
+	uint32 hash = (uint32) letter->group_hash;
+	WmPaneRow pane;
+	ListCell *cell;
+
+	if (!wm_scan_first(wm_scan_panes(store->rollup->id, SnapshotSelf, bounds.start, bounds.end),
+					   &pane))
+		return;
+	pane.next_end = bounds.end;
+	foreach(cell, wm_survey_windows(store, list_make1(&pane), NIL, bounds.end))
+	{
+		WmSurveyedWindow *window = lfirst(cell);
+
+		window->since = 0;
+		if (window->bounds.start == bounds.start)
+			wm_merge_windows(store, list_make1(window), (WmHashFilter){0, PG_UINT32_MAX, &hash, 1},
+							 put_group, results);
+	}
+}

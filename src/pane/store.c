@@ -1,0 +1,112 @@
+/*
+ * The store of panes: adding to it, and forgetting. See flush/methods.h.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "flush/methods.h"
+#include "pane/pane.h"
+#include "storage/panes.h"
+#include "storage/windows.h"
+
+static void
+add_pane(WmFlush *flush, const WmStore *store, const WmLocalPane *pane)
+{
+	WmPaneRow row = {.rollup_id = store->rollup->id,
+					 .start = pane->bounds.start,
+					 .end = pane->bounds.end,
+					 .last_end = pane->bounds.last_end};
+	bool exists = wm_find_pane(row.rollup_id, SnapshotSelf, row.start, &row);
+
+	for (int i = 0; i < pane->groups->count; i++)
+	{
+		WmGroup *group = pane->groups->all[i];
+
+		group->changed_by = flush->flush_id;
+		row.events += group->events;
+		row.unstored |= group->unstored;
+	}
+	wm_add_run(store, pane, !exists);
+
+	row.next_end = pane->bounds.first_end;
+	row.changed_by = flush->flush_id;
+	row.changed_at = flush->clock;
+	wm_save_pane(&row);
+}
+
+static TimestampTz
+next_end(const WmRollup *rollup)
+{
+	WmPaneRow pane = {.next_end = WM_NEVER};
+
+	(void) wm_scan_first(wm_scan_due_panes(rollup->id, SnapshotSelf, WM_NO_TIME, WM_NEVER), &pane);
+	return pane.next_end;
+}
+
+static void
+forget_panes(WmFlush *flush, const WmStore *store, TimestampTz through)
+{
+	WmScan *scan = wm_scan_panes(store->rollup->id, NULL, WM_NO_TIME, through);
+	WmPaneRow pane;
+
+	while (wm_scan_next(scan, &pane))
+	{
+		if (pane.last_end <= through)
+			wm_drop_pane(store, &pane);
+	}
+	wm_scan_end(scan);
+}
+
+static int64
+expire_windows(const WmRollup *rollup, TimestampTz through)
+{
+	return wm_delete_windows(rollup->id, through);
+}
+
+static void
+visit_forgotten(const WmFlush *flush, const WmRollup *rollup, TimestampTz after,
+				WmWindowVisitor visit, void *arg)
+{
+	WmScan *scan = wm_scan_windows(rollup->id, NULL, after, WM_NEVER);
+	WmWindowRow window;
+
+	while (wm_scan_next(scan, &window))
+	{
+		if (wm_is_forgotten(window.end, flush->state.final_before, &rollup->seal))
+			visit((WmWindow){window.start, window.end}, arg);
+	}
+	wm_scan_end(scan);
+}
+
+static void
+rehash_panes(WmFlush *flush, const WmStore *store)
+{
+	WmScan *scan = wm_scan_panes(store->rollup->id, NULL, WM_NO_TIME, WM_NEVER);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark pane", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	WmPaneRow pane;
+
+	for (; wm_scan_next(scan, &pane); MemoryContextReset(scratch))
+		flush->changed |= wm_rehash_pane(store, &pane);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	wm_scan_end(scan);
+}
+
+const WmStoreMethods wm_pane_methods = {
+	.visit_unpublished = wm_visit_unpublished_windows,
+	.add = add_pane,
+	.publish = wm_publish_panes,
+	.retry = wm_retry_window,
+	.next_end = next_end,
+	.forget = forget_panes,
+	.expire = expire_windows,
+	.visit_forgotten = visit_forgotten,
+	.rehash = rehash_panes,
+	.follow_zone = wm_rezone_panes,
+	.discard = wm_discard_panes,
+	.refresh = wm_refresh_panes,
+};

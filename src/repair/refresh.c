@@ -1,0 +1,57 @@
+/*
+ * Backfill and refresh. See refresh.h.
+ *
+ * The table is read with the snapshot that took in the journal. So a stored event is either in
+ * what is replaced and in the scan, or in neither, and writers need not wait.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/snapmgr.h"
+
+#include "base/settings.h"
+#include "flush/expire.h"
+#include "flush/flush.h"
+#include "flush/methods.h"
+#include "flush/publish.h"
+#include "repair/refresh.h"
+#include "repair/rescan.h"
+
+void
+wm_backfill(WmFlush *flush, const WmRollup *rollup)
+{
+	WmRescan rescan = wm_rescan(flush, rollup, RegisterSnapshot(GetLatestSnapshot()), false);
+
+	wm_rescan_range(&rescan, rollup, (WmWindow){WM_NO_TIME, WM_NEVER});
+	wm_note_recounted(&rescan, NULL);
+	UnregisterSnapshot(rescan.snapshot);
+	wm_publish_through(flush, rollup, wm_ended_by(flush), true);
+	wm_forget_final(flush, rollup);
+}
+
+void
+wm_refresh(WmFlush *flush, int32 rollup_id, WmWindow range, bool force)
+{
+	const WmRollup *rollup = wm_stream_rollup(flush->stream, rollup_id);
+	const WmStoreMethods *methods = wm_methods(rollup);
+	WmRescan rescan = wm_rescan(flush, rollup, NULL, force);
+	bool is_empty = Max(range.start, WM_TIME_MIN) >= Min(range.end, WM_TIME_MAX + 1);
+	Snapshot snapshot;
+
+	/* The state may be damaged, and taking in the journal may read it. */
+	if (force && !is_empty && methods->discard != NULL)
+		methods->discard(&rescan, range);
+	snapshot = wm_flush_take_in(flush, (WmFlushOptions){0});
+	wm_wait_point("refresh:taken in");
+
+	/* A clamp or new zone rules may have changed the rollup. */
+	rollup = wm_stream_rollup(flush->stream, rollup_id);
+	rescan = wm_rescan(flush, rollup, snapshot, force);
+	if (!is_empty)
+		methods->refresh(&rescan, range);
+	UnregisterSnapshot(snapshot);
+
+	flush->changed = true;
+	wm_forget_final(flush, rollup);
+	wm_flush_give_out(flush, false);
+}

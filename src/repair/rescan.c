@@ -1,0 +1,309 @@
+/*
+ * Counting the rows of a stream's table. See rescan.h.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "tcop/pquery.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "base/attempt.h"
+#include "catalog/owner.h"
+#include "flush/take_in.h"
+#include "ingest/accumulate.h"
+#include "repair/rescan.h"
+#include "state/letters.h"
+#include "storage/arrays.h"
+#include "storage/letters.h"
+
+#define ROWS_PER_MEMORY_CHECK 512
+#define ROWS_PER_NOTICE 1000000
+
+typedef struct Reader
+{
+	DestReceiver receiver;
+	WmRescan *rescan;
+	WmWindow range;
+	WmAccumulator accumulator;
+} Reader;
+
+typedef struct LetterTime
+{
+	TimestampTz time;
+	bool seen;
+} LetterTime;
+
+typedef struct LetterJudge
+{
+	const WmRescan *rescan;
+	WmAccumulator accumulator;
+	WmLetterRow letter;
+
+	/* Whether a scan would count its row, and where. */
+	bool counts;
+	TimestampTz time;
+	WmKey key;
+} LetterJudge;
+
+typedef void (*LetterVisitor)(LetterJudge *judge, WmLeftOut left_out);
+
+WmRescan
+wm_rescan(WmFlush *flush, const WmRollup *rollup, Snapshot snapshot, bool force)
+{
+	return (WmRescan){flush, rollup, snapshot, wm_clock(), force};
+}
+
+static bool
+time_within(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range, TimestampTz *time)
+{
+	const WmStream *stream = rescan->flush->stream;
+
+	return !row->tts_isnull[stream->time_column] &&
+		   wm_read_time(&stream->time, row->tts_values[stream->time_column], time) &&
+		   *time >= range.start && *time < range.end &&
+		   !wm_is_future(*time, rescan->clock, stream->max_skew);
+}
+
+static void
+spill(Reader *reader)
+{
+	WmPaneSet *panes = &reader->accumulator.panes;
+
+	wm_take_in_panes(reader->rescan->flush, panes);
+	MemoryContextReset(panes->home);
+	*panes = wm_pane_set(panes->rollup, panes->home);
+}
+
+static bool
+read_row(TupleTableSlot *row, DestReceiver *self)
+{
+	Reader *reader = (Reader *) self;
+	WmRescan *rescan = reader->rescan;
+	WmAccumulator *accumulator = &reader->accumulator;
+	ExprContext *context = accumulator->evaluator.context;
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	TimestampTz time;
+
+	slot_getallattrs(row);
+	context->ecxt_scantuple = row;
+	if (time_within(rescan, row, reader->range, &time))
+	{
+		LetterTime *awaited = hash_get_num_entries(rescan->letter_times) == 0
+								  ? NULL
+								  : hash_search(rescan->letter_times, &time, HASH_FIND, NULL);
+
+		if (awaited != NULL)
+			awaited->seen = true;
+		if (wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
+			wm_accumulator_key(accumulator))
+			wm_accumulate(accumulator, wm_pane_set_find(&accumulator->panes, time), time, true);
+	}
+	if (++rescan->rows % ROWS_PER_MEMORY_CHECK == 0 &&
+		MemoryContextMemAllocated(accumulator->panes.home, true) > wm_memory_budget())
+		spill(reader);
+	if (rescan->rows % ROWS_PER_NOTICE == 0)
+		ereport(NOTICE, errmsg("rollup \"%s\" has read " INT64_FORMAT " stored rows",
+							   get_rel_name(rescan->rollup->relid), rescan->rows));
+	MemoryContextSwitchTo(caller);
+	ResetExprContext(context);
+	return true;
+}
+
+static void
+start_up(DestReceiver *self, int operation, TupleDesc columns)
+{
+}
+
+static void
+shut_down(DestReceiver *self)
+{
+}
+
+/* Its columns are numbered as the table's are. Inheritance children are no part of a stream. */
+static char *
+scan_query(const WmStream *stream, WmWindow range)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	for (int i = 0; i < stream->columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(stream->columns, i);
+
+		appendStringInfo(&sql, "%s %s", i == 0 ? "SELECT" : ",",
+						 column->attisdropped ? "NULL"
+											  : quote_identifier(NameStr(column->attname)));
+	}
+	appendStringInfo(
+		&sql, " FROM %s %s WHERE %s",
+		get_rel_relkind(stream->relid) == RELKIND_RELATION ? "ONLY" : "",
+		wm_qualified_name(stream->relid),
+		wm_time_range_sql(
+			&stream->time,
+			quote_identifier(NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname)),
+			range.start, range.end));
+	return sql.data;
+}
+
+/* The stream's owner reads all of its rows, or none. The plan is not parallel: spilling writes. */
+static Portal
+open_scan(const WmRescan *rescan, WmWindow range)
+{
+	const WmStream *stream = rescan->flush->stream;
+	WmSavedRole saved = wm_enter_role(wm_relation_owner(stream->relid), WM_SAFE_SEARCH_PATH);
+	Portal portal;
+
+	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+							 true, 0, false);
+	PushActiveSnapshot(rescan->snapshot);
+	SPI_connect();
+	portal = SPI_cursor_open_with_args(NULL, scan_query(stream, range), 0, NULL, NULL, NULL, true,
+									   CURSOR_OPT_NO_SCROLL);
+	SPI_finish();
+	PopActiveSnapshot();
+	wm_leave_role(saved);
+	return portal;
+}
+
+static void
+judge_letter(void *arg)
+{
+	LetterJudge *judge = arg;
+	WmAccumulator *accumulator = &judge->accumulator;
+	TupleTableSlot *row = accumulator->evaluator.context->ecxt_scantuple;
+
+	for (int i = 0; i < row->tts_tupleDescriptor->natts; i++)
+		(void) wm_get_event_value(&judge->letter, TupleDescAttr(row->tts_tupleDescriptor, i),
+								  &row->tts_values[i], &row->tts_isnull[i]);
+	judge->counts =
+		time_within(judge->rescan, row, (WmWindow){WM_NO_TIME, WM_NEVER}, &judge->time) &&
+		wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
+		wm_accumulator_key(accumulator);
+	if (judge->counts)
+		judge->key =
+			wm_key(&accumulator->plan->layout.keys, accumulator->key->data, accumulator->key->len);
+}
+
+/* Visits the letters of stored events that the rollup lacks, and that a scan would count. */
+static void
+visit_letters(const WmRescan *rescan, LetterVisitor visit, WmLeftOut left_out)
+{
+	const WmStream *stream = rescan->flush->stream;
+	int32 id = rescan->rollup->id;
+	ExprContext *context = CreateStandaloneExprContext();
+	LetterJudge judge = {rescan, wm_accumulator(rescan->rollup, context, makeStringInfo(), NULL)};
+	WmLetterRow *letter = &judge.letter;
+	WmScan *scan = wm_scan_stream_letters(stream->id, rescan->snapshot);
+	MemoryContext caller;
+
+	context->ecxt_scantuple =
+		ExecStoreAllNullTuple(MakeSingleTupleTableSlot(stream->columns, &TTSOpsVirtual));
+	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	for (; wm_scan_next(scan, letter); ResetExprContext(context))
+	{
+		if (letter->stored && !list_member_int(wm_array_ids(letter->counted_in), id) &&
+			(letter->everywhere || list_member_int(wm_array_ids(letter->rollup_ids), id)) &&
+			wm_attempt(judge_letter, &judge) == NULL && judge.counts)
+			visit(&judge, left_out);
+	}
+	MemoryContextSwitchTo(caller);
+	wm_scan_end(scan);
+}
+
+static void
+await_time(LetterJudge *judge, WmLeftOut left_out)
+{
+	((LetterTime *) hash_search(judge->rescan->letter_times, &judge->time, HASH_ENTER, NULL))
+		->seen = false;
+}
+
+/* The letter's row may have been deleted. A row at its very time is taken to be it. */
+static void
+note_if_counted(LetterJudge *judge, WmLeftOut left_out)
+{
+	const WmRescan *rescan = judge->rescan;
+	const LetterTime *awaited = hash_search(rescan->letter_times, &judge->time, HASH_FIND, NULL);
+	WmLetterRow *letter = &judge->letter;
+
+	if (awaited == NULL || !awaited->seen ||
+		(left_out != NULL && left_out(rescan, judge->key, judge->time)))
+		return;
+	letter->counted_in =
+		wm_make_id_array(lappend_int(wm_array_ids(letter->counted_in), rescan->rollup->id));
+	wm_save_letter(letter);
+}
+
+void
+wm_note_recounted(const WmRescan *rescan, WmLeftOut left_out)
+{
+	if (rescan->letter_times != NULL && hash_get_num_entries(rescan->letter_times) > 0)
+		visit_letters(rescan, note_if_counted, left_out);
+	CommandCounterIncrement();
+}
+
+void
+wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
+{
+	Reader reader = {{read_row, start_up, shut_down, shut_down, DestTuplestore}, rescan, range};
+	Portal portal;
+
+	if (range.start >= range.end)
+		return;
+	wm_act_for(rescan->flush, into);
+	if (rescan->letter_times == NULL)
+	{
+		rescan->letter_times = hash_create("watermark letter times", 64,
+										   &(HASHCTL){.keysize = sizeof(TimestampTz),
+													  .entrysize = sizeof(LetterTime),
+													  .hcxt = CurrentMemoryContext},
+										   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		visit_letters(rescan, await_time, NULL);
+	}
+	reader.accumulator = wm_accumulator(
+		into, CreateStandaloneExprContext(), makeStringInfo(),
+		AllocSetContextCreate(CurrentMemoryContext, "watermark panes", ALLOCSET_DEFAULT_SIZES));
+	portal = open_scan(rescan, range);
+	(void) PortalRunFetch(portal, FETCH_FORWARD, FETCH_ALL, &reader.receiver);
+	SPI_cursor_close(portal);
+	spill(&reader);
+	MemoryContextDelete(reader.accumulator.panes.home);
+}
+
+static void
+refuse(const WmRescan *rescan, WmWindow window, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("refreshing rollup \"%s\" would lose events from %s on",
+				   get_rel_name(rescan->rollup->relid), timestamptz_to_str(window.start)),
+			errdetail("%s", detail),
+			errhint("Choose another range, or use force => true to count the stored rows alone."));
+}
+
+void
+wm_require_stored(const WmRescan *rescan, WmWindow window, bool unstored)
+{
+	if (unstored && !rescan->force)
+		refuse(rescan, window,
+			   "The window took events that were not stored in the stream's table.");
+}
+
+void
+wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 before, int64 after)
+{
+	if (after < before && !rescan->force)
+		refuse(rescan, window,
+			   psprintf("The window's count of events would fall from " INT64_FORMAT
+						" to " INT64_FORMAT ".",
+						before, after));
+}
+
+TimestampTz
+wm_ended_by(const WmFlush *flush)
+{
+	return Max(flush->state.watermark, wm_ended_by_clock(flush->clock, flush->stream->delay));
+}

@@ -1,0 +1,42 @@
+/*
+ * Counting the rows of a stream's table for one rollup, as a backfill and a refresh do.
+ */
+#ifndef WM_REPAIR_RESCAN_H
+#define WM_REPAIR_RESCAN_H
+
+#include "utils/hsearch.h"
+
+#include "flush/frame.h"
+
+typedef struct WmRescan
+{
+	/* Set by the caller. */
+	WmFlush *flush;
+	const WmRollup *rollup;
+	Snapshot snapshot;
+	TimestampTz clock; /* by which rows are future */
+	bool force;
+
+	int64 rows;
+	HTAB *letter_times; /* those of the stored dead letters, and whether a row had each */
+} WmRescan;
+
+extern WmRescan wm_rescan(WmFlush *flush, const WmRollup *rollup, Snapshot snapshot, bool force);
+
+/* Adds the rows of that range to the stored panes or sessions of "into": the rollup, or a copy. */
+extern void wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range);
+
+/* Whether an event that was scanned has been left out after all. */
+typedef bool (*WmLeftOut)(const WmRescan *rescan, WmKey key, TimestampTz time);
+
+/* Notes in the dead letters of stored events that the rollup has counted them now. */
+extern void wm_note_recounted(const WmRescan *rescan, WmLeftOut left_out);
+
+/* Unless forced, these refuse to lose the events that a window has counted. */
+extern void wm_require_stored(const WmRescan *rescan, WmWindow window, bool unstored);
+extern void wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 before, int64 after);
+
+/* A backfill or refresh publishes each window that it computes and that ends by this time. */
+extern TimestampTz wm_ended_by(const WmFlush *flush);
+
+#endif

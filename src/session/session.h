@@ -1,0 +1,34 @@
+/*
+ * The store of sessions: what its files share. Everything else goes through flush/methods.h.
+ */
+#ifndef WM_SESSION_SESSION_H
+#define WM_SESSION_SESSION_H
+
+#include "catalog/pg_type.h"
+
+#include "flush/result.h"
+#include "repair/rescan.h"
+#include "storage/arrays.h"
+
+/* Sets the windows of the result rows that stand for the session. */
+static inline void
+wm_set_session_results(WmSessionRow *row, const WmWindow *windows, int count)
+{
+	row->published =
+		count == 0 ? NULL : wm_make_array((const int64 *) windows, 2 * count, TIMESTAMPTZOID);
+}
+
+/* publish.c */
+extern void wm_publish_sessions(WmFlush *flush, const WmStore *store, WmResults *results,
+								TimestampTz horizon, bool force);
+extern void wm_retry_session(const WmStore *store, WmResults *results, const WmLetterRow *letter);
+extern void wm_forget_sessions(WmFlush *flush, const WmStore *store, TimestampTz through);
+
+/* Writes its result, with a revision above the given one, and updates the row. */
+extern void wm_publish_session(const WmRollup *rollup, WmResults *results, WmSessionRow *row,
+							   int64 revision);
+
+/* refresh.c */
+extern void wm_refresh_sessions(WmRescan *rescan, WmWindow range);
+
+#endif

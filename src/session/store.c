@@ -1,0 +1,151 @@
+/*
+ * The store of sessions: adding to it, and mending it. See flush/methods.h.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "flush/methods.h"
+#include "merge/join.h"
+#include "session/session.h"
+#include "state/envelope.h"
+#include "storage/sessions.h"
+
+typedef struct Saver
+{
+	const WmFlush *flush;
+	const WmRollup *rollup;
+} Saver;
+
+static void
+save_session(const WmSession *session, void *arg)
+{
+	const Saver *saver = arg;
+	const WmLayout *layout = &saver->rollup->plan.layout;
+	WmKey key = wm_group_key(layout, session->group);
+	WmSessionRow row = {.rollup_id = saver->rollup->id,
+						.hash = key.hash,
+						.start = session->bounds.start,
+						.end = session->bounds.end,
+						.next_end = session->bounds.end,
+						.forget_at = session->bounds.end,
+						.events = session->group->events,
+						.unstored = session->group->unstored,
+						.changed_at = saver->flush->clock,
+						.key = cstring_to_text_with_len(key.data, (int) key.length)};
+	int count;
+	const WmWindow *published = wm_results_of_sessions(session->stored, &count);
+	StringInfoData data;
+	ListCell *cell;
+
+	for (int i = 0; i < count; i++)
+		row.forget_at = Min(row.forget_at, published[i].end);
+	wm_set_session_results(&row, published, count);
+	foreach(cell, session->stored)
+		wm_delete_session(lfirst(cell));
+	initStringInfo(&data);
+	wm_envelope_begin(&data);
+	wm_put_uint(&data, layout->signature);
+	wm_group_save(layout, session->group, &data);
+	row.data = wm_envelope_close(&data);
+	wm_save_session(&row);
+}
+
+static void
+add_sessions(WmFlush *flush, const WmStore *store, const WmLocalPane *pieces)
+{
+	wm_join_sessions(store, pieces->groups, save_session, &(Saver){flush, store->rollup});
+}
+
+static TimestampTz
+next_end(const WmRollup *rollup)
+{
+	WmScan *scan = wm_scan_due_sessions(rollup->id, SnapshotSelf, WM_NEVER);
+	WmSessionRow session = {.next_end = WM_NEVER};
+
+	(void) wm_scan_next(scan, &session);
+	wm_scan_end(scan);
+	return session.next_end;
+}
+
+static int64
+expire_sessions(const WmRollup *rollup, TimestampTz through)
+{
+	CommandCounterIncrement();
+	return wm_scan_delete_all(wm_scan_forgotten_sessions(rollup->id, WM_NO_TIME, through));
+}
+
+static void
+visit_forgotten(const WmFlush *flush, const WmRollup *rollup, TimestampTz after,
+				WmWindowVisitor visit, void *arg)
+{
+	WmScan *scan = wm_scan_forgotten_sessions(rollup->id, after, WM_NEVER);
+	WmSessionRow session;
+
+	while (wm_scan_next(scan, &session))
+		visit((WmWindow){session.start, session.end}, arg);
+	wm_scan_end(scan);
+}
+
+static void
+save_if_joined(const WmSession *session, void *saver)
+{
+	if (list_length(session->stored) > 1)
+		save_session(session, saver);
+}
+
+/*
+ * Keys that were different may be equal now, and then their sessions may overlap. So each session
+ * that moves gets an empty piece with its own bounds, which joins whatever it overlaps.
+ */
+static void
+rehash_sessions(WmFlush *flush, const WmStore *store)
+{
+	const WmRollup *rollup = store->rollup;
+	WmStore trusted = wm_flush_store(flush, rollup);
+	WmScan *scan = wm_scan_sessions_after_hash(rollup->id, NULL, -1, WM_NO_TIME);
+	MemoryContext home =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark pieces", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(home, "watermark session", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	WmGroups *pieces = wm_groups_create(&rollup->plan.layout, home, 0);
+	WmSessionRow row;
+
+	for (; wm_scan_next(scan, &row); MemoryContextReset(scratch))
+	{
+		WmKey key =
+			wm_rehash_key(&rollup->plan.layout.keys,
+						  row.key == NULL ? NULL : DatumGetByteaPP(PointerGetDatum(row.key)));
+
+		if (key.hash == row.hash)
+			continue;
+		if (row.forget_at != WM_NO_TIME)
+			*(WmSpan *) wm_groups_renew(pieces, key)->data =
+				(WmSpan){row.start, row.end - rollup->window.gap, true};
+		row.hash = key.hash;
+		wm_save_session(&row);
+		flush->changed = true;
+	}
+	wm_scan_end(scan);
+	CommandCounterIncrement();
+	wm_join_sessions(&trusted, pieces, save_if_joined, &(Saver){flush, rollup});
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(home);
+}
+
+const WmStoreMethods wm_session_methods = {
+	.visit_unpublished = wm_visit_unpublished_sessions,
+	.add = add_sessions,
+	.publish = wm_publish_sessions,
+	.retry = wm_retry_session,
+	.next_end = next_end,
+	.forget = wm_forget_sessions,
+	.expire = expire_sessions,
+	.visit_forgotten = visit_forgotten,
+	.rehash = rehash_sessions,
+	.refresh = wm_refresh_sessions,
+};

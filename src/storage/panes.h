@@ -1,0 +1,33 @@
+/*
+ * The stored panes of a rollup, and the rows of their blocks.
+ */
+#ifndef WM_STORAGE_PANES_H
+#define WM_STORAGE_PANES_H
+
+#include "storage/rows.h"
+#include "storage/scan.h"
+
+/* The WmPaneRows that start in [from, before), in order. */
+extern WmScan *wm_scan_panes(int32 rollup_id, Snapshot snapshot, TimestampTz from,
+							 TimestampTz before);
+extern bool wm_find_pane(int32 rollup_id, Snapshot snapshot, TimestampTz start, WmPaneRow *row);
+
+/* Those that await publishing and whose next_end lies in (after, through], in its order. */
+extern WmScan *wm_scan_due_panes(int32 rollup_id, Snapshot snapshot, TimestampTz after,
+								 TimestampTz through);
+
+extern void wm_save_pane(WmPaneRow *row);
+extern void wm_delete_pane(const WmPaneRow *row);
+
+/* One pane's WmBlockRows, oldest run first. */
+extern WmScan *wm_scan_blocks(int32 rollup_id, Snapshot snapshot, TimestampTz pane_start);
+
+/* Reads the data of a row that a scan has returned under a snapshot that is still held. */
+extern void wm_fetch_block(WmBlockRow *row);
+extern void wm_insert_block(WmBlockRow *row);
+extern void wm_delete_block(const WmBlockRow *row);
+
+/* With their blocks. */
+extern void wm_delete_panes(int32 rollup_id);
+
+#endif

@@ -1,0 +1,183 @@
+/*
+ * The rows of the tables in wm_catalog, as C structs.
+ *
+ * "tid" says where a row was read or last written, and is zero in one that is not stored. A field
+ * is a column's value, or a pointer to it, which is NULL for an SQL NULL. schema.c says which
+ * column each field stands for.
+ */
+#ifndef WM_STORAGE_ROWS_H
+#define WM_STORAGE_ROWS_H
+
+#include "datatype/timestamp.h"
+#include "storage/itemptr.h"
+#include "utils/array.h"
+#include "utils/jsonb.h"
+
+typedef struct WmStreamRow
+{
+	ItemPointerData tid;
+	int32 id;
+	Oid relid;
+	Name time_column;
+	Interval *delay;
+	Interval *allowed_lateness;
+	Interval *max_skew;
+	Interval *idle_timeout;
+	Interval *flush_interval;
+	text *time_unit;
+	text *time_zone;
+	text *on_insert;
+	text *on_bad_event;
+	Interval *dead_letter_retention;
+	Name source_column;
+	Interval *source_timeout;
+	Interval *max_jump;
+	int32 jump_quorum;
+} WmStreamRow;
+
+/* Written only under the stream's flush lock. */
+typedef struct WmStreamStateRow
+{
+	ItemPointerData tid;
+	int32 stream_id;
+	int64 flush_id;
+	int64 version; /* grows when the stream's or a rollup's row changes */
+	TimestampTz watermark;
+	TimestampTz final_cut;    /* writers take a window that ends by now as final */
+	TimestampTz next_close;   /* the watermark at which there is more to publish */
+	int64 writer_epoch;       /* see flush/expire.c */
+	TimestampTz epoch_cut;    /* final_cut when that epoch began */
+	TimestampTz final_before; /* no writer can still add to a window that ends by now */
+	TimestampTz due_at;       /* from this time of the clock a flush may have work without events */
+	ArrayType *newest;        /* the newest event times, see time/newest.h */
+	int64 totals[5];          /* by WmVerdict */
+	int64 clamped_total;
+	ArrayType *recent; /* see wm_recent_add */
+	TimestampTz last_event_at;
+	TimestampTz last_flush_at;
+	ArrayType *unread; /* see state/unread.h */
+} WmStreamStateRow;
+
+typedef struct WmRollupRow
+{
+	ItemPointerData tid;
+	int32 id;
+	int32 stream_id;
+	Oid relid; /* the result table */
+	Oid live_view;
+	Interval *size;
+	Interval *slide;
+	Interval *step;
+	Interval *gap;
+	text *time_zone;
+	Interval *shift;
+	Interval *retention;
+	TimestampTz sealed_before; /* see WmSeal */
+	TimestampTz sealed_from;
+	TimestampTz sealed_to;
+	text *search_path; /* its creator's, for the user code that a flush runs */
+	bytea *layouts;    /* see aggregate/layout.h; NULL in a rollup that 0.1.0 made */
+	bytea *zone_rules; /* see time/zone_rules.h; NULL until a flush has stored them */
+} WmRollupRow;
+
+typedef struct WmJournalRow
+{
+	ItemPointerData tid;
+	int32 stream_id;
+	int64 writer; /* see state/unread.h */
+	TimestampTz written_at;
+	bytea *data;
+} WmJournalRow;
+
+typedef struct WmPaneRow
+{
+	ItemPointerData tid;
+	int32 rollup_id;
+	TimestampTz start;
+	TimestampTz end;
+	TimestampTz last_end; /* of its last window */
+	TimestampTz next_end; /* of its first window that awaits publishing, or WM_NEVER */
+	int64 events;
+	bool unstored;    /* some of the events are not in the stream's table */
+	int64 changed_by; /* the flush that last took in an event */
+	TimestampTz changed_at;
+} WmPaneRow;
+
+typedef struct WmBlockRow
+{
+	ItemPointerData tid;
+	int32 rollup_id;
+	TimestampTz pane_start;
+	int64 run;       /* grows within a pane; a run holds each group at most once */
+	int64 id;        /* random; names the block's copy in shared memory */
+	int64 hash_from; /* its groups' hashes lie in [hash_from, hash_to] */
+	int64 hash_to;
+	int64 changed_by; /* the greatest among its groups */
+	int32 groups;
+	int32 bytes;
+	bytea *data;
+} WmBlockRow;
+
+/* Lasts as long as the window's results. */
+typedef struct WmWindowRow
+{
+	ItemPointerData tid;
+	int32 rollup_id;
+	TimestampTz end;
+	TimestampTz start;
+	int64 published_by;
+	int64 events;
+	bool unstored;
+} WmWindowRow;
+
+/* Lasts as long as the session's result. */
+typedef struct WmSessionRow
+{
+	ItemPointerData tid;
+	int32 rollup_id;
+	int64 hash;
+	TimestampTz start;
+	TimestampTz end;
+	TimestampTz next_end;  /* "end" while it awaits publishing, else WM_NEVER */
+	TimestampTz forget_at; /* the least of "end" and its rows' ends; WM_NO_TIME without state */
+	int64 events;
+	bool unstored;
+	TimestampTz changed_at;
+	ArrayType *published; /* start, end, start, end, ... of the result rows that stand for it */
+	bytea *key;
+	bytea *data; /* NULL once it is final */
+} WmSessionRow;
+
+typedef struct WmSourceRow
+{
+	ItemPointerData tid;
+	int32 stream_id;
+	bytea *key;
+	text *label;
+	ArrayType *newest;
+	TimestampTz seen_at;
+} WmSourceRow;
+
+typedef struct WmLetterRow
+{
+	ItemPointerData tid;
+	int64 id;
+	int32 stream_id; /* 0 for a letter of a trigger */
+	text *trigger_name;
+	ArrayType *rollup_ids; /* those that did not count it */
+	text *reason;
+	TimestampTz event_time; /* WM_NO_TIME when it has none */
+	Jsonb *event;
+	text *detail;
+	TimestampTz recorded_at;
+	bool stored;           /* the event is in the stream's table */
+	bool everywhere;       /* its time was bad, so even rollups made since then lack it */
+	ArrayType *counted_in; /* rollups whose backfill or refresh has counted it since */
+	int32 withheld_by;     /* a result_error's rollup, else 0; its window starts at event_time */
+	TimestampTz window_end;
+	int64 group_hash;
+	bytea *group_key;
+	Jsonb *exact; /* as text, the values that "event" may not show exactly */
+} WmLetterRow;
+
+#endif

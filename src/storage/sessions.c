@@ -1,0 +1,70 @@
+/*
+ * The stored sessions of a rollup, as WmSessionRows. See sessions.h.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+
+#include "storage/schema.h"
+#include "storage/sessions.h"
+#include "time/instant.h"
+
+WmScan *
+wm_scan_sessions_of_hash(int32 rollup_id, Snapshot snapshot, int64 hash, TimestampTz end_after)
+{
+	return wm_scan_table(&wm_session_table, "session_group", snapshot,
+						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_EQ("hash", hash),
+								  WM_GT("session_end", end_after)));
+}
+
+WmScan *
+wm_scan_sessions_after_hash(int32 rollup_id, Snapshot snapshot, int64 hash, TimestampTz end_after)
+{
+	return wm_scan_table(&wm_session_table, "session_group", snapshot,
+						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GT("hash", hash),
+								  WM_GT("session_end", end_after)));
+}
+
+WmScan *
+wm_scan_due_sessions(int32 rollup_id, Snapshot snapshot, TimestampTz through)
+{
+	return wm_scan_table(
+		&wm_session_table, "session_due", snapshot,
+		WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_LE("next_end", Min(through, WM_NEVER - 1))));
+}
+
+WmScan *
+wm_scan_sessions_with_state(int32 rollup_id, Snapshot snapshot, TimestampTz through)
+{
+	return wm_scan_table(&wm_session_table, "session_expiry", snapshot,
+						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GT("forget_at", WM_NO_TIME),
+								  WM_LE("forget_at", through)));
+}
+
+WmScan *
+wm_scan_forgotten_sessions(int32 rollup_id, TimestampTz after, TimestampTz through)
+{
+	return wm_scan_table(&wm_session_table, "session_expiry", NULL,
+						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_EQ("forget_at", WM_NO_TIME),
+								  WM_GT("session_end", after), WM_LE("session_end", through)));
+}
+
+void
+wm_save_session(WmSessionRow *row)
+{
+	wm_save_row(&wm_session_table, row);
+}
+
+void
+wm_delete_session(const WmSessionRow *row)
+{
+	wm_delete_row(&wm_session_table, row);
+}
+
+void
+wm_delete_sessions(int32 rollup_id)
+{
+	CommandCounterIncrement();
+	(void) wm_scan_delete_all(wm_scan_table(&wm_session_table, "session_group", NULL,
+											WM_WHERE(WM_EQ("rollup_id", rollup_id))));
+}

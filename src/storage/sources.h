@@ -1,0 +1,13 @@
+/*
+ * The stored sources of a stream: one WmSourceRow for each value of its source_column.
+ */
+#ifndef WM_STORAGE_SOURCES_H
+#define WM_STORAGE_SOURCES_H
+
+#include "storage/rows.h"
+
+extern List *wm_source_rows(int32 stream_id);
+extern void wm_save_source(WmSourceRow *row);
+extern void wm_delete_sources(int32 stream_id);
+
+#endif

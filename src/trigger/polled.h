@@ -1,0 +1,77 @@
+/*
+ * A trigger's definition, bound to its source as that is now.
+ */
+#ifndef WM_TRIGGER_POLLED_H
+#define WM_TRIGGER_POLLED_H
+
+#include "utils/rel.h"
+
+#include "storage/trigger_rows.h"
+#include "time/units.h"
+#include "trigger/trigger.h"
+
+typedef struct WmPolled
+{
+	const WmTriggerRow *trigger;
+	Relation relation;
+	TupleDesc columns; /* the relation's, dropped ones too; every row here has this layout */
+	AttrNumber time_column;
+	WmTimeReader reader;
+} WmPolled;
+
+/* The relation, by name if it was dropped. InvalidOid while there is none. */
+extern Oid wm_resolve_relation(const WmRelationRef *ref);
+extern WmRelationRef wm_relation_ref(Oid relid);
+
+/* The trigger's handler for a source of that OID, or InvalidOid. */
+extern Oid wm_resolve_handler(const WmTriggerRow *trigger, Oid source);
+
+/* The same, also if it has been renamed since the row was read: a rename waits for no poll. */
+extern Oid wm_current_handler(const WmTriggerRow *trigger, Oid source);
+
+/* NULL, or a sentence that names a missing source, time column, handler or stream. No locks. */
+extern char *wm_missing_part(const WmTriggerRow *trigger);
+
+/*
+ * Adds to fed_columns those that source and stream now share, and removes those that the stream has
+ * lost. One that only the source has lost stays, as a missing part. Returns whether any changed.
+ */
+extern bool wm_note_fed_columns(WmTriggerRow *trigger);
+
+/*
+ * Locks the source, the stream and then the trigger's polls, and returns the definition as it is
+ * then, or NULL if it has been dropped. DDL on a table may go on to take the poll lock, hence that
+ * order.
+ */
+extern WmTriggerRow *wm_lock_trigger(const WmTriggerRow *trigger);
+
+/*
+ * Locks a relation, its partitions and whatever it reads if it is a view, and returns their OIDs.
+ * A NULL "try_lock" waits for each. Otherwise the result is NIL as soon as that returns false.
+ */
+extern List *wm_lock_relations_read(Oid relid, WmTryLock try_lock);
+
+/* Raises an error if the source or its time column is missing or unfit. */
+extern WmPolled *wm_open_polled(const WmTriggerRow *trigger);
+extern void wm_close_polled(WmPolled *source);
+
+/* Runs "work" on the open source, as the trigger's creator and in a connection to SPI, whose memory
+ * ends with it. */
+extern void wm_with_polled(const WmTriggerRow *trigger,
+						   void (*work)(const WmPolled *source, void *arg), void *arg);
+
+/* Raises an error within wm_with_polled: a handler or a view must not change a poll under way. */
+extern void wm_refuse_in_poll(const char *function);
+
+/* For user code other than the delivery, which a short handler_timeout must not make fail. */
+static inline int64
+wm_reading_timeout(const WmPolled *source)
+{
+	return Max(wm_interval_length(source->trigger->handler_timeout, "handler_timeout"),
+			   5 * USECS_PER_SEC);
+}
+
+/* A user column of the source, or InvalidAttrNumber. */
+extern AttrNumber wm_polled_column(const WmPolled *source, const char *name);
+
+#endif
