@@ -29,7 +29,8 @@ CREATE TABLE wm_catalog.trigger (
 	identity_columns name[] NOT NULL, -- the key in use
 	identity_types name[] NOT NULL,   -- the families of their types and the time's, see identity.c
 	counts_repeats boolean NOT NULL,
-	salt bigint NOT NULL
+	salt bigint NOT NULL,
+	zone_rules bytea
 ) USING heap;
 
 -- Written only under the trigger's poll lock. "No time" is NULL.

@@ -204,7 +204,8 @@ TABLE(wm_trigger_table, trigger,
 	FIELD(identity_columns, NAMEARRAY, identity_columns, WM_NAMES),
 	FIELD(identity_types, NAMEARRAY, identity_types, WM_NAMES),
 	COLUMN(counts_repeats, BOOL),
-	COLUMN(salt, INT8));
+	COLUMN(salt, INT8),
+	ADDED(zone_rules, BYTEA));
 #undef ROW
 
 #define ROW WmProgressRow

@@ -16,17 +16,19 @@
 
 #include "storage/arrays.h"
 #include "storage/installation.h"
-#include "storage/schema.h"
 #include "storage/table.h"
 #include "time/instant.h"
+
+/* The tables that this backend has bound. */
+static WmTable *bound_tables;
 
 static void
 invalidate_bindings(Datum arg, Oid relid)
 {
-	for (WmTable *const *table = wm_tables; *table != NULL; table++)
+	for (WmTable *table = bound_tables; table != NULL; table = table->next_bound)
 	{
-		if (!OidIsValid(relid) || (*table)->binding.relid == relid)
-			(*table)->binding.valid = false;
+		if (!OidIsValid(relid) || table->binding.relid == relid)
+			table->binding.valid = false;
 	}
 }
 
@@ -62,14 +64,10 @@ find_column(const WmTable *table, Relation heap, const WmColumn *column)
 static void
 bind_table(WmTable *table, Relation heap)
 {
-	static bool registered = false;
+
 	WmBinding binding = {.relid = RelationGetRelid(heap), .valid = true};
 	int bound = 0;
 	int present = 0;
-
-	if (!registered)
-		CacheRegisterRelcacheCallback(invalidate_bindings, 0);
-	registered = true;
 
 	for (int i = 0; i < table->column_count; i++)
 	{
@@ -81,6 +79,14 @@ bind_table(WmTable *table, Relation heap)
 	binding.complete = bound == table->column_count;
 	binding.has_other_columns = present > bound;
 	binding.has_other_triggers = has_other_triggers(heap);
+
+	if (bound_tables == NULL)
+		CacheRegisterRelcacheCallback(invalidate_bindings, 0);
+	if (!OidIsValid(table->binding.relid))
+	{
+		table->next_bound = bound_tables;
+		bound_tables = table;
+	}
 	table->binding = binding;
 }
 

@@ -51,6 +51,7 @@ typedef struct WmTable
 	const WmColumn *columns;
 	int column_count;
 	WmBinding binding;
+	struct WmTable *next_bound;
 } WmTable;
 
 /* A condition on a column of an index. The column is an integer, an OID, a time or text. */

@@ -47,6 +47,7 @@ typedef struct WmTriggerRow
 	List *identity_types;
 	bool counts_repeats;
 	int64 salt;
+	bytea *zone_rules; /* see time/zone_rules.h; NULL until they are stored */
 } WmTriggerRow;
 
 /* See trigger/floor.c. */
