@@ -114,23 +114,3 @@ CREATE FUNCTION wm_catalog.live_rows(rollup regclass) RETURNS SETOF record
 	AS 'MODULE_PATHNAME', 'wm_sql_live_rows' LANGUAGE C STABLE STRICT PARALLEL UNSAFE;
 COMMENT ON FUNCTION wm_catalog.live_rows IS
 	'the rows that a live view adds to its result table, and the ctids of those that they replace';
-
-CREATE FUNCTION wm_catalog.follow_stream_ddl() RETURNS event_trigger
-	AS 'MODULE_PATHNAME', 'wm_sql_follow_stream_ddl' LANGUAGE C VOLATILE PARALLEL UNSAFE;
-COMMENT ON FUNCTION wm_catalog.follow_stream_ddl IS
-	'follows renames and drops of the objects that streams and rollups use';
-REVOKE ALL ON FUNCTION wm_catalog.follow_stream_ddl FROM PUBLIC;
-
-CREATE EVENT TRIGGER wm_streams_before_ddl ON ddl_command_start
-	EXECUTE FUNCTION wm_catalog.follow_stream_ddl();
-ALTER EVENT TRIGGER wm_streams_before_ddl ENABLE ALWAYS;
-
-CREATE EVENT TRIGGER wm_streams_after_ddl ON ddl_command_end
-	WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER MATERIALIZED VIEW', 'ALTER TRIGGER',
-		'ALTER TYPE', 'ALTER VIEW', 'CREATE VIEW')
-	EXECUTE FUNCTION wm_catalog.follow_stream_ddl();
-ALTER EVENT TRIGGER wm_streams_after_ddl ENABLE ALWAYS;
-
-CREATE EVENT TRIGGER wm_streams_on_drop ON sql_drop
-	EXECUTE FUNCTION wm_catalog.follow_stream_ddl();
-ALTER EVENT TRIGGER wm_streams_on_drop ENABLE ALWAYS;

@@ -138,19 +138,3 @@ COMMENT ON FUNCTION @extschema@.wm_poll IS
 	'delivers up to poll_limit rows of a trigger, or of each of the caller''s, and counts them';
 
 -- Anyone may call the four above: they check rights on the source and on the trigger themselves.
-
-CREATE FUNCTION wm_catalog.follow_trigger_ddl() RETURNS event_trigger
-	AS 'MODULE_PATHNAME', 'wm_sql_follow_ddl' LANGUAGE C VOLATILE PARALLEL UNSAFE;
-COMMENT ON FUNCTION wm_catalog.follow_trigger_ddl() IS
-	'follows renames and drops of the objects that polling triggers use';
-REVOKE ALL ON FUNCTION wm_catalog.follow_trigger_ddl() FROM PUBLIC;
-
-CREATE EVENT TRIGGER wm_triggers_before_ddl ON ddl_command_start
-	WHEN TAG IN ('ALTER FUNCTION', 'ALTER ROUTINE', 'ALTER EXTENSION', 'DROP OWNED')
-	EXECUTE FUNCTION wm_catalog.follow_trigger_ddl();
-ALTER EVENT TRIGGER wm_triggers_before_ddl ENABLE ALWAYS;
-
-CREATE EVENT TRIGGER wm_triggers_after_ddl ON ddl_command_end
-	EXECUTE FUNCTION wm_catalog.follow_trigger_ddl();
-ALTER EVENT TRIGGER wm_triggers_after_ddl ENABLE ALWAYS;
-

@@ -224,3 +224,15 @@ wm_sql_follow_stream_ddl(PG_FUNCTION_ARGS)
 		wm_protect_from(statement);
 	PG_RETURN_VOID();
 }
+
+extern Datum wm_sql_follow_ddl(PG_FUNCTION_ARGS);
+
+PG_FUNCTION_INFO_V1(wm_sql_ddl_event);
+Datum
+wm_sql_ddl_event(PG_FUNCTION_ARGS)
+{
+	(void) wm_sql_follow_stream_ddl(fcinfo);
+	if (strcmp(((EventTriggerData *) fcinfo->context)->event, "sql_drop") != 0)
+		(void) wm_sql_follow_ddl(fcinfo);
+	PG_RETURN_VOID();
+}

@@ -24,6 +24,8 @@
 #include "command/protect.h"
 #include "storage/streams.h"
 
+bool wm_redefining_view;
+
 static bool
 add_type(Oid type, Oid collation, void *types)
 {
@@ -216,7 +218,7 @@ protect_view(const ViewStmt *statement)
 
 	foreach(cell, wm_all_rollup_rows())
 	{
-		if (((WmRollupRow *) lfirst(cell))->live_view == view)
+		if (((WmRollupRow *) lfirst(cell))->live_view == view && !wm_redefining_view)
 			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 					errmsg("cannot replace \"%s\", the live view of a rollup", get_rel_name(view)),
 					errhint("Create a rollup with the new query, under another name."));
