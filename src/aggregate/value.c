@@ -14,6 +14,7 @@
 
 #include "aggregate/value.h"
 #include "base/columns.h"
+#include "base/role.h"
 #include "compat.h"
 
 bool
@@ -129,43 +130,66 @@ wm_value_type(Oid type)
 	return result;
 }
 
+static void
+set_for_now(const char *name, const char *value)
+{
+	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+							 false);
+}
+
 int
 wm_use_portable_text(void)
 {
-	static const char *const settings[][2] = {
-		{"DateStyle", "ISO, YMD"}, {"IntervalStyle", "postgres"}, {"extra_float_digits", "3"},
-		{"bytea_output", "hex"},   {"lc_monetary", "C"},          {"array_nulls", "on"}};
 	int level = NewGUCNestLevel();
 
-	for (size_t i = 0; i < lengthof(settings); i++)
-		(void) set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
-								 GUC_ACTION_SAVE, true, 0, false);
+	set_for_now("DateStyle", "ISO, YMD");
+	set_for_now("IntervalStyle", "postgres");
+	set_for_now("extra_float_digits", "3");
+	set_for_now("bytea_output", "hex");
+	set_for_now("lc_monetary", "C");
+	set_for_now("array_nulls", "on");
 	return level;
 }
 
-/* Names in a text form must not depend on the reader's search_path either, nor times on a zone. */
-static int
-begin_text_form(void)
+/* Stored keys and digests are made of such text, so these values must never change. */
+int
+wm_use_canonical_text(const char *search_path)
 {
 	int level = wm_use_portable_text();
 
-	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
-	(void) set_config_option("TimeZone", "UTC", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
-							 0, false);
+	set_for_now("TimeZone", "UTC");
+	set_for_now("search_path", search_path);
+	set_for_now("quote_all_identifiers", "off");
+	set_for_now("xmloption", "content");
 	return level;
+}
+
+char *
+wm_output_value(Oid type, Datum value)
+{
+	Oid output;
+	bool is_varlena;
+
+	getTypeOutputInfo(type, &output, &is_varlena);
+	return OidOutputFunctionCall(output, value);
+}
+
+Datum
+wm_input_value(Oid type, int32 typmod, char *text)
+{
+	Oid input;
+	Oid parameter;
+
+	getTypeInputInfo(type, &input, &parameter);
+	return OidInputFunctionCall(input, text, parameter, typmod);
 }
 
 char *
 wm_to_text_form(Oid type, Datum value)
 {
-	int level = begin_text_form();
-	Oid output;
-	bool is_varlena;
-	char *text;
+	int level = wm_use_canonical_text(WM_SAFE_SEARCH_PATH);
+	char *text = wm_output_value(type, value);
 
-	getTypeOutputInfo(type, &output, &is_varlena);
-	text = OidOutputFunctionCall(output, value);
 	AtEOXact_GUC(true, level);
 	return text;
 }
@@ -173,13 +197,9 @@ wm_to_text_form(Oid type, Datum value)
 Datum
 wm_from_text_form(Oid type, char *text)
 {
-	int level = begin_text_form();
-	Oid input;
-	Oid parameter;
-	Datum value;
+	int level = wm_use_canonical_text(WM_SAFE_SEARCH_PATH);
+	Datum value = wm_input_value(type, -1, text);
 
-	getTypeInputInfo(type, &input, &parameter);
-	value = OidInputFunctionCall(input, text, parameter, -1);
 	AtEOXact_GUC(true, level);
 	return value;
 }

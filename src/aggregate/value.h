@@ -35,6 +35,16 @@ extern Datum wm_value_load(const WmValueType *type, WmReader *in);
 /* Makes text forms exact and unambiguous. Undo with AtEOXact_GUC(true, the result). */
 extern int wm_use_portable_text(void);
 
+/*
+ * The same, and also makes a value's text the same in every session. Write text under
+ * WM_SAFE_SEARCH_PATH, which qualifies the names in it. It can be read under another path.
+ */
+extern int wm_use_canonical_text(const char *search_path);
+
+/* The type's output and input functions, under the settings in force. */
+extern char *wm_output_value(Oid type, Datum value);
+extern Datum wm_input_value(Oid type, int32 typmod, char *text);
+
 /* A Datum's unused bits are arbitrary, and equal values must give equal bytes. */
 static inline int64
 wm_word_of(Datum value, int16 length)

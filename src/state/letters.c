@@ -16,6 +16,8 @@
 
 #include "aggregate/value.h"
 #include "base/attempt.h"
+#include "base/role.h"
+#include "state/image.h"
 #include "state/letters.h"
 #include "state/shared.h"
 #include "storage/letters.h"
@@ -46,7 +48,11 @@ wm_row_to_jsonb(TupleDesc columns, Datum *values, bool *nulls)
 	return DatumGetJsonbP(result);
 }
 
-/* JSON tells no JSON null from an SQL one, has no array bounds, and takes casts at their word. */
+/*
+ * Whether a value can be read back from what to_jsonb() makes of it. That loses the bounds of
+ * arrays and the difference between a JSON null and an SQL one, and obeys any cast of a user's type
+ * to json.
+ */
 static bool
 survives_jsonb(Oid type)
 {
@@ -57,14 +63,6 @@ survives_jsonb(Oid type)
 	get_type_category_preferred(type, &category, &preferred);
 	return type_is_enum(type) || (type < FirstGenbkiObjectId && category != TYPCATEGORY_ARRAY &&
 								  !type_is_rowtype(type) && type != JSONOID && type != JSONBOID);
-}
-
-static void
-push_string(JsonbParseState **object, JsonbIteratorToken token, char *string)
-{
-	(void) pushJsonbValue(
-		object, token,
-		&(JsonbValue){.type = jbvString, .val.string = {(int) strlen(string), string}});
 }
 
 static void
@@ -82,24 +80,22 @@ wm_put_event(WmLetterRow *letter, const TupleTableSlot *row)
 	TupleDesc columns = row->tts_tupleDescriptor;
 	Description description = {row, row->tts_isnull};
 	bool *without_exact = memcpy(palloc(columns->natts), row->tts_isnull, columns->natts);
-	JsonbParseState *exact = NULL;
+	bool *needs_text = palloc(columns->natts * sizeof(bool));
+	bool any = false;
 
 	for (int i = 0; i < columns->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(columns, i);
 
-		if (column->attisdropped || row->tts_isnull[i] || survives_jsonb(column->atttypid))
-			continue;
-		if (exact == NULL)
-			(void) pushJsonbValue(&exact, WJB_BEGIN_OBJECT, NULL);
-		push_string(&exact, WJB_KEY, NameStr(column->attname));
-		push_string(&exact, WJB_VALUE, wm_to_text_form(column->atttypid, row->tts_values[i]));
-		without_exact[i] = true;
+		needs_text[i] =
+			!column->attisdropped && !row->tts_isnull[i] && !survives_jsonb(column->atttypid);
+		without_exact[i] |= needs_text[i];
+		any |= needs_text[i];
 	}
-	if (exact != NULL)
-		letter->exact = JsonbValueToJsonb(pushJsonbValue(&exact, WJB_END_OBJECT, NULL));
+	if (any)
+		letter->exact = wm_make_image(columns, row->tts_values, row->tts_isnull, needs_text);
 
-	/* Not all json is jsonb. Such a value is shown as its text. */
+	/* to_jsonb() refuses some values, such as json that holds \u0000. Show their text instead. */
 	if (letter->exact == NULL)
 		describe(&description);
 	else if (wm_attempt(describe, &description) != NULL)
@@ -112,29 +108,11 @@ wm_put_event(WmLetterRow *letter, const TupleTableSlot *row)
 	letter->event = description.event;
 }
 
-static JsonbValue *
-field_of(Jsonb *object, const char *name)
-{
-	return object == NULL
-			   ? NULL
-			   : getKeyJsonValueFromContainer(&DatumGetJsonbP(PointerGetDatum(object))->root, name,
-											  (int) strlen(name), NULL);
-}
-
 bool
 wm_get_event_value(const WmLetterRow *letter, Form_pg_attribute column, Datum *value, bool *is_null)
 {
-	JsonbValue *field = field_of(letter->exact, NameStr(column->attname));
-
-	if (field == NULL)
-		field = field_of(letter->event, NameStr(column->attname));
-	*is_null = field == NULL || field->type == jbvNull;
-	if (!*is_null)
-		*value = wm_from_text_form(column->atttypid,
-								   field->type == jbvString
-									   ? pnstrdup(field->val.string.val, field->val.string.len)
-									   : JsonbToCString(NULL, &JsonbValueToJsonb(field)->root, 0));
-	return field != NULL;
+	return wm_image_value(letter->exact, column, WM_SAFE_SEARCH_PATH, value, is_null) ||
+		   wm_image_value(letter->event, column, WM_SAFE_SEARCH_PATH, value, is_null);
 }
 
 /*
@@ -160,31 +138,11 @@ wm_record_letter(WmLetterRow *letter)
 	wm_save_letter(letter);
 }
 
-Jsonb *
-wm_rename_in_event(Jsonb *event, const char *from, const char *to)
-{
-	Datum before = PointerGetDatum(event);
-	Datum name = CStringGetTextDatum(from);
-	Datum rest;
-
-	if (event == NULL || !JB_ROOT_IS_OBJECT(DatumGetJsonbP(before)) ||
-		!DatumGetBool(DirectFunctionCall2(jsonb_exists, before, name)))
-		return event;
-	rest = DirectFunctionCall2(jsonb_delete, before, name);
-	if (to == NULL)
-		return DatumGetJsonbP(rest);
-	return DatumGetJsonbP(DirectFunctionCall4(
-		jsonb_set, rest,
-		PointerGetDatum(construct_array((Datum[]){CStringGetTextDatum(to)}, 1, TEXTOID, -1, false,
-										TYPALIGN_INT)),
-		DirectFunctionCall2(jsonb_object_field, before, name), BoolGetDatum(true)));
-}
-
 void
 wm_rename_in_letter(WmLetterRow *letter, const char *from, const char *to)
 {
-	letter->event = wm_rename_in_event(letter->event, from, to);
-	letter->exact = wm_rename_in_event(letter->exact, from, to);
+	letter->event = wm_rename_in_image(letter->event, from, to);
+	letter->exact = wm_rename_in_image(letter->exact, from, to);
 	wm_save_letter(letter);
 }
 

@@ -1,5 +1,8 @@
 /*
  * Dead letters, and the events in them.
+ *
+ * A letter's "event" is its row as to_jsonb() shows it, for people to read. Its "exact" is an image
+ * (see image.h) of at least those columns that cannot be read back from there.
  */
 #ifndef WM_LETTERS_H
 #define WM_LETTERS_H
@@ -14,14 +17,11 @@ extern Jsonb *wm_row_to_jsonb(TupleDesc columns, Datum *values, bool *nulls);
 /* Keeps an event in the letter. */
 extern void wm_put_event(WmLetterRow *letter, const TupleTableSlot *row);
 
-/* One of its values again. False, with NULL, for a column that was added later. */
+/* Reads back one value of the event. Returns false, and a null, for a column added since. */
 extern bool wm_get_event_value(const WmLetterRow *letter, Form_pg_attribute column, Datum *value,
 							   bool *is_null);
 
-/* Follows the rename of a column, or its drop if "to" is NULL. */
-extern Jsonb *wm_rename_in_event(Jsonb *event, const char *from, const char *to);
-
-/* The same for both forms of a letter's event. Updates its row. */
+/* Follows the rename of a column, or its drop if "to" is NULL. Updates the letter's row. */
 extern void wm_rename_in_letter(WmLetterRow *letter, const char *from, const char *to);
 
 /* Puts the error in the letter's detail, and updates its row. */

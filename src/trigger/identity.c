@@ -23,6 +23,7 @@
 #include "utils/uuid.h"
 
 #include "aggregate/value.h"
+#include "base/role.h"
 #include "compat.h"
 #include "trigger/identity.h"
 #include "trigger/siphash.h"
@@ -304,25 +305,10 @@ put_rest_of_time(WmIdentityKey *key, TimestampTz time)
 	wm_put_int(&key->bytes, unit == WM_UNIT_NS ? number % 1000 : 0);
 }
 
-int
-wm_use_canonical_text(void)
-{
-	static const char *const settings[][2] = {{"TimeZone", "UTC"},
-											  {"search_path", "pg_catalog, pg_temp"},
-											  {"quote_all_identifiers", "off"},
-											  {"xmloption", "content"}};
-	int level = wm_use_portable_text();
-
-	for (size_t i = 0; i < lengthof(settings); i++)
-		(void) set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
-								 GUC_ACTION_SAVE, true, 0, false);
-	return level;
-}
-
 void
 wm_identify(WmIdentityKey *key, WmFoundRow *rows, int count)
 {
-	int level = key->needs_settings ? wm_use_canonical_text() : 0;
+	int level = key->needs_settings ? wm_use_canonical_text(WM_SAFE_SEARCH_PATH) : 0;
 	MemoryContext caller = MemoryContextSwitchTo(key->row_memory);
 
 	for (WmFoundRow *row = rows; row < rows + count; row++)

@@ -42,7 +42,4 @@ extern WmIdentityKey *wm_bind_key(const WmPolled *source);
 /* Sets the digests of rows whose tuple and time are set. */
 extern void wm_identify(WmIdentityKey *key, WmFoundRow *rows, int count);
 
-/* As wm_use_portable_text, and fixes the time zone and the search path too. */
-extern int wm_use_canonical_text(void);
-
 #endif

@@ -1,8 +1,7 @@
 /*
  * Rows whose delivery failed. See retry.h.
  *
- * A row that is set aside is kept whole, since its source may not keep it. Its image holds each
- * column's text form, which unlike JSON gives back every value exactly.
+ * A row that is set aside is kept whole, since its source may not keep it. See state/image.h.
  */
 #include "postgres.h"
 
@@ -14,14 +13,13 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "aggregate/value.h"
 #include "compat.h"
+#include "state/image.h"
 #include "state/letters.h"
 #include "storage/letters.h"
 #include "storage/triggers.h"
 #include "time/clock.h"
 #include "trigger/deadline.h"
-#include "trigger/identity.h"
 #include "trigger/retry.h"
 
 #define FAILURES_FOR_LETTER 3
@@ -54,75 +52,22 @@ convert(void (*work)(void *arg), Conversion *conversion)
 	return wm_try(work, conversion, wm_reading_timeout(conversion->source));
 }
 
-static Datum
-text_array(Datum *values, bool *nulls, int count)
-{
-	return PointerGetDatum(
-		construct_md_array(values, nulls, 1, &count, &(int){1}, TEXTOID, -1, false, TYPALIGN_INT));
-}
-
 static void
 row_to_image(void *arg)
 {
 	Conversion *conversion = arg;
 	TupleDesc columns = conversion->source->columns;
-	Datum *names = palloc(columns->natts * sizeof(Datum));
-	Datum *texts = palloc0(columns->natts * sizeof(Datum));
+	Datum *values = palloc(columns->natts * sizeof(Datum));
 	bool *nulls = palloc(columns->natts * sizeof(bool));
-	int level = wm_use_canonical_text();
-	int count = 0;
 
-	for (int i = 0; i < columns->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(columns, i);
-		Datum value;
-		Oid output;
-		bool is_varlena;
-
-		if (column->attisdropped)
-			continue;
-		value = heap_getattr(conversion->row, i + 1, columns, &nulls[count]);
-		getTypeOutputInfo(column->atttypid, &output, &is_varlena);
-		if (!nulls[count])
-			texts[count] = CStringGetTextDatum(OidOutputFunctionCall(output, value));
-		names[count++] = CStringGetTextDatum(NameStr(column->attname));
-	}
-	AtEOXact_GUC(true, level);
-	conversion->to = DatumGetJsonbP(DirectFunctionCall2(
-		jsonb_object_two_arg, text_array(names, NULL, count), text_array(texts, nulls, count)));
+	heap_deform_tuple(conversion->row, columns, values, nulls);
+	conversion->to = wm_make_image(columns, values, nulls, NULL);
 }
 
-/* A column that was added since is NULL. */
 HeapTuple
 wm_row_from_image(const WmPolled *source, void *image, int unused)
 {
-	TupleDesc columns = source->columns;
-	Datum *values = palloc0(columns->natts * sizeof(Datum));
-	bool *nulls = palloc(columns->natts * sizeof(bool));
-	int level = wm_use_portable_text();
-
-	if (!JB_ROOT_IS_OBJECT((Jsonb *) image))
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("a row that trigger \"%s\" set aside is damaged", source->trigger->name));
-	for (int i = 0; i < columns->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(columns, i);
-		const char *name = NameStr(column->attname);
-		JsonbValue *text =
-			getKeyJsonValueFromContainer(&((Jsonb *) image)->root, name, (int) strlen(name), NULL);
-		Oid input;
-		Oid parameter;
-
-		nulls[i] = column->attisdropped || text == NULL || text->type != jbvString;
-		if (nulls[i])
-			continue;
-		getTypeInputInfo(column->atttypid, &input, &parameter);
-		values[i] =
-			OidInputFunctionCall(input, pnstrdup(text->val.string.val, text->val.string.len),
-								 parameter, column->atttypmod);
-	}
-	AtEOXact_GUC(true, level);
-	return heap_form_tuple(columns, values, nulls);
+	return wm_image_row(image, source->columns, source->trigger->search_path);
 }
 
 static void
@@ -235,7 +180,7 @@ wm_rename_kept_column(const WmTriggerRow *trigger, const char *from, const char 
 
 	for (; wm_scan_next_kept(retries, &retry); MemoryContextReset(row_memory))
 	{
-		retry.image = wm_rename_in_event(retry.image, from, to);
+		retry.image = wm_rename_in_image(retry.image, from, to);
 		wm_save_retry(&retry);
 	}
 	for (; wm_scan_next(letters, &letter); MemoryContextReset(row_memory))
