@@ -51,6 +51,17 @@
 #define wm_lock_held_by_me(tag, mode) LockHeldByMe(tag, mode)
 #endif
 
+/*
+ * Until the minor releases of November 2024, SetSessionAuthorization raised an error unless a
+ * superuser had logged in. A worker always counts as one.
+ */
+#if PG_VERSION_NUM >= 170001 || (PG_VERSION_NUM >= 160005 && PG_VERSION_NUM < 170000) ||           \
+	(PG_VERSION_NUM >= 150009 && PG_VERSION_NUM < 160000)
+#define wm_can_set_session_user() true
+#else
+#define wm_can_set_session_user() superuser_arg(GetAuthenticatedUserId())
+#endif
+
 /* From 18, a grouped query's targets refer to its keys through a range table entry. */
 #if PG_VERSION_NUM >= 180000
 #define wm_ungrouped_targets(query)                                                                \

@@ -11,11 +11,13 @@ typedef struct WmSavedRole
 	Oid user;
 	int security_context;
 	int settings_level;
+	int login_depth;
 } WmSavedRole;
 
 /*
  * Runs what follows as "role", in a security-restricted operation with its own settings, until
- * wm_leave_role or the (sub)transaction's abort.
+ * wm_leave_role or the (sub)transaction's abort. Unless it is a superuser, it is the session user
+ * too.
  */
 extern WmSavedRole wm_enter_role(Oid role, const char *search_path);
 extern void wm_leave_role(WmSavedRole saved);

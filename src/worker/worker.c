@@ -2,8 +2,8 @@
  * A worker's life: it takes its seat, serves its database turn by turn, and leaves when there is
  * nothing automatic to serve or the launcher asks it to. Each turn has its own memory context.
  *
- * It connects as the bootstrap superuser. A flush or a poll becomes the object's owner before it
- * runs any code of a user's.
+ * It connects as the bootstrap superuser. A flush or a poll becomes the object's owner, as
+ * current user and as session user, before it runs any code of a user's (see base/role.c).
  */
 #include "postgres.h"
 
