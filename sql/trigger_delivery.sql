@@ -334,7 +334,7 @@ SELECT set_byte(data, i, get_byte(data, i) # 16) AS data, entries
 UNION ALL SELECT substr(data, 1, i), entries FROM block, generate_series(0, length(data) - 1) i
 UNION ALL SELECT data, i FROM block, unnest('{-1, 2, 4, 100000}'::integer[]) i;
 SELECT error, count(*) FROM damages, poll_with(data, entries) GROUP BY error;
-SELECT status, status_detail FROM wm_triggers WHERE trigger_name = 'damaged';
+SELECT status, split_part(status_detail, ' (', 1) AS detail FROM wm_triggers WHERE trigger_name = 'damaged';
 UPDATE block SET data = '';
 SELECT substring(hint FROM 'DELETE .*\d(?=\.)') AS remedy FROM poll_with('', 3) \gset
 :remedy;

@@ -14,8 +14,11 @@
 #include "inspect/blocker.h"
 #include "inspect/status.h"
 #include "state/wake.h"
+#include "storage/arrays.h"
 #include "time/clock.h"
 #include "time/instant.h"
+#include "time/patience.h"
+#include "time/rules.h"
 
 typedef struct Status
 {
@@ -81,6 +84,50 @@ wm_status_row(FunctionCallInfo fcinfo, const WmFindings *findings)
 		columns->natts != lengthof(values))
 		elog(ERROR, "a status function must return %zu columns", lengthof(values));
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
+}
+
+const char *
+wm_lasting_fault(void *subject, ItemPointerData version, const char *(*find_fault)(void *subject),
+				 const ItemPointerData *(*read_again)(void *subject))
+{
+	for (;;)
+	{
+		const char *fault = find_fault(subject);
+		const ItemPointerData *latest = fault != NULL ? read_again(subject) : NULL;
+		ItemPointerData before = version;
+
+		if (latest == NULL)
+			return NULL;
+		version = *latest;
+		if (ItemPointerEquals(&before, &version))
+			return fault;
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+bool
+wm_is_overdue(TimestampTz since, int64 interval, TimestampTz clock)
+{
+	return since <= wm_time_add(clock, -wm_patience(interval));
+}
+
+bool
+wm_is_dropping(ArrayType *recent, TimestampTz clock, int64 *events, int64 *bad)
+{
+	const int64 *figures;
+	int length;
+
+	/* Damage is for a flush or poll to report: it must not fail the whole view. */
+	*events = *bad = 0;
+	if (recent == NULL || ARR_HASNULL(recent))
+		return false;
+	figures = wm_array_values(recent, &length);
+	if (length == WM_RECENT_LENGTH)
+		wm_recent_sum(figures, clock, events, bad);
+
+	/* A trigger's row can become a dead letter more than a minute after it arrived. */
+	*bad = Min(*bad, *events);
+	return *bad > *events - *bad;
 }
 
 bool

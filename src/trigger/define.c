@@ -22,18 +22,20 @@
 #include "base/settings.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
-#include "catalog/structure.h"
 #include "compat.h"
 #include "state/wake.h"
 #include "storage/installation.h"
 #include "storage/triggers.h"
+#include "time/zone_rules.h"
 #include "trigger/anchor.h"
 #include "trigger/define.h"
 #include "trigger/floor.h"
 #include "trigger/identity.h"
+#include "trigger/loop.h"
 #include "trigger/memo.h"
 #include "trigger/rekey.h"
 #include "trigger/retry.h"
+#include "trigger/rezone.h"
 #include "trigger/status.h"
 #include "trigger/trigger.h"
 
@@ -146,12 +148,7 @@ set_target(WmTriggerRow *trigger, NullableDatum handler, NullableDatum stream)
 	trigger->stream = existing_relation(DatumGetObjectId(stream.value));
 	trigger->handler_schema = trigger->handler_name = NULL;
 	(void) wm_note_fed_columns(trigger);
-	if (wm_resolve_relation(&trigger->source) == DatumGetObjectId(stream.value) &&
-		wm_has_trigger(DatumGetObjectId(stream.value), WM_STORE_TRIGGER))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("trigger \"%s\" would count each row of its source twice", trigger->name),
-				errdetail("The source is the stream itself, which ingests inserted rows already."),
-				errhint("Do without the trigger, or set the stream's on_insert to \"ignore\"."));
+	wm_refuse_double_count(trigger);
 }
 
 static void
@@ -316,6 +313,7 @@ store_new_trigger(WmTriggerRow *trigger)
 	wm_write_markers();
 	progress.trigger_id = trigger->id = wm_next_object_id();
 	wm_create_anchor(trigger->id, GetUserId());
+	wm_choose_zone_rules(trigger);
 	wm_save_trigger(trigger);
 	wm_save_progress(&progress);
 	wm_wake_for_definition();
@@ -347,6 +345,7 @@ wm_sql_create_trigger(PG_FUNCTION_ARGS)
 	check_target(source, GetUserId());
 	wm_choose_key(source, &trigger);
 	store_new_trigger(&trigger);
+	wm_refuse_counted_rows(&trigger, trigger.start_at);
 	suggest_index(source);
 	wm_close_polled(source);
 	PG_RETURN_VOID();
@@ -408,6 +407,8 @@ wm_sql_alter_trigger(PG_FUNCTION_ARGS)
 	progress = wm_load_progress(old);
 	trigger = *old;
 	apply_settings(&trigger, given);
+	if (wm_time_zone(old->time_zone)->installed != wm_time_zone(trigger.time_zone)->installed)
+		wm_choose_zone_rules(&trigger);
 	if (!given[ARG_HANDLER].isnull || !given[ARG_STREAM].isnull)
 	{
 		WmPolled *source = wm_open_polled(&trigger);
@@ -427,6 +428,8 @@ wm_sql_alter_trigger(PG_FUNCTION_ARGS)
 	 */
 	wm_save_trigger(&trigger);
 	wm_save_progress(progress);
+	if (wm_resolve_relation(&trigger.stream) != wm_resolve_relation(&old->stream))
+		wm_refuse_counted_rows(&trigger, progress->floor.time);
 	wm_wake_for_definition();
 	PG_RETURN_VOID();
 }

@@ -217,20 +217,25 @@ decode_block(const WmDeliveredRow *block, WmIdentity *entries)
 }
 
 static void
-match_block(WmSieve *sieve, Chunk *chunk, const WmDeliveredRow *block)
+read_block(const WmTriggerRow *trigger, const WmDeliveredRow *block, WmIdentity *entries)
 {
-	uint8 *used = sieve->matching == WM_MATCH_KEYS ? NULL : used_entries(sieve, block);
-	WmIdentity entries[MAX_ENTRIES];
-
 	if (!decode_block(block, entries))
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("record of the rows delivered by trigger \"%s\" is damaged",
-					   sieve->source->trigger->name),
+				errmsg("record of the rows delivered by trigger \"%s\" is damaged", trigger->name),
 				errdetail("A block has the wrong checksum, format or length."),
 				errhint("Restore from a backup, or run DELETE FROM wm_catalog.trigger_delivered "
 						"WHERE trigger_id = %d AND id = " INT64_FORMAT
 						". Up to %d rows are then delivered again.",
 						block->trigger_id, block->id, block->entries));
+}
+
+static void
+match_block(WmSieve *sieve, Chunk *chunk, const WmDeliveredRow *block)
+{
+	uint8 *used = sieve->matching == WM_MATCH_KEYS ? NULL : used_entries(sieve, block);
+	WmIdentity entries[MAX_ENTRIES];
+
+	read_block(sieve->source->trigger, block, entries);
 	for (int i = 0; i < block->entries; i++)
 	{
 		uint8 bit = 1 << (i % BITS_PER_BYTE);
@@ -349,4 +354,39 @@ wm_forget_delivered(WmProgressRow *progress, TimestampTz from, TimestampTz befor
 		progress->remembered -= block.entries;
 	}
 	wm_scan_end(scan);
+}
+
+void
+wm_move_delivered(const WmTriggerRow *trigger, WmProgressRow *progress, TimestampTz from,
+				  WmTimeMover move, void *arg)
+{
+	int64 last_old_block = progress->version;
+	WmRecorder *recorder = wm_make_recorder(progress);
+	WmScan *scan = wm_scan_delivered(trigger->id, from, WM_NEVER, WM_NEVER);
+	WmIdentity entries[MAX_ENTRIES];
+	WmDeliveredRow block;
+
+	while (wm_scan_next_kept(scan, &block))
+	{
+		int count = block.id <= last_old_block ? block.entries : 0;
+
+		read_block(trigger, &block, entries);
+		for (WmIdentity *entry = entries; entry < entries + count; entry++)
+		{
+			TimestampTz times[2];
+
+			for (int i = move(entry->time, times, arg); i > 0; i--)
+			{
+				entry->time = times[i - 1];
+				wm_record(recorder, entry, 0);
+			}
+		}
+		wm_flush_recorder(recorder);
+		pfree(block.data);
+	}
+	wm_scan_end(scan);
+	wm_forget_delivered(progress, from, WM_NEVER, last_old_block);
+
+	/* Polls only delete blocks as the floor passes them. */
+	wm_forget_delivered(progress, WM_NO_TIME, progress->floor.time, PG_INT64_MAX);
 }

@@ -36,4 +36,11 @@ extern void wm_flush_recorder(WmRecorder *recorder);
 extern void wm_forget_delivered(WmProgressRow *progress, TimestampTz from, TimestampTz before,
 								int64 last_id);
 
+/* Gives one or two new times for a recorded one, and returns how many. */
+typedef int (*WmTimeMover)(TimestampTz time, TimestampTz *times, void *arg);
+
+/* Rewrites the blocks that end at or after "from", with new times and the same digests. */
+extern void wm_move_delivered(const WmTriggerRow *trigger, WmProgressRow *progress,
+							  TimestampTz from, WmTimeMover move, void *arg);
+
 #endif

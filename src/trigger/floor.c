@@ -120,31 +120,3 @@ wm_floor_limit(const WmPolled *source, WmProgressRow *progress, TimestampTz cloc
 	floor->writers = wm_make_array(open.ids, open.count, INT8OID);
 	return limit;
 }
-
-bool
-wm_clamp_trigger(const WmTriggerRow *trigger, WmProgressRow *progress, TimestampTz clock)
-{
-	TimestampTz stored = Max(progress->watermark, progress->reached);
-	TimestampTz restart = Max(
-		trigger->start_at, wm_time_add(clock, -wm_interval_length(trigger->lookback, "lookback")));
-	bool lost = wm_needs_clamp(progress->reached, clock) && progress->floor.time > restart;
-
-	if (!wm_needs_clamp(stored, clock))
-		return false;
-
-	ereport(
-		WARNING,
-		errmsg("watermark of trigger \"%s\" was ahead of the clock, and has been set back to it",
-			   trigger->name),
-		lost ? errdetail("It was %s. The place that polling had reached is lost too, so it "
-						 "resumes at the clock less lookback, and rows may be delivered again.",
-						 timestamptz_to_str(stored))
-			 : errdetail("It was %s. Polling resumes where it had really got to.",
-						 timestamptz_to_str(stored)));
-	progress->watermark = clock;
-	progress->reached = Min(progress->reached, clock);
-	progress->reached_before = Min(progress->reached_before, clock);
-	progress->floor = wm_floor_at(lost ? restart : progress->floor.time);
-	progress->clamped_total++;
-	return true;
-}

@@ -16,8 +16,4 @@ extern WmFloor wm_floor_at(TimestampTz time);
 extern TimestampTz wm_floor_limit(const WmPolled *source, WmProgressRow *progress,
 								  TimestampTz clock);
 
-/* The load-time clamp. Returns whether it changed the progress, which the caller saves. */
-extern bool wm_clamp_trigger(const WmTriggerRow *trigger, WmProgressRow *progress,
-							 TimestampTz clock);
-
 #endif

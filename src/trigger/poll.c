@@ -14,17 +14,22 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "base/error_text.h"
 #include "base/settings.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "compat.h"
 #include "storage/triggers.h"
 #include "time/clock.h"
+#include "time/patience.h"
 #include "time/rules.h"
 #include "trigger/anchor.h"
+#include "trigger/clamp.h"
 #include "trigger/deadline.h"
 #include "trigger/delivered.h"
 #include "trigger/floor.h"
+#include "trigger/loop.h"
+#include "trigger/rezone.h"
 #include "trigger/status.h"
 #include "trigger/take.h"
 #include "trigger/trigger.h"
@@ -92,7 +97,7 @@ sweep(WmPoll *poll)
 	WmProgressRow *progress = poll->progress;
 	int64 began = wm_ticks();
 	int64 longest_pause =
-		wm_trigger_patience(wm_interval_length(trigger->poll_interval, "poll_interval")) / 2;
+		wm_patience(wm_interval_length(trigger->poll_interval, "poll_interval")) / 2;
 	TimestampTz limit = wm_floor_limit(poll->source, progress, wm_clock());
 	WmPlace covered = wm_take_rows(poll, (WmPlace){progress->floor.time});
 
@@ -186,12 +191,14 @@ poll_source(const WmPolled *source, void *arg)
 	bool has_retries;
 	bool swept;
 
+	wm_refuse_double_count(source->trigger);
 	poll->source = source;
 	memo->head_empty_at = 0;
 	if (wm_clamp_trigger(source->trigger, progress, wm_clock()))
 	{
 		poll->changed = true;
 		memo->sweep_due = 0;
+		stored_floor = WM_NO_TIME;
 	}
 	else if (!progress->is_ours && memo->version == progress->version)
 		progress->floor = wm_memo_floor(memo);
@@ -230,6 +237,7 @@ poll_trigger(const WmTriggerRow *trigger, WmPoll *poll)
 {
 	(void) wm_health_begin(wm_slot_key(trigger->id), wm_clock());
 	require_whole(trigger);
+	trigger = wm_rezone_trigger(trigger);
 	poll->room = trigger->poll_limit;
 	wm_with_polled(trigger, poll_source, poll);
 	if (poll->changed)
@@ -266,12 +274,19 @@ poll_now(const WmTriggerRow *unlocked)
 		MemoryContextSwitchTo(caller);
 		error = CopyErrorData();
 		if (!wm_is_cancel(error))
-			wm_health_fail(slot, wm_clock(), error->message);
+			wm_health_fail(slot, wm_clock(), wm_error_text(error));
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
 	wm_health_succeed(slot);
 	return delivered;
+}
+
+void
+wm_drain_trigger(const WmTriggerRow *trigger)
+{
+	while (poll_now(trigger) > 0)
+		CHECK_FOR_INTERRUPTS();
 }
 
 typedef struct OnePoll

@@ -1,5 +1,5 @@
 /*
- * A trigger's definition, bound to its source. See source.h.
+ * A trigger's definition, bound to its source. See polled.h.
  */
 #include "postgres.h"
 
@@ -10,7 +10,7 @@
 #include "executor/spi.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
-#include "rewrite/rewriteHandler.h"
+#include "rewrite/prs2lock.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -20,6 +20,7 @@
 #include "base/role.h"
 #include "catalog/locks.h"
 #include "storage/triggers.h"
+#include "time/zone_rules.h"
 #include "trigger/polled.h"
 
 static bool in_poll;
@@ -154,24 +155,36 @@ wm_lock_trigger(const WmTriggerRow *trigger)
 	return wm_trigger_by_id(trigger->id);
 }
 
+/* What the query of a locked view or materialized view reads. */
+static List *
+relations_of_query(Oid relid)
+{
+	Relation view = relation_open(relid, NoLock);
+	List *relations = NIL;
+	List *other_objects;
+	bool has_row_security;
+
+	for (int i = 0; view->rd_rules != NULL && i < view->rd_rules->numLocks; i++)
+	{
+		const RewriteRule *rule = view->rd_rules->rules[i];
+
+		if (rule->event == CMD_SELECT)
+			extract_query_dependencies(copyObjectImpl(linitial(rule->actions)), &relations,
+									   &other_objects, &has_row_security);
+	}
+	relation_close(view, NoLock);
+	return relations;
+}
+
 /* What a locked relation reads directly. */
 static List *
 relations_under(Oid relid)
 {
-	Relation view;
-	List *relations;
-	List *other_objects;
-	bool has_row_security;
-
-	if (get_rel_relkind(relid) != RELKIND_VIEW)
-		return SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid))
-				   ? find_inheritance_children(relid, NoLock)
-				   : NIL;
-	view = relation_open(relid, NoLock);
-	extract_query_dependencies(copyObjectImpl(get_view_query(view)), &relations, &other_objects,
-							   &has_row_security);
-	relation_close(view, NoLock);
-	return relations;
+	if (get_rel_relkind(relid) == RELKIND_VIEW)
+		return relations_of_query(relid);
+	return SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid))
+			   ? find_inheritance_children(relid, NoLock)
+			   : NIL;
 }
 
 List *
@@ -187,6 +200,25 @@ wm_lock_relations_read(Oid relid, WmTryLock try_lock)
 		else if (!try_lock(relid, AccessShareLock))
 			return NIL;
 		relations = list_concat_unique_oid(relations, relations_under(relid));
+	}
+	return relations;
+}
+
+List *
+wm_lock_row_origins(Oid relid)
+{
+	List *relations = wm_lock_relations_read(relid, NULL);
+
+	for (int i = 0; i < list_length(relations); i++)
+	{
+		List *inputs = get_rel_relkind(list_nth_oid(relations, i)) == RELKIND_MATVIEW
+						   ? relations_of_query(list_nth_oid(relations, i))
+						   : NIL;
+		ListCell *cell;
+
+		foreach(cell, inputs)
+			relations =
+				list_concat_unique_oid(relations, wm_lock_relations_read(lfirst_oid(cell), NULL));
 	}
 	return relations;
 }
@@ -241,6 +273,8 @@ wm_open_polled(const WmTriggerRow *trigger)
 	wm_time_reader(&source->reader, trigger->time_column,
 				   TupleDescAttr(source->columns, source->time_column - 1)->atttypid,
 				   trigger->time_unit, trigger->time_zone);
+	if (trigger->zone_rules != NULL)
+		source->reader.zone = wm_load_zone_rules(trigger->time_zone, trigger->zone_rules);
 	return source;
 }
 

@@ -51,6 +51,9 @@ extern WmTriggerRow *wm_lock_trigger(const WmTriggerRow *trigger);
  */
 extern List *wm_lock_relations_read(Oid relid, WmTryLock try_lock);
 
+/* The same, waiting for each, and also for whatever a materialized view was filled from. */
+extern List *wm_lock_row_origins(Oid relid);
+
 /* Raises an error if the source or its time column is missing or unfit. */
 extern WmPolled *wm_open_polled(const WmTriggerRow *trigger);
 extern void wm_close_polled(WmPolled *source);

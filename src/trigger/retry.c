@@ -195,6 +195,19 @@ wm_rename_kept_column(const WmTriggerRow *trigger, const char *from, const char 
 	CommandCounterIncrement();
 }
 
+bool
+wm_has_undelivered_rows(const WmTriggerRow *trigger)
+{
+	WmScan *letters = wm_scan_stream_letters(0, NULL);
+	bool found = wm_scan_first(wm_scan_retries(trigger->id, WM_NO_TIME, WM_NEVER), NULL);
+	WmLetterRow letter;
+
+	while (!found && wm_scan_next(letters, &letter))
+		found = is_letter_of(&letter, trigger->name);
+	wm_scan_end(letters);
+	return found;
+}
+
 void
 wm_delete_trigger_letters(const char *name)
 {

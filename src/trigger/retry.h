@@ -24,6 +24,9 @@ extern HeapTuple wm_row_from_image(const WmPolled *source, void *image, int unus
 /* Follows a column's new name (NULL: its drop) in the rows set aside, and in the dead letters. */
 extern void wm_rename_kept_column(const WmTriggerRow *trigger, const char *from, const char *to);
 
+/* Whether any of its rows is set aside, or is a dead letter. */
+extern bool wm_has_undelivered_rows(const WmTriggerRow *trigger);
+
 extern void wm_delete_trigger_letters(const char *name);
 
 #endif

@@ -54,6 +54,15 @@ open_feed(WmTarget *target)
 
 	MemoryContextReset(target->feed_memory);
 	target->feed = wm_feed_by_name(target->stream, target->source->columns);
+
+	/*
+	 * That has checked the rights. The stream's own rows are then fed as stored ones, so that a
+	 * redrive does not count a dead letter whose row a backfill or refresh has counted.
+	 */
+	if (RelationGetRelid(target->source->relation) == target->stream &&
+		(target->source->relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
+		 !target->source->relation->rd_rel->relhassubclass))
+		target->feed = wm_feed_from_table(target->stream, true);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -10,6 +10,7 @@
 #include "storage/lockdefs.h"
 
 #include "storage/rows.h"
+#include "storage/trigger_rows.h"
 
 /* For the worker. */
 
@@ -51,17 +52,7 @@ extern WmPollOutcome wm_trigger_poll(int32 id);
  */
 extern bool wm_trigger_skip_poll(int32 id);
 
-/* For the views. These check no rights, and lock no table of the user's. */
-
-/* Each field is NULL, or the status_detail of that status. */
-typedef struct WmTriggerTrouble
-{
-	char *failing; /* may quote a row, so it is for the creator's eyes only */
-	char *behind;
-	char *dropping;
-} WmTriggerTrouble;
-
-extern WmTriggerTrouble wm_trigger_trouble(int32 id);
+/* For the views. This checks no rights, and locks no table of the user's. */
 
 /* InvalidOid when unknown. */
 extern Oid wm_trigger_creator(int32 id);
@@ -76,6 +67,20 @@ extern bool wm_trigger_redrive(WmLetterRow *letter);
 
 /* The names, as C strings, of the triggers that deliver to this stream. */
 extern List *wm_triggers_feeding(Oid stream_relid);
+
+/* Refuses a change of on_insert to or from 'store' while a trigger feeds the stream its own rows.
+ */
+extern void wm_triggers_check_on_insert(Oid stream_relid, bool will_store);
+
+/*
+ * Call this before a backfill or refresh, after checking rights and before locking the stream. If a
+ * trigger feeds the stream with its own rows, this locks out writers and delivers the rows that are
+ * waiting, or raises an error: counted from the table now, they would count again on delivery.
+ */
+extern void wm_triggers_catch_up(Oid stream_relid);
+
+/* Polls until no row is waiting. Checks no rights. */
+extern void wm_drain_trigger(const WmTriggerRow *trigger);
 
 /* Removes dropped columns, each of the table at its index, from the rows that are set aside. */
 extern void wm_triggers_forget_columns(const List *tables, const List *columns);

@@ -19,6 +19,7 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "base/error_text.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/structure.h"
@@ -208,7 +209,7 @@ describe_error(const ErrorData *error)
 		wm_seat_copy(my_seat).order == WM_CANCEL_TASK)
 		return "cancelled because it was slow and no other worker was free (Raise "
 			   "watermark.max_workers. It gets twice as long the next time.)";
-	return error->hint == NULL ? error->message : psprintf("%s (%s)", error->message, error->hint);
+	return wm_error_text(error);
 }
 
 static WmOutcome

@@ -152,6 +152,28 @@ sql('SET ROLE creator;' . follow_sql('theirs', $often) . 'ALTER TABLE theirs_got
 add_row('theirs');
 becomes_exact('theirs', 'the worker polls for an ordinary role');
 is(sql('SELECT who FROM theirs_got'), 'creator', 'as that role');
+
+# Nor is it the session user, in a poll or in a flush.
+sql(<<~'SQL');
+	CREATE TABLE tenants (ts timestamptz, tenant name);
+	ALTER TABLE tenants ENABLE ROW LEVEL SECURITY;
+	CREATE POLICY own ON tenants USING (pg_has_role(session_user, tenant, 'member'));
+	GRANT SELECT ON tenants TO creator;
+	INSERT INTO tenants VALUES (now() - interval '1 hour', 'creator'), (now() - interval '1 hour', current_user);
+	SET ROLE creator;
+	CREATE TABLE seen_by (ts timestamptz, tenant name);
+	SELECT wm_create_stream('seen_by', 'ts', flush_interval => '20 ms', idle_timeout => '20 ms');
+	SELECT wm_create_rollup('seen_1m', 'SELECT tenant, count(*) FROM seen_by GROUP BY 1', size => '1 minute');
+	CREATE TABLE flushed_by (who name DEFAULT session_user);
+	CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql
+		AS 'BEGIN INSERT INTO flushed_by DEFAULT VALUES; RETURN NEW; END';
+	CREATE TRIGGER audit BEFORE INSERT ON seen_1m FOR EACH ROW EXECUTE FUNCTION audit();
+	SELECT wm_create_trigger('tenants', 'tenants', 'ts', stream => 'seen_by', poll_interval => '20 ms');
+	SQL
+eventually($node, 'postgres', 'SELECT count(*) > 0 FROM seen_1m', 'the worker polls under a policy');
+is(sql('SELECT tenant FROM seen_1m'), 'creator', q{and finds only the creator's rows});
+is(sql('SELECT DISTINCT who FROM flushed_by'), 'creator', 'a flush has the owner as its session user');
+
 sql('REVOKE SELECT ON theirs FROM creator');
 add_row('theirs');
 shows('theirs', q{status = 'failing' AND status_detail LIKE '%permission denied%'},
@@ -187,8 +209,8 @@ like(
 like($log, qr/\$1 = '$_'/, "from $_ on") for map { '1700000700' . '000' x $_ } 0 .. 3;
 
 $remote->stop('immediate');
-shows('far', q{status = 'failing' AND status_detail LIKE '%could not connect%'},
-	'a server that is down shows as failing');
+shows('far', q{status = 'failing' AND status_detail LIKE '%could not connect%: connection to server%'},
+	'a server that is down shows as failing, with the reason');
 $remote->start;
 $remote->safe_psql('postgres', 'INSERT INTO far VALUES (0, 1700000701), (0, 1700009999)');
 becomes_exact('far', 'and nothing is lost when it is back');
