@@ -73,11 +73,11 @@ typedef struct WmProgressRow
 	ArrayType *recent;          /* see wm_recent_add */
 	int64 version;              /* grows with every write; also numbers the blocks and retries */
 	TimestampTz reached;        /* the watermark as deliveries alone have moved it */
-	TimestampTz reached_before; /* the same, as other transactions see it */
+	TimestampTz reached_before; /* its committed value, by which writers go */
 	WmFloor floor;
 	TimestampTz resume_at;     /* where the last poll was cut short */
 	int64 resume_ties;         /* how many rows of that very time it had passed */
-	TimestampTz backlog_since; /* when the first of an unbroken run of polls was */
+	TimestampTz backlog_since; /* since when every poll has left rows waiting */
 	int64 remembered;          /* identities stored */
 	int64 unswept;             /* those stored since a scan last began at the floor */
 

@@ -113,7 +113,7 @@ typedef struct Trial
 } Trial;
 
 static void
-run_trial(void *arg)
+do_trial(void *arg)
 {
 	const Trial *trial = arg;
 	int level = NewGUCNestLevel();
@@ -128,7 +128,7 @@ run_trial(void *arg)
 char *
 wm_try(void (*work)(void *arg), void *arg, int64 timeout)
 {
-	ErrorData *error = wm_attempt_catching(run_trial, &(Trial){work, arg, timeout}, NULL);
+	ErrorData *error = wm_attempt_catching(do_trial, &(Trial){work, arg, timeout}, NULL);
 
 	if (error == NULL)
 		return NULL;

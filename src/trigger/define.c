@@ -198,11 +198,11 @@ apply_settings(WmTriggerRow *trigger, const NullableDatum *given)
 
 /* Whether the creator can deliver to the handler or stream. */
 static void
-check_target(const WmPolled *source, Oid creator)
+check_target(const WmPolled *polled, Oid creator)
 {
-	WmSavedRole saved = wm_enter_role(creator, source->trigger->search_path);
+	WmSavedRole saved = wm_enter_role(creator, polled->trigger->search_path);
 
-	(void) wm_open_target(source);
+	(void) wm_open_target(polled);
 	wm_leave_role(saved);
 }
 
@@ -230,24 +230,24 @@ is_time_index(Oid index, AttrNumber time_column)
 }
 
 static void
-suggest_index(const WmPolled *source)
+suggest_index(const WmPolled *polled)
 {
-	char kind = source->relation->rd_rel->relkind;
-	List *indexes = RelationGetIndexList(source->relation);
-	const char *column = quote_identifier(source->trigger->time_column);
+	char kind = polled->relation->rd_rel->relkind;
+	List *indexes = RelationGetIndexList(polled->relation);
+	const char *column = quote_identifier(polled->trigger->time_column);
 	ListCell *cell;
 
 	if (kind == RELKIND_VIEW || kind == RELKIND_FOREIGN_TABLE)
 		return;
 	foreach(cell, indexes)
 	{
-		if (is_time_index(lfirst_oid(cell), source->time_column))
+		if (is_time_index(lfirst_oid(cell), polled->time_column))
 			return;
 	}
 	ereport(NOTICE,
 			errmsg("every poll will read all of \"%s\" until you run: CREATE INDEX ON %s (%s)",
-				   RelationGetRelationName(source->relation),
-				   wm_qualified_name(RelationGetRelid(source->relation)), column));
+				   RelationGetRelationName(polled->relation),
+				   wm_qualified_name(RelationGetRelid(polled->relation)), column));
 }
 
 /* Holds the name until the transaction ends. Returns false if it is taken, and that is allowed. */
@@ -294,7 +294,7 @@ start_time(NullableDatum given)
 }
 
 static void
-store_new_trigger(WmTriggerRow *trigger)
+save_new_trigger(WmTriggerRow *trigger)
 {
 	const int64 nothing_recent[WM_RECENT_LENGTH] = {0};
 	WmProgressRow progress = {.trigger_name = trigger->name,
@@ -323,7 +323,7 @@ Datum
 wm_sql_create_trigger(PG_FUNCTION_ARGS)
 {
 	WmTriggerRow trigger = {0};
-	WmPolled *source;
+	WmPolled *polled;
 
 	begin_command("wm_create_trigger()");
 	for (int i = 0; i < ARG_COUNT; i++)
@@ -340,19 +340,18 @@ wm_sql_create_trigger(PG_FUNCTION_ARGS)
 	trigger.start_at = start_time(fcinfo->args[ARG_START_AT]);
 	trigger.search_path = wm_current_search_path();
 	apply_settings(&trigger, fcinfo->args);
-	source = wm_open_polled(&trigger);
+	polled = wm_open_polled(&trigger);
 	set_target(&trigger, fcinfo->args[ARG_HANDLER], fcinfo->args[ARG_STREAM]);
-	check_target(source, GetUserId());
-	wm_choose_key(source, &trigger);
-	store_new_trigger(&trigger);
+	check_target(polled, GetUserId());
+	wm_choose_key(polled, &trigger);
+	save_new_trigger(&trigger);
 	wm_refuse_counted_rows(&trigger, trigger.start_at);
-	suggest_index(source);
-	wm_close_polled(source);
+	suggest_index(polled);
+	wm_close_polled(polled);
 	PG_RETURN_VOID();
 }
 
-/* The caller's trigger that the call names, with its source, its polls and its definition locked.
- */
+/* The trigger named in the call, with its source, its polls and its definition locked. */
 static WmTriggerRow *
 lock_own_trigger(FunctionCallInfo fcinfo)
 {
@@ -411,11 +410,11 @@ wm_sql_alter_trigger(PG_FUNCTION_ARGS)
 		wm_choose_zone_rules(&trigger);
 	if (!given[ARG_HANDLER].isnull || !given[ARG_STREAM].isnull)
 	{
-		WmPolled *source = wm_open_polled(&trigger);
+		WmPolled *polled = wm_open_polled(&trigger);
 
 		set_target(&trigger, given[ARG_HANDLER], given[ARG_STREAM]);
-		check_target(source, wm_trigger_creator(trigger.id));
-		wm_close_polled(source);
+		check_target(polled, wm_trigger_creator(trigger.id));
+		wm_close_polled(polled);
 	}
 	if (!given[ARG_KEY_COLUMNS].isnull || strcmp(old->time_unit, trigger.time_unit) != 0 ||
 		strcmp(old->time_zone, trigger.time_zone) != 0)
@@ -424,7 +423,9 @@ wm_sql_alter_trigger(PG_FUNCTION_ARGS)
 		alter_identity(old, &trigger, progress, !given[ARG_KEY_COLUMNS].isnull);
 	}
 
-	/* The new version makes other processes forget a floor that a longer lookback would not allow.
+	/*
+	 * Saving the progress gives it a new version. Other processes then drop the higher floor in
+	 * their memos, which a longer lookback may no longer allow.
 	 */
 	wm_save_trigger(&trigger);
 	wm_save_progress(progress);

@@ -38,7 +38,7 @@ typedef struct UsedEntries
 
 struct WmSieve
 {
-	const WmPolled *source;
+	const WmPolled *polled;
 	WmMatching matching;
 	int64 last_block_id;
 	HTAB *used;
@@ -74,12 +74,12 @@ struct WmRecorder
 };
 
 WmSieve *
-wm_make_sieve(const WmPolled *source, const WmProgressRow *progress, WmMatching matching,
+wm_make_sieve(const WmPolled *polled, const WmProgressRow *progress, WmMatching matching,
 			  bool sees_own)
 {
 	WmSieve *sieve = palloc(sizeof(WmSieve));
 
-	*sieve = (WmSieve){source, matching, sees_own ? PG_INT64_MAX : progress->version, NULL,
+	*sieve = (WmSieve){polled, matching, sees_own ? PG_INT64_MAX : progress->version, NULL,
 					   CurrentMemoryContext};
 	return sieve;
 }
@@ -235,7 +235,7 @@ match_block(WmSieve *sieve, Chunk *chunk, const WmDeliveredRow *block)
 	uint8 *used = sieve->matching == WM_MATCH_KEYS ? NULL : used_entries(sieve, block);
 	WmIdentity entries[MAX_ENTRIES];
 
-	read_block(sieve->source->trigger, block, entries);
+	read_block(sieve->polled->trigger, block, entries);
 	for (int i = 0; i < block->entries; i++)
 	{
 		uint8 bit = 1 << (i % BITS_PER_BYTE);
@@ -272,14 +272,14 @@ void
 wm_sift(WmSieve *sieve, WmFoundRow *rows, int count)
 {
 	Chunk chunk = index_chunk(sieve, rows, count);
-	int32 id = sieve->source->trigger->id;
+	int32 id = sieve->polled->trigger->id;
 
 	/* Ties mostly come in the order in which they were recorded, so look there first. */
 	if (chunk.first_time == chunk.last_time && sieve->last_match != 0)
 		match_blocks(sieve, &chunk,
 					 wm_scan_delivered_ties(id, chunk.first_time, sieve->last_match));
 	match_blocks(sieve, &chunk, wm_scan_delivered(id, chunk.first_time, WM_NEVER, chunk.last_time));
-	forget_used_entries(sieve, wm_earliest_after(&sieve->source->reader, chunk.last_time));
+	forget_used_entries(sieve, wm_earliest_after(&sieve->polled->reader, chunk.last_time));
 	pfree(chunk.buckets);
 	pfree(chunk.next_twin);
 }

@@ -14,11 +14,11 @@ typedef enum WmMatching
 	WM_MATCH_TIMES    /* likewise, but only its time is compared */
 } WmMatching;
 
-/* Serves one scan of the source. */
+/* Tells the new rows of one scan from those that were taken before. */
 typedef struct WmSieve WmSieve;
 
-/* With "sees_own", what is recorded during the scan counts too. */
-extern WmSieve *wm_make_sieve(const WmPolled *source, const WmProgressRow *progress,
+/* With "sees_own", it also matches the identities that are recorded during its own scan. */
+extern WmSieve *wm_make_sieve(const WmPolled *polled, const WmProgressRow *progress,
 							  WmMatching matching, bool sees_own);
 
 /* Sets the novelty of the scan's next rows. */
@@ -28,7 +28,10 @@ typedef struct WmRecorder WmRecorder;
 
 extern WmRecorder *wm_make_recorder(WmProgressRow *progress);
 
-/* Identities of different kinds never share a block, so that a stray cannot keep others stored. */
+/*
+ * Identities of different kinds never share a block. A block is kept until the floor passes its
+ * last time, so one row from the far future would otherwise keep its neighbours for years.
+ */
 extern void wm_record(WmRecorder *recorder, const WmIdentity *identity, int kind);
 extern void wm_flush_recorder(WmRecorder *recorder);
 

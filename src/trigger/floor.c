@@ -1,14 +1,18 @@
 /*
  * The floor. See floor.h.
  *
- * A row written from now on is owed delivery only if it is within the lookback of the watermark
- * that is committed now. A row below that, if it is owed, has been written already, and its writer
- * has either ended or still holds a lock on the table. So the floor may rise to there once all who
- * hold such a lock now have ended, and a later scan has covered the time in between.
+ * A row must be delivered if it was within the lookback when it was written, however late its
+ * transaction commits. So the floor cannot simply follow the watermark less the lookback: a
+ * transaction that is still open may have written a row below that, which no poll can see yet.
+ *
+ * Such a transaction holds a lock on the table. The floor therefore rises in two steps. A poll
+ * notes the goal ("next") and the transactions that hold such a lock ("writers"). Once they have
+ * all ended, a later scan sees their rows, and the floor may rise to the goal.
  *
  * Writers are known by virtual transaction id, which they have before their first write and keep
- * when prepared. A stored id means nothing after a restart, and need not: all of its writers have
- * ended by then, but for prepared ones, which are easy to tell.
+ * when prepared. A restart makes the stored ids meaningless, but it also ends every writer except
+ * the prepared ones. Those come back with ids of a special form, and the floor waits for all of
+ * them.
  */
 #include "postgres.h"
 
@@ -70,9 +74,9 @@ add_writers_of(Writers *writers, Oid relid)
 }
 
 static Writers
-open_writers(const WmPolled *source)
+open_writers(const WmPolled *polled)
 {
-	List *relations = wm_lock_relations_read(RelationGetRelid(source->relation), NULL);
+	List *relations = wm_lock_relations_read(RelationGetRelid(polled->relation), NULL);
 	Writers writers = {palloc(sizeof(int64)), 0};
 	ListCell *cell;
 
@@ -96,9 +100,9 @@ have_ended(ArrayType *awaited, const Writers *open)
 }
 
 TimestampTz
-wm_floor_limit(const WmPolled *source, WmProgressRow *progress, TimestampTz clock)
+wm_floor_limit(const WmPolled *polled, WmProgressRow *progress, TimestampTz clock)
 {
-	int64 lookback = wm_interval_length(source->trigger->lookback, "lookback");
+	int64 lookback = wm_interval_length(polled->trigger->lookback, "lookback");
 	WmFloor *floor = &progress->floor;
 	TimestampTz goal = wm_time_add(wm_credible_time(progress->reached_before, clock), -lookback);
 	TimestampTz limit = floor->time;
@@ -107,7 +111,7 @@ wm_floor_limit(const WmPolled *source, WmProgressRow *progress, TimestampTz cloc
 	if (goal <= floor->time)
 		return limit;
 
-	open = open_writers(source);
+	open = open_writers(polled);
 	if (open.count == 0)
 	{
 		*floor = wm_floor_at(floor->time);

@@ -13,7 +13,7 @@ extern WmFloor wm_floor_at(TimestampTz time);
  * Call this before taking the snapshot of a scan from the floor. Returns how far the floor may
  * rise over the time that the scan then covers. It updates the floor's "next" and "writers".
  */
-extern TimestampTz wm_floor_limit(const WmPolled *source, WmProgressRow *progress,
+extern TimestampTz wm_floor_limit(const WmPolled *polled, WmProgressRow *progress,
 								  TimestampTz clock);
 
 #endif

@@ -54,7 +54,7 @@ typedef struct KeyColumn
 
 struct WmIdentityKey
 {
-	const WmPolled *source;
+	const WmPolled *polled;
 	bool needs_settings;
 	StringInfoData bytes;
 	Datum *values;
@@ -129,34 +129,34 @@ column_family(Oid relid, const char *name)
 }
 
 static void
-check_given_key(const WmPolled *source, const List *names)
+check_given_key(const WmPolled *polled, const List *names)
 {
 	ListCell *cell;
 
 	foreach(cell, names)
 	{
-		if (wm_polled_column(source, lfirst(cell)) == InvalidAttrNumber)
+		if (wm_polled_column(polled, lfirst(cell)) == InvalidAttrNumber)
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 					errmsg("column \"%s\" of relation \"%s\" does not exist", (char *) lfirst(cell),
-						   RelationGetRelationName(source->relation)),
+						   RelationGetRelationName(polled->relation)),
 					errhint("Name only columns of the source in key_columns."));
 	}
 }
 
 void
-wm_choose_key(const WmPolled *source, WmTriggerRow *trigger)
+wm_choose_key(const WmPolled *polled, WmTriggerRow *trigger)
 {
-	Oid relid = RelationGetRelid(source->relation);
+	Oid relid = RelationGetRelid(polled->relation);
 	Oid constraint;
 	Bitmapset *primary_key = get_primary_key_attnos(relid, true, &constraint);
 	List *names;
 
-	check_given_key(source, trigger->key_columns);
+	check_given_key(polled, trigger->key_columns);
 	trigger->counts_repeats = trigger->key_columns == NIL && primary_key == NULL;
 	trigger->identity_columns = list_copy(trigger->key_columns);
-	for (int i = 0; trigger->key_columns == NIL && i < source->columns->natts; i++)
+	for (int i = 0; trigger->key_columns == NIL && i < polled->columns->natts; i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(source->columns, i);
+		Form_pg_attribute column = TupleDescAttr(polled->columns, i);
 
 		if (trigger->counts_repeats
 				? !column->attisdropped
@@ -192,16 +192,16 @@ wm_key_problem(const WmTriggerRow *trigger, Oid source)
 }
 
 WmIdentityKey *
-wm_bind_key(const WmPolled *source)
+wm_bind_key(const WmPolled *polled)
 {
-	List *names = columns_read(source->trigger);
+	List *names = columns_read(polled->trigger);
 	WmIdentityKey *key =
 		palloc0(offsetof(WmIdentityKey, columns) + list_length(names) * sizeof(KeyColumn));
 
-	key->source = source;
+	key->polled = polled;
 	key->count = list_length(names) - 1;
-	key->values = palloc(source->columns->natts * sizeof(Datum));
-	key->nulls = palloc(source->columns->natts * sizeof(bool));
+	key->values = palloc(polled->columns->natts * sizeof(Datum));
+	key->nulls = palloc(polled->columns->natts * sizeof(bool));
 	key->row_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark identity", ALLOCSET_DEFAULT_SIZES);
 	initStringInfo(&key->bytes);
@@ -211,8 +211,8 @@ wm_bind_key(const WmPolled *source)
 		Oid output;
 		bool is_varlena;
 
-		column->number = wm_polled_column(source, list_nth(names, i));
-		column->type = getBaseType(TupleDescAttr(source->columns, column->number - 1)->atttypid);
+		column->number = wm_polled_column(polled, list_nth(names, i));
+		column->type = getBaseType(TupleDescAttr(polled->columns, column->number - 1)->atttypid);
 		column->form =
 			known_type(column->type) < 0 ? FORM_OUTPUT : known_types[known_type(column->type)].form;
 		if (column->form != FORM_OUTPUT)
@@ -243,7 +243,7 @@ put_bytes(WmIdentityKey *key, const char *data, Size length)
 		wm_put_bytes(&key->bytes, data, (int) length);
 		return;
 	}
-	wm_siphash(key->source->trigger->salt, 1, data, length, digest);
+	wm_siphash(key->polled->trigger->salt, 1, data, length, digest);
 	wm_put_fixed64(&key->bytes, digest[0]);
 	wm_put_fixed64(&key->bytes, digest[1]);
 }
@@ -271,7 +271,7 @@ put_value(WmIdentityKey *key, KeyColumn *column, Datum value)
 	{
 		double number = column->type == FLOAT4OID ? DatumGetFloat4(value) : DatumGetFloat8(value);
 
-		/* One NaN, and one zero. */
+		/* All NaNs must give one digest, and so must 0 and -0. */
 		wm_put_double(&key->bytes, isnan(number) ? get_float8_nan() : number + 0.0);
 	}
 	else if (column->form == FORM_UUID)
@@ -288,7 +288,7 @@ put_rest_of_time(WmIdentityKey *key, TimestampTz time)
 {
 	KeyColumn *column = &key->columns[key->count];
 	Datum value = key->values[column->number - 1];
-	WmTimeUnit unit = key->source->reader.unit;
+	WmTimeUnit unit = key->polled->reader.unit;
 	int64 number;
 
 	if ((column->type != INT2OID && column->type != INT4OID && column->type != INT8OID) ||
@@ -314,7 +314,7 @@ wm_identify(WmIdentityKey *key, WmFoundRow *rows, int count)
 	for (WmFoundRow *row = rows; row < rows + count; row++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		heap_deform_tuple(row->tuple, key->source->columns, key->values, key->nulls);
+		heap_deform_tuple(row->tuple, key->polled->columns, key->values, key->nulls);
 		key->bytes.len = 0;
 		for (KeyColumn *column = key->columns; column < key->columns + key->count; column++)
 		{
@@ -323,7 +323,7 @@ wm_identify(WmIdentityKey *key, WmFoundRow *rows, int count)
 				put_value(key, column, key->values[column->number - 1]);
 		}
 		put_rest_of_time(key, row->identity.time);
-		wm_siphash(key->source->trigger->salt, 0, key->bytes.data, key->bytes.len,
+		wm_siphash(key->polled->trigger->salt, 0, key->bytes.data, key->bytes.len,
 				   row->identity.digest);
 		if (!key->row_memory->isReset)
 			MemoryContextReset(key->row_memory);

@@ -31,13 +31,13 @@ typedef struct WmFoundRow
 typedef struct WmIdentityKey WmIdentityKey;
 
 /* Sets the identity_* and counts_repeats of the source's trigger, from its key_columns. */
-extern void wm_choose_key(const WmPolled *source, WmTriggerRow *trigger);
+extern void wm_choose_key(const WmPolled *polled, WmTriggerRow *trigger);
 
 /* NULL if the key's columns are as they were when it was chosen. Else a sentence. No locks. */
 extern char *wm_key_problem(const WmTriggerRow *trigger, Oid source);
 
 /* The key must have no problem. */
-extern WmIdentityKey *wm_bind_key(const WmPolled *source);
+extern WmIdentityKey *wm_bind_key(const WmPolled *polled);
 
 /* Sets the digests of rows whose tuple and time are set. */
 extern void wm_identify(WmIdentityKey *key, WmFoundRow *rows, int count);

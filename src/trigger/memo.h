@@ -19,7 +19,10 @@ typedef struct WmMemo
 	Oid bound_type;
 	SPIPlanPtr plan;
 
-	/* A poll that writes nothing can still raise the floor of this version of the progress. */
+	/*
+	 * A floor that idle polls have raised but not saved. It holds for this version of the progress
+	 * only.
+	 */
 	int64 version;
 	WmFloor floor;
 

@@ -34,7 +34,10 @@
 #include "trigger/take.h"
 #include "trigger/trigger.h"
 
-/* The worker spends about one part in this many on a trigger's sweeps, if the promise allows. */
+/*
+ * The worker pauses between sweeps for this many times as long as the last one took, but never so
+ * long that a late row would be found later than the contract promises.
+ */
 #define SWEEP_SHARE 200
 
 /* A sweep of so few rows costs too little to be worth putting off. */
@@ -45,7 +48,7 @@
 
 PG_FUNCTION_INFO_V1(wm_sql_poll);
 
-/* Changes whenever a snapshot might see something new. Never 0. */
+/* How many transactions have ended. While that stands still, no new row can appear. Never 0. */
 static uint64
 completed_transactions(void)
 {
@@ -82,7 +85,10 @@ scan_head(WmPoll *poll)
 
 	since = Max(since, progress->floor.time);
 
-	/* Their order may have changed, so the scan goes beyond them only after reading them all. */
+	/*
+	 * Skip the rows of this very time that earlier polls have read. Equal times may come in another
+	 * order now, so once the rest are done, read them all again before going further.
+	 */
 	if (since == progress->resume_at && progress->resume_ties >= MANY_TIES)
 		covered = wm_take_rows(poll, (WmPlace){since, progress->resume_ties});
 	if (covered.time == WM_NEVER)
@@ -93,12 +99,12 @@ scan_head(WmPoll *poll)
 static void
 sweep(WmPoll *poll)
 {
-	const WmTriggerRow *trigger = poll->source->trigger;
+	const WmTriggerRow *trigger = poll->polled->trigger;
 	WmProgressRow *progress = poll->progress;
 	int64 began = wm_ticks();
 	int64 longest_pause =
 		wm_patience(wm_interval_length(trigger->poll_interval, "poll_interval")) / 2;
-	TimestampTz limit = wm_floor_limit(poll->source, progress, wm_clock());
+	TimestampTz limit = wm_floor_limit(poll->polled, progress, wm_clock());
 	WmPlace covered = wm_take_rows(poll, (WmPlace){progress->floor.time});
 
 	note_end_of_scan(poll, covered);
@@ -107,7 +113,10 @@ sweep(WmPoll *poll)
 	poll->memo->sweep_due = began + Min((wm_ticks() - began) * SWEEP_SHARE, longest_pause);
 }
 
-/* In a backlog, wm_poll sweeps each time that the record has grown fourfold: linear in all. */
+/*
+ * A sweep reads every remembered row again. While a backlog is drained, wm_poll sweeps only when
+ * their number has grown fourfold, which keeps the total cost linear.
+ */
 static bool
 sweep_comes_first(const WmPoll *poll)
 {
@@ -121,7 +130,7 @@ sweep_comes_first(const WmPoll *poll)
 
 /* Returns whether it swept. */
 static bool
-scan_source(WmPoll *poll)
+scan_polled(WmPoll *poll)
 {
 	if (!sweep_comes_first(poll))
 	{
@@ -140,9 +149,9 @@ is_local(const WmPoll *poll)
 	List *relations;
 	ListCell *cell;
 
-	if (poll->source->relation->rd_rel->relrowsecurity)
+	if (poll->polled->relation->rd_rel->relrowsecurity)
 		return false;
-	relations = wm_lock_relations_read(RelationGetRelid(poll->source->relation), NULL);
+	relations = wm_lock_relations_read(RelationGetRelid(poll->polled->relation), NULL);
 	foreach(cell, relations)
 	{
 		char kind = get_rel_relkind(lfirst_oid(cell));
@@ -164,8 +173,9 @@ require_whole(const WmTriggerRow *trigger)
 }
 
 /*
- * Saves the progress if there was work. A higher floor alone is not worth a write: this process
- * keeps it in mind until there is one, unless the scan saw writes that may yet be rolled back.
+ * Saves the progress if there was work. An idle poll must write nothing, so a floor that has merely
+ * risen is kept in this process's memo until the next write. That is unsafe if this transaction has
+ * written anything, since the scan may have seen changes that are then rolled back.
  */
 static void
 finish(WmPoll *poll, TimestampTz stored_floor)
@@ -182,19 +192,19 @@ finish(WmPoll *poll, TimestampTz stored_floor)
 }
 
 static void
-poll_source(const WmPolled *source, void *arg)
+poll_rows(const WmPolled *polled, void *arg)
 {
 	WmPoll *poll = arg;
-	WmProgressRow *progress = poll->progress = wm_load_progress(source->trigger);
-	WmMemo *memo = poll->memo = wm_memo(source->trigger);
+	WmProgressRow *progress = poll->progress = wm_load_progress(polled->trigger);
+	WmMemo *memo = poll->memo = wm_memo(polled->trigger);
 	TimestampTz stored_floor = progress->floor.time;
 	bool has_retries;
 	bool swept;
 
-	wm_refuse_double_count(source->trigger);
-	poll->source = source;
+	wm_refuse_double_count(polled->trigger);
+	poll->polled = polled;
 	memo->head_empty_at = 0;
-	if (wm_clamp_trigger(source->trigger, progress, wm_clock()))
+	if (wm_clamp_trigger(polled->trigger, progress, wm_clock()))
 	{
 		poll->changed = true;
 		memo->sweep_due = 0;
@@ -205,7 +215,7 @@ poll_source(const WmPolled *source, void *arg)
 	poll->watermark = progress->watermark;
 
 	has_retries = wm_take_retries(poll);
-	swept = scan_source(poll);
+	swept = scan_polled(poll);
 	wm_wait_point("trigger_after_scan");
 	finish(poll, stored_floor);
 	poll->more |= progress->resume_at != WM_NO_TIME;
@@ -218,7 +228,10 @@ poll_source(const WmPolled *source, void *arg)
 	}
 }
 
-/* Two transactions may each have added a column to one side, and not seen the other's. */
+/*
+ * One transaction may have added a column to the source, and another to the stream, each unseen by
+ * the other. Then neither has noted that the column is fed, so the poll does.
+ */
 static void
 record_fed_columns(WmTriggerRow seen)
 {
@@ -239,7 +252,7 @@ poll_trigger(const WmTriggerRow *trigger, WmPoll *poll)
 	require_whole(trigger);
 	trigger = wm_rezone_trigger(trigger);
 	poll->room = trigger->poll_limit;
-	wm_with_polled(trigger, poll_source, poll);
+	wm_with_polled(trigger, poll_rows, poll);
 	if (poll->changed)
 		record_fed_columns(*trigger);
 	return trigger->poll_limit - poll->room;
@@ -360,7 +373,10 @@ wm_trigger_lock_tables(int32 id, WmTryLock try_lock)
 WmPollOutcome
 wm_trigger_poll(int32 id)
 {
-	/* Counted first, so that a change of the definition cannot slip in between. */
+	/*
+	 * Count before reading the definition: a change that commits in between then makes the count
+	 * stale, and wm_trigger_skip_poll will not skip the next poll.
+	 */
 	WmPoll poll = {.in_worker = true, .completed = completed_transactions()};
 	const WmTriggerRow *trigger = wm_trigger_by_id(id);
 

@@ -1,6 +1,4 @@
-/*
- * A trigger's definition, bound to its source. See polled.h.
- */
+/* The polled relation. See polled.h. */
 #include "postgres.h"
 
 #include "access/relation.h"
@@ -224,9 +222,9 @@ wm_lock_row_origins(Oid relid)
 }
 
 AttrNumber
-wm_polled_column(const WmPolled *source, const char *name)
+wm_polled_column(const WmPolled *polled, const char *name)
 {
-	return (AttrNumber) attnameAttNum(source->relation, name, false);
+	return (AttrNumber) attnameAttNum(polled->relation, name, false);
 }
 
 static void
@@ -250,61 +248,61 @@ check_kind(Relation relation)
 WmPolled *
 wm_open_polled(const WmTriggerRow *trigger)
 {
-	WmPolled *source = palloc0(sizeof(WmPolled));
+	WmPolled *polled = palloc0(sizeof(WmPolled));
 	Oid relid = wm_resolve_relation(&trigger->source);
 
-	source->trigger = trigger;
-	source->relation = OidIsValid(relid) ? try_relation_open(relid, AccessShareLock) : NULL;
-	if (source->relation == NULL)
+	polled->trigger = trigger;
+	polled->relation = OidIsValid(relid) ? try_relation_open(relid, AccessShareLock) : NULL;
+	if (polled->relation == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("source %s of trigger \"%s\" does not exist",
 					   quote_qualified_identifier(trigger->source.schema, trigger->source.name),
 					   trigger->name),
 				errhint("Create it again, or drop the trigger."));
-	check_kind(source->relation);
+	check_kind(polled->relation);
 
-	source->columns = CreateTupleDescCopy(RelationGetDescr(source->relation));
-	source->time_column = wm_polled_column(source, trigger->time_column);
-	if (source->time_column == InvalidAttrNumber)
+	polled->columns = CreateTupleDescCopy(RelationGetDescr(polled->relation));
+	polled->time_column = wm_polled_column(polled, trigger->time_column);
+	if (polled->time_column == InvalidAttrNumber)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" of relation \"%s\" does not exist", trigger->time_column,
-					   RelationGetRelationName(source->relation)),
+					   RelationGetRelationName(polled->relation)),
 				errhint("The time column must be a column of the source."));
-	wm_time_reader(&source->reader, trigger->time_column,
-				   TupleDescAttr(source->columns, source->time_column - 1)->atttypid,
+	wm_time_reader(&polled->reader, trigger->time_column,
+				   TupleDescAttr(polled->columns, polled->time_column - 1)->atttypid,
 				   trigger->time_unit, trigger->time_zone);
 	if (trigger->zone_rules != NULL)
-		source->reader.zone = wm_load_zone_rules(trigger->time_zone, trigger->zone_rules);
-	return source;
+		polled->reader.zone = wm_load_zone_rules(trigger->time_zone, trigger->zone_rules);
+	return polled;
 }
 
 void
-wm_close_polled(WmPolled *source)
+wm_close_polled(WmPolled *polled)
 {
-	relation_close(source->relation, NoLock);
+	relation_close(polled->relation, NoLock);
 }
 
 void
-wm_with_polled(const WmTriggerRow *trigger, void (*work)(const WmPolled *source, void *arg),
+wm_with_polled(const WmTriggerRow *trigger, void (*work)(const WmPolled *polled, void *arg),
 			   void *arg)
 {
 	WmSavedRole saved;
-	WmPolled *source;
+	WmPolled *polled;
 
 	SPI_connect();
 	saved = wm_enter_role(wm_trigger_creator(trigger->id), trigger->search_path);
-	source = wm_open_polled(trigger);
+	polled = wm_open_polled(trigger);
 	in_poll = true;
 	PG_TRY();
 	{
-		work(source, arg);
+		work(polled, arg);
 	}
 	PG_FINALLY();
 	{
 		in_poll = false;
 	}
 	PG_END_TRY();
-	wm_close_polled(source);
+	wm_close_polled(polled);
 	wm_leave_role(saved);
 	SPI_finish();
 }

@@ -1,5 +1,6 @@
 /*
- * A trigger's definition, bound to its source as that is now.
+ * The polled relation: the table, view or foreign table that a trigger names as its source, opened
+ * for one poll. It has nothing to do with a stream's sources, which are the senders of its events.
  */
 #ifndef WM_TRIGGER_POLLED_H
 #define WM_TRIGGER_POLLED_H
@@ -56,25 +57,30 @@ extern List *wm_lock_row_origins(Oid relid);
 
 /* Raises an error if the source or its time column is missing or unfit. */
 extern WmPolled *wm_open_polled(const WmTriggerRow *trigger);
-extern void wm_close_polled(WmPolled *source);
+extern void wm_close_polled(WmPolled *polled);
 
-/* Runs "work" on the open source, as the trigger's creator and in a connection to SPI, whose memory
- * ends with it. */
+/*
+ * Opens the source and calls "work", as the trigger's creator and connected to SPI. Whatever "work"
+ * allocates in the current memory context is freed afterwards.
+ */
 extern void wm_with_polled(const WmTriggerRow *trigger,
-						   void (*work)(const WmPolled *source, void *arg), void *arg);
+						   void (*work)(const WmPolled *polled, void *arg), void *arg);
 
 /* Raises an error within wm_with_polled: a handler or a view must not change a poll under way. */
 extern void wm_refuse_in_poll(const char *function);
 
-/* For user code other than the delivery, which a short handler_timeout must not make fail. */
+/*
+ * The timeout for reading the source and for converting rows. It is at least 5 seconds, because a
+ * handler_timeout that suits a quick handler may be too short for those.
+ */
 static inline int64
-wm_reading_timeout(const WmPolled *source)
+wm_reading_timeout(const WmPolled *polled)
 {
-	return Max(wm_interval_length(source->trigger->handler_timeout, "handler_timeout"),
+	return Max(wm_interval_length(polled->trigger->handler_timeout, "handler_timeout"),
 			   5 * USECS_PER_SEC);
 }
 
 /* A user column of the source, or InvalidAttrNumber. */
-extern AttrNumber wm_polled_column(const WmPolled *source, const char *name);
+extern AttrNumber wm_polled_column(const WmPolled *polled, const char *name);
 
 #endif

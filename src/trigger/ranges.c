@@ -222,7 +222,7 @@ wm_in_range(const WmRange *range, Datum value)
 		   !(range->without_to && compare_numerics(value, range->to) == 0);
 }
 
-/* Only the sign matters, and whether it is finite. */
+/* A number that has the value's sign, and is finite if the value is. */
 static double
 rough_value(Oid type, Datum value)
 {

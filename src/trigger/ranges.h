@@ -27,8 +27,7 @@ extern int wm_ranges_since(const WmTimeReader *reader, TimestampTz since, WmRang
 
 extern bool wm_in_range(const WmRange *range, Datum value);
 
-/* False for infinity and NaN. Any other value out of range reads as just outside the valid times.
- */
+/* False for infinity and NaN. A finite value out of range reads as just beyond the valid times. */
 extern bool wm_read_row_time(const WmTimeReader *reader, Datum value, TimestampTz *time);
 
 /* The earliest time that a value can read as, when it sorts after one that reads as "time". */

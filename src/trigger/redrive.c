@@ -24,10 +24,10 @@ typedef struct Redrive
 } Redrive;
 
 static void
-deliver_event(const WmPolled *source, void *arg)
+deliver_event(const WmPolled *polled, void *arg)
 {
 	Redrive *redrive = arg;
-	const char *error = wm_deliver(wm_open_target(source), wm_row_from_image, redrive->image, 1);
+	const char *error = wm_deliver(wm_open_target(polled), wm_row_from_image, redrive->image, 1);
 
 	if (error != NULL)
 		redrive->error = MemoryContextStrdup(redrive->caller, error);
@@ -39,7 +39,9 @@ deliver_letter(void *arg)
 	wm_with_polled(((Redrive *) arg)->trigger, deliver_event, arg);
 }
 
-/* A trigger's letter notes in "everywhere" that its row was rejected. */
+/*
+ * In a trigger's letter, "everywhere" means that the row was more than max_skew ahead of the clock.
+ */
 static void
 count_letter(const WmTriggerRow *trigger, const WmLetterRow *letter)
 {

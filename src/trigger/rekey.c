@@ -88,7 +88,7 @@ rekey_rows(Rekey *rekey, const WmPolled *before, TimestampTz since)
 }
 
 static void
-rekey_source(const WmPolled *before, void *arg)
+rekey_polled(const WmPolled *before, void *arg)
 {
 	Rekey *rekey = arg;
 	const WmPolled *after = rekey->after;
@@ -118,7 +118,7 @@ wm_rekey(const WmTriggerRow *before, const WmPolled *after, WmProgressRow *progr
 {
 	Rekey rekey = {.after = after, .progress = progress, .newest = WM_NO_TIME};
 
-	wm_with_polled(before, rekey_source, &rekey);
+	wm_with_polled(before, rekey_polled, &rekey);
 	if (rekey.times_move)
 	{
 		progress->floor = wm_floor_at(before->start_at);

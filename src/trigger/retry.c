@@ -27,7 +27,7 @@
 
 typedef struct Conversion
 {
-	const WmPolled *source;
+	const WmPolled *polled;
 	HeapTuple row;
 	Jsonb *from;
 	Jsonb *to;
@@ -49,14 +49,14 @@ clipped(const char *error)
 static char *
 convert(void (*work)(void *arg), Conversion *conversion)
 {
-	return wm_try(work, conversion, wm_reading_timeout(conversion->source));
+	return wm_try(work, conversion, wm_reading_timeout(conversion->polled));
 }
 
 static void
 row_to_image(void *arg)
 {
 	Conversion *conversion = arg;
-	TupleDesc columns = conversion->source->columns;
+	TupleDesc columns = conversion->polled->columns;
 	Datum *values = palloc(columns->natts * sizeof(Datum));
 	bool *nulls = palloc(columns->natts * sizeof(bool));
 
@@ -65,29 +65,29 @@ row_to_image(void *arg)
 }
 
 HeapTuple
-wm_row_from_image(const WmPolled *source, void *image, int unused)
+wm_row_from_image(const WmPolled *polled, void *image, int unused)
 {
-	return wm_image_row(image, source->columns, source->trigger->search_path);
+	return wm_image_row(image, polled->columns, polled->trigger->search_path);
 }
 
 static void
 image_to_event(void *arg)
 {
 	Conversion *conversion = arg;
-	TupleDesc columns = conversion->source->columns;
+	TupleDesc columns = conversion->polled->columns;
 	Datum *values = palloc(columns->natts * sizeof(Datum));
 	bool *nulls = palloc(columns->natts * sizeof(bool));
 
-	heap_deform_tuple(wm_row_from_image(conversion->source, conversion->from, 0), columns, values,
+	heap_deform_tuple(wm_row_from_image(conversion->polled, conversion->from, 0), columns, values,
 					  nulls);
 	conversion->to = wm_row_to_jsonb(columns, values, nulls);
 }
 
 static void
-write_letter(const WmPolled *source, WmProgressRow *progress, WmArrival arrival, Jsonb *event,
+write_letter(const WmPolled *polled, WmProgressRow *progress, WmArrival arrival, Jsonb *event,
 			 Jsonb *image, const char *error)
 {
-	WmLetterRow letter = {.trigger_name = cstring_to_text(source->trigger->name),
+	WmLetterRow letter = {.trigger_name = cstring_to_text(polled->trigger->name),
 						  .reason = cstring_to_text("handler_error"),
 						  .event_time = arrival.time,
 						  .everywhere = arrival.rejected,
@@ -98,15 +98,15 @@ write_letter(const WmPolled *source, WmProgressRow *progress, WmArrival arrival,
 
 	wm_record_letter(&letter);
 
-	/* The row was counted among the recent ones when it was found. */
+	/* Count one more bad row, but no new one: it was counted when the poll found it. */
 	wm_recent_add(wm_recent_rows(progress), letter.recorded_at, 0, 1);
 }
 
 void
-wm_set_aside(const WmPolled *source, WmProgressRow *progress, HeapTuple row, WmArrival arrival,
+wm_set_aside(const WmPolled *polled, WmProgressRow *progress, HeapTuple row, WmArrival arrival,
 			 const char *error)
 {
-	Conversion conversion = {source, row};
+	Conversion conversion = {polled, row};
 	const char *problem = convert(row_to_image, &conversion);
 	WmRetryRow retry = {.trigger_id = progress->trigger_id,
 						.retry_at = wm_time_add(wm_clock(), backoff(1)),
@@ -122,16 +122,16 @@ wm_set_aside(const WmPolled *source, WmProgressRow *progress, HeapTuple row, WmA
 	if (problem == NULL)
 		wm_save_retry(&retry);
 	else
-		write_letter(source, progress, arrival, NULL, NULL,
+		write_letter(polled, progress, arrival, NULL, NULL,
 					 psprintf("%s (the row could not be kept: %s)", retry.error, problem));
 }
 
 void
-wm_retry(const WmPolled *source, WmTarget *target, WmProgressRow *progress, WmRetryRow *retry)
+wm_retry(const WmPolled *polled, WmTarget *target, WmProgressRow *progress, WmRetryRow *retry)
 {
 	const char *error = wm_deliver(target, wm_row_from_image, retry->image, 1);
 	WmArrival arrival = {retry->event_time, retry->below_watermark, retry->rejected};
-	Conversion conversion = {source, NULL, retry->image};
+	Conversion conversion = {polled, NULL, retry->image};
 
 	if (error == NULL)
 	{
@@ -152,7 +152,7 @@ wm_retry(const WmPolled *source, WmTarget *target, WmProgressRow *progress, WmRe
 	}
 	if (convert(image_to_event, &conversion) != NULL)
 		conversion.to = retry->image;
-	write_letter(source, progress, arrival, conversion.to, retry->image, retry->error);
+	write_letter(polled, progress, arrival, conversion.to, retry->image, retry->error);
 	wm_delete_retry(retry);
 }
 

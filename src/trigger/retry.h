@@ -11,15 +11,15 @@
 
 #define WM_MAX_RETRY_WAIT USECS_PER_MINUTE
 
-extern void wm_set_aside(const WmPolled *source, WmProgressRow *progress, HeapTuple row,
+extern void wm_set_aside(const WmPolled *polled, WmProgressRow *progress, HeapTuple row,
 						 WmArrival arrival, const char *error);
 
 /* Delivers the row, sets it aside for longer, or makes it a dead letter. */
-extern void wm_retry(const WmPolled *source, WmTarget *target, WmProgressRow *progress,
+extern void wm_retry(const WmPolled *polled, WmTarget *target, WmProgressRow *progress,
 					 WmRetryRow *retry);
 
 /* A row from its image, as in the "exact" of a dead letter. A WmRowMaker. */
-extern HeapTuple wm_row_from_image(const WmPolled *source, void *image, int unused);
+extern HeapTuple wm_row_from_image(const WmPolled *polled, void *image, int unused);
 
 /* Follows a column's new name (NULL: its drop) in the rows set aside, and in the dead letters. */
 extern void wm_rename_kept_column(const WmTriggerRow *trigger, const char *from, const char *to);

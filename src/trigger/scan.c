@@ -35,7 +35,7 @@ typedef struct Cursor
 
 struct WmPolledScan
 {
-	const WmPolled *source;
+	const WmPolled *polled;
 	WmMemo *memo;
 	TimestampTz since;
 	int64 timeout;
@@ -54,15 +54,15 @@ struct WmPolledScan
 
 /* Names are qualified because the creator's search_path is in force, for the sake of views. */
 static char *
-scan_query(const WmPolled *source)
+scan_query(const WmPolled *polled)
 {
-	const char *time = quote_identifier(source->trigger->time_column);
+	const char *time = quote_identifier(polled->trigger->time_column);
 	StringInfoData query;
 
 	initStringInfo(&query);
-	for (int i = 0; i < source->columns->natts; i++)
+	for (int i = 0; i < polled->columns->natts; i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(source->columns, i);
+		Form_pg_attribute column = TupleDescAttr(polled->columns, i);
 
 		appendStringInfoString(&query, i == 0 ? "SELECT " : ", ");
 		appendStringInfoString(
@@ -71,29 +71,29 @@ scan_query(const WmPolled *source)
 	appendStringInfo(&query,
 					 " FROM %s s WHERE s.%s OPERATOR(pg_catalog.>=) $1"
 					 " AND s.%s OPERATOR(pg_catalog.<=) $2 ORDER BY s.%s",
-					 wm_qualified_name(RelationGetRelid(source->relation)), time, time, time);
+					 wm_qualified_name(RelationGetRelid(polled->relation)), time, time, time);
 	return query.data;
 }
 
 static bool
-is_view(const WmPolled *source)
+is_view(const WmPolled *polled)
 {
-	return source->relation->rd_rel->relkind == RELKIND_VIEW;
+	return polled->relation->rd_rel->relkind == RELKIND_VIEW;
 }
 
 /* Makes the memo's plan fit the source. */
 static void
-prepare_plan(const WmPolled *source, WmMemo *memo)
+prepare_plan(const WmPolled *polled, WmMemo *memo)
 {
-	char *query = scan_query(source);
-	Oid types[2] = {wm_bound_type(&source->reader), wm_bound_type(&source->reader)};
+	char *query = scan_query(polled);
+	Oid types[2] = {wm_bound_type(&polled->reader), wm_bound_type(&polled->reader)};
 	int options = CURSOR_OPT_NO_SCROLL | CURSOR_OPT_FAST_PLAN;
 	SPIPlanPtr plan;
 
 	if (memo->plan != NULL && memo->bound_type == types[0] && strcmp(memo->query, query) == 0)
 		return;
 	plan = SPI_prepare_cursor(query, 2, types,
-							  is_view(source) ? options : options | CURSOR_OPT_GENERIC_PLAN);
+							  is_view(polled) ? options : options | CURSOR_OPT_GENERIC_PLAN);
 	if (plan == NULL)
 		elog(ERROR, "could not prepare \"%s\": %s", query, SPI_result_code_string(SPI_result));
 	wm_memo_set_plan(memo, query, types[0], plan);
@@ -114,7 +114,7 @@ check_layout(TupleDesc found, TupleDesc expected)
 }
 
 static void
-wait_for_source(WmPolledScan *scan, void (*work)(void *arg), void *arg)
+wait_for_rows(WmPolledScan *scan, void (*work)(void *arg), void *arg)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
@@ -131,10 +131,10 @@ open_cursors(void *arg)
 	WmPolledScan *scan = arg;
 	int level = NewGUCNestLevel();
 
-	prepare_plan(scan->source, scan->memo);
+	prepare_plan(scan->polled, scan->memo);
 
 	/* A plan made while the table was tiny must still follow the index when it has grown. */
-	if (!is_view(scan->source))
+	if (!is_view(scan->polled))
 		(void) set_config_option("enable_sort", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 								 true, 0, false);
 	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
@@ -144,10 +144,10 @@ open_cursors(void *arg)
 		Datum bounds[2] = {cursor->range.from, cursor->range.to};
 
 		cursor->portal = SPI_cursor_open(NULL, scan->memo->plan, bounds, NULL, true);
-		check_layout(cursor->portal->tupDesc, scan->source->columns);
+		check_layout(cursor->portal->tupDesc, scan->polled->columns);
 		cursor->fetch_rows = FIRST_FETCH_ROWS;
 
-		/* Against a handler's CLOSE ALL. */
+		/* Keeps a handler's CLOSE ALL from closing it. */
 		PinPortal(cursor->portal);
 	}
 	AtEOXact_GUC(true, level);
@@ -213,11 +213,11 @@ free_spent_batches(WmPolledScan *scan)
 static bool
 is_wanted(WmPolledScan *scan, Cursor *cursor)
 {
-	const WmPolled *source = scan->source;
+	const WmPolled *polled = scan->polled;
 	bool is_null;
-	Datum value = heap_getattr(cursor->tuple, source->time_column, source->columns, &is_null);
+	Datum value = heap_getattr(cursor->tuple, polled->time_column, polled->columns, &is_null);
 	bool wanted = !is_null && wm_in_range(&cursor->range, value) &&
-				  wm_read_row_time(&source->reader, value, &cursor->time) &&
+				  wm_read_row_time(&polled->reader, value, &cursor->time) &&
 				  cursor->time >= scan->since;
 
 	if (!scan->row_memory->isReset)
@@ -249,25 +249,25 @@ advance(WmPolledScan *scan, Cursor *cursor)
 		if (cursor->portal == NULL)
 			return;
 		CHECK_FOR_INTERRUPTS();
-		wait_for_source(scan, fetch_batch, cursor);
+		wait_for_rows(scan, fetch_batch, cursor);
 		batch_unused = true;
 	}
 }
 
 WmPolledScan *
-wm_begin_polled_scan(const WmPolled *source, WmMemo *memo, TimestampTz since, int64 timeout)
+wm_begin_polled_scan(const WmPolled *polled, WmMemo *memo, TimestampTz since, int64 timeout)
 {
 	WmPolledScan *scan = palloc(sizeof(WmPolledScan));
 	WmRange ranges[WM_MAX_RANGES];
 
 	*scan = (WmPolledScan){
-		source, memo, since, timeout, CurrentMemoryContext, .until = WM_NEVER, .last_time = since};
+		polled, memo, since, timeout, CurrentMemoryContext, .until = WM_NEVER, .last_time = since};
 	scan->row_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark scan", ALLOCSET_DEFAULT_SIZES);
-	scan->count = wm_ranges_since(&source->reader, since, ranges);
+	scan->count = wm_ranges_since(&polled->reader, since, ranges);
 	for (int i = 0; i < scan->count; i++)
 		scan->cursors[i].range = ranges[i];
-	wait_for_source(scan, open_cursors, scan);
+	wait_for_rows(scan, open_cursors, scan);
 
 	MemoryContextSwitchTo(scan->row_memory);
 	for (int i = 0; i < scan->count; i++)
@@ -313,7 +313,7 @@ wm_resume_among_ties(WmPolledScan *scan, int64 ties)
 	if (cursor == NULL)
 		return;
 	MemoryContextSwitchTo(scan->row_memory);
-	wait_for_source(scan, pass_ties, scan);
+	wait_for_rows(scan, pass_ties, scan);
 	advance(scan, cursor);
 	MemoryContextSwitchTo(scan->memory);
 }

@@ -14,7 +14,7 @@
 typedef struct WmPolledScan WmPolledScan;
 
 /* Reads under the active snapshot. Unless "timeout" is 0, it limits each wait for the source. */
-extern WmPolledScan *wm_begin_polled_scan(const WmPolled *source, WmMemo *memo, TimestampTz since,
+extern WmPolledScan *wm_begin_polled_scan(const WmPolled *polled, WmMemo *memo, TimestampTz since,
 										  int64 timeout);
 
 /* Call this first, to read only rows at the very time "since", and not the first "ties" of them. */

@@ -16,8 +16,7 @@
 #include "trigger/scan.h"
 #include "trigger/take.h"
 
-/* How long the worker goes on delivering new rows, and retries, before it lets others have a turn.
- */
+/* How long the worker delivers for one trigger before it lets others have a turn. */
 #define TURN_LENGTH USECS_PER_SEC
 
 typedef struct Pass
@@ -29,7 +28,7 @@ typedef struct Pass
 	MemoryContext row_memory;
 } Pass;
 
-/* The first delivery is always in time, so that a poll gets somewhere however slow it is. */
+/* The turn is timed from the first delivery, so that even a slow poll makes progress. */
 static bool
 may_go_on(const WmPoll *poll, int64 *ends_at)
 {
@@ -50,7 +49,7 @@ target_of(WmPoll *poll)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(poll->progress));
 
-		poll->target = wm_open_target(poll->source);
+		poll->target = wm_open_target(poll->polled);
 		MemoryContextSwitchTo(caller);
 	}
 	return poll->target;
@@ -75,7 +74,7 @@ retry_between(WmPoll *poll, TimestampTz from, TimestampTz to, int64 *ends_at)
 			poll->more = true;
 			break;
 		}
-		wm_retry(poll->source, target_of(poll), progress, &retry);
+		wm_retry(poll->polled, target_of(poll), progress, &retry);
 		poll->room -= progress->delivered_total - delivered;
 		poll->changed = true;
 	}
@@ -102,7 +101,7 @@ wm_take_retries(WmPoll *poll)
 }
 
 static HeapTuple
-found_tuple(const WmPolled *source, void *rows, int i)
+found_tuple(const WmPolled *polled, void *rows, int i)
 {
 	return ((WmFoundRow *) rows)[i].tuple;
 }
@@ -122,7 +121,7 @@ settle(Pass *pass, const WmFoundRow *rows, int count, TimestampTz clock, const c
 
 		wm_record(pass->recorder, &row->identity, arrival.rejected + (time > clock));
 		if (error != NULL)
-			wm_set_aside(poll->source, poll->progress, row->tuple, arrival, error);
+			wm_set_aside(poll->polled, poll->progress, row->tuple, arrival, error);
 		else
 			wm_count_delivery(poll->progress, arrival, clock);
 	}
@@ -179,22 +178,25 @@ keep_new_rows(WmFoundRow *rows, int count)
 	return kept;
 }
 
-/* A plain table answers by itself, and the worker has made sure that it is not locked. */
+/*
+ * Reading a plain table needs no timeout: it runs no user code, and the worker has its lock. A
+ * view, a policy or a foreign table may hang.
+ */
 static int64
-source_timeout(const WmPoll *poll)
+scan_timeout(const WmPoll *poll)
 {
-	Form_pg_class relation = poll->source->relation->rd_rel;
+	Form_pg_class relation = poll->polled->relation->rd_rel;
 
 	if (!poll->in_worker || (relation->relkind == RELKIND_RELATION && !relation->relhassubclass &&
 							 !relation->relrowsecurity))
 		return 0;
-	return wm_reading_timeout(poll->source);
+	return wm_reading_timeout(poll->polled);
 }
 
 static WmPlace
-place_of(const WmPolled *source, const WmFoundRow *row)
+place_of(const WmPolled *polled, const WmFoundRow *row)
 {
-	TimestampTz time = wm_earliest_after(&source->reader, row->identity.time);
+	TimestampTz time = wm_earliest_after(&polled->reader, row->identity.time);
 
 	return (WmPlace){time, time == row->identity.time ? row->ties : 0};
 }
@@ -202,9 +204,9 @@ place_of(const WmPolled *source, const WmFoundRow *row)
 static WmPlace
 take_from_scan(WmPoll *poll, WmPolledScan *scan, WmFoundRow *rows, int count)
 {
-	const WmTriggerRow *trigger = poll->source->trigger;
-	WmIdentityKey *key = wm_bind_key(poll->source);
-	WmSieve *sieve = wm_make_sieve(poll->source, poll->progress,
+	const WmTriggerRow *trigger = poll->polled->trigger;
+	WmIdentityKey *key = wm_bind_key(poll->polled);
+	WmSieve *sieve = wm_make_sieve(poll->polled, poll->progress,
 								   trigger->counts_repeats ? WM_MATCH_REPEATS : WM_MATCH_KEYS,
 								   !trigger->counts_repeats);
 	Pass pass = {
@@ -228,9 +230,9 @@ take_from_scan(WmPoll *poll, WmPolledScan *scan, WmFoundRow *rows, int count)
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(chunk_memory);
 		if (taken < fresh)
-			return place_of(poll->source, &rows[taken]);
+			return place_of(poll->polled, &rows[taken]);
 
-		/* One row more than there is room for tells whether more is waiting. */
+		/* Read one row more than may be delivered, to learn whether more are waiting. */
 		read += count;
 		count = wm_read_chunk(
 			scan,
@@ -251,7 +253,7 @@ wm_take_rows(WmPoll *poll, WmPlace since)
 
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	scan = wm_begin_polled_scan(poll->source, poll->memo, since.time, source_timeout(poll));
+	scan = wm_begin_polled_scan(poll->polled, poll->memo, since.time, scan_timeout(poll));
 	if (since.ties > 0)
 		wm_resume_among_ties(scan, since.ties);
 	count = wm_read_chunk(scan, (int) Min(poll->room + 1, WM_MAX_CHUNK_ROWS), &rows);

@@ -10,7 +10,7 @@
 /* Lives under the poll lock, in a connection to SPI, as the trigger's creator. */
 typedef struct WmPoll
 {
-	const WmPolled *source;
+	const WmPolled *polled;
 	WmProgressRow *progress;
 	WmMemo *memo;
 	bool in_worker;        /* others are waiting for their turn */

@@ -8,7 +8,7 @@
 #include "storage/trigger_rows.h"
 #include "time/rules.h"
 
-/* How a row stood when it was found. That holds however much later it is delivered. */
+/* How a row was judged when a poll found it. A retry counts it the same way, however late. */
 typedef struct WmArrival
 {
 	TimestampTz time;

@@ -28,7 +28,7 @@
 
 struct WmTarget
 {
-	const WmPolled *source;
+	const WmPolled *polled;
 	int64 timeout;
 	Oid handler;
 	Oid stream;
@@ -53,28 +53,28 @@ open_feed(WmTarget *target)
 	MemoryContext caller = MemoryContextSwitchTo(target->feed_memory);
 
 	MemoryContextReset(target->feed_memory);
-	target->feed = wm_feed_by_name(target->stream, target->source->columns);
+	target->feed = wm_feed_by_name(target->stream, target->polled->columns);
 
 	/*
 	 * That has checked the rights. The stream's own rows are then fed as stored ones, so that a
 	 * redrive does not count a dead letter whose row a backfill or refresh has counted.
 	 */
-	if (RelationGetRelid(target->source->relation) == target->stream &&
-		(target->source->relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
-		 !target->source->relation->rd_rel->relhassubclass))
+	if (RelationGetRelid(target->polled->relation) == target->stream &&
+		(target->polled->relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
+		 !target->polled->relation->rd_rel->relhassubclass))
 		target->feed = wm_feed_from_table(target->stream, true);
 	MemoryContextSwitchTo(caller);
 }
 
 WmTarget *
-wm_open_target(const WmPolled *source)
+wm_open_target(const WmPolled *polled)
 {
-	const WmTriggerRow *trigger = source->trigger;
+	const WmTriggerRow *trigger = polled->trigger;
 	WmTarget *target = palloc0(sizeof(WmTarget));
 
-	target->source = source;
+	target->polled = polled;
 	target->timeout = wm_interval_length(trigger->handler_timeout, "handler_timeout");
-	target->handler = wm_current_handler(trigger, RelationGetRelid(source->relation));
+	target->handler = wm_current_handler(trigger, RelationGetRelid(polled->relation));
 	target->stream = wm_resolve_relation(&trigger->stream);
 	target->call_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark delivery", ALLOCSET_DEFAULT_SIZES);
@@ -91,8 +91,8 @@ wm_open_target(const WmPolled *source)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("the handler or stream of trigger \"%s\" does not exist", trigger->name));
 
-	target->values = palloc(source->columns->natts * sizeof(Datum));
-	target->nulls = palloc(source->columns->natts * sizeof(bool));
+	target->values = palloc(polled->columns->natts * sizeof(Datum));
+	target->nulls = palloc(polled->columns->natts * sizeof(bool));
 	target->feed_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark feed", ALLOCSET_DEFAULT_SIZES);
 	open_feed(target);
@@ -115,7 +115,7 @@ call_handler(const WmTarget *target, HeapTuple row)
 
 	fmgr_info(target->handler, handler);
 	InitFunctionCallInfoData(*call, handler, 1, InvalidOid, NULL, NULL);
-	call->args[0].value = heap_copy_tuple_as_datum(row, target->source->columns);
+	call->args[0].value = heap_copy_tuple_as_datum(row, target->polled->columns);
 	call->args[0].isnull = false;
 
 	CommandCounterIncrement();
@@ -134,7 +134,7 @@ deliver_batch(void *arg)
 
 	for (int i = 0; i < batch->count; i++)
 	{
-		HeapTuple row = batch->make_row(target->source, batch->rows, i);
+		HeapTuple row = batch->make_row(target->polled, batch->rows, i);
 
 		CHECK_FOR_INTERRUPTS();
 		if (OidIsValid(target->handler))
@@ -142,7 +142,7 @@ deliver_batch(void *arg)
 			call_handler(target, row);
 			continue;
 		}
-		heap_deform_tuple(row, target->source->columns, target->values, target->nulls);
+		heap_deform_tuple(row, target->polled->columns, target->values, target->nulls);
 		(void) wm_feed_row(target->feed, target->values, target->nulls);
 	}
 }

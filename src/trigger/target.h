@@ -9,10 +9,10 @@
 typedef struct WmTarget WmTarget;
 
 /* Makes the i-th row of a batch, in the source's layout. It may run user code, and fail. */
-typedef HeapTuple (*WmRowMaker)(const WmPolled *source, void *rows, int i);
+typedef HeapTuple (*WmRowMaker)(const WmPolled *polled, void *rows, int i);
 
 /* Raises an error when no row could be delivered: the target is missing, unfit or forbidden. */
-extern WmTarget *wm_open_target(const WmPolled *source);
+extern WmTarget *wm_open_target(const WmPolled *polled);
 
 /* How many rows are worth handing over together. */
 extern int wm_batch_size(const WmTarget *target);

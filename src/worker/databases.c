@@ -201,7 +201,8 @@ wm_database_unseated(WmDatabase *database, WmParting parting, int64 now)
 		return;
 	}
 
-	/* If it was woken since the worker started, it still wants one: the wake may have been missed.
+	/*
+	 * A wake since the worker started may have been missed, so the database still wants a worker.
 	 */
 	if (now - database->probed_at > 2 * MAX_PROBE_PAUSE)
 		database->probe_pause = MIN_PROBE_PAUSE;

@@ -309,7 +309,7 @@ take_turn(void)
 		fill_seats(now);
 }
 
-/* The next launcher could not watch these workers. */
+/* Ends the workers too: only the launcher that started a worker is told when it exits. */
 static void
 at_launcher_exit(int code, Datum arg)
 {

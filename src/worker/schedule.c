@@ -259,7 +259,7 @@ interval_left(const WmTask *task, int64 now)
 	if (OidIsValid(task->relid))
 		return (task->urgent ? URGENT_INTERVAL : task->interval) - elapsed;
 
-	/* Triggers keep to a grid, so that one turn serves all that share an interval. */
+	/* Polls fall on multiples of their interval, so one turn serves all triggers that share it. */
 	return task->urgent ? 0 : task->interval - Max(task->started_at, 0) % task->interval - elapsed;
 }
 

@@ -46,7 +46,10 @@ static Attempt attempt;
 static int my_seat;
 static TimeoutId lock_sampler;
 
-/* By the time a lock timeout is raised, the wait has been forgotten. This is a signal handler. */
+/*
+ * Notes which lock the task is waiting for, because the error of a lock timeout does not say. This
+ * is a signal handler.
+ */
 static void
 sample_lock_wait(void)
 {

@@ -37,7 +37,10 @@ count_rows(PGFunction statistic, Oid relid)
 	return DatumGetInt64(DirectFunctionCall1(statistic, ObjectIdGetDatum(relid)));
 }
 
-/* The cost of a vacuum follows what it leaves, so the threshold does too. */
+/*
+ * A vacuum must read the rows that stay, live or not yet removable. The more of those there are,
+ * the more dead rows it takes to make one worthwhile.
+ */
 static bool
 needs_vacuum(int queue)
 {
@@ -128,7 +131,10 @@ is_dropped(WmSlotKey key, Oid installation)
 		   !may_be_in("rollup", "rollup_pkey", key) && !may_be_in("trigger", "trigger_pkey", key);
 }
 
-/* Picks none: the tables cannot be read under a slot's lock. */
+/*
+ * A callback for wm_slots_forget that only lists the keys, and forgets nothing. Whether an object
+ * was dropped is looked up afterwards, since no table may be read under a slot's lock.
+ */
 static bool
 collect_key(WmSlotKey key, void *keys)
 {

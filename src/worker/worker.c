@@ -23,7 +23,7 @@
 #include "worker/tidy.h"
 #include "worker/worker.h"
 
-#define SWEEP_INTERVAL USECS_PER_MINUTE
+#define FORGET_INTERVAL USECS_PER_MINUTE
 #define VACUUM_INTERVAL USECS_PER_SEC
 
 /* After a vacuum, the tasks get at least this many times as long. */
@@ -34,7 +34,7 @@ static WmCensus census = {.presence = WM_BEING_DROPPED};
 
 /* By wm_ticks. */
 static int64 census_at;
-static int64 sweep_at;
+static int64 forget_at;
 static int64 vacuum_at;
 
 static void
@@ -121,7 +121,10 @@ do_chore(const char *what, void (*chore)(void *arg), void *arg)
 	return error == NULL;
 }
 
-/* In this order, so that a COMMIT PREPARED in between is not missed. */
+/*
+ * A prepared transaction may be creating a stream or trigger. Ask that before the census: if it
+ * commits in between, the census sees its work, and the worker does not leave.
+ */
 static void
 look_around(void *prepared)
 {
@@ -143,10 +146,10 @@ renew_census(void)
 	census_at = now + census.interval;
 	show_figures();
 
-	if (now >= sweep_at || census.objects < objects)
+	if (now >= forget_at || census.objects < objects)
 	{
 		(void) do_chore("forgetting dropped objects", wm_forget_dropped, NULL);
-		sweep_at = now + SWEEP_INTERVAL;
+		forget_at = now + FORGET_INTERVAL;
 	}
 	if (census.tasks == 0 && !prepared)
 		leave(census.presence == WM_PRESENT ? WM_NO_WORK : WM_NOT_INSTALLED);
@@ -154,7 +157,7 @@ renew_census(void)
 
 /* Returns whether any task ran. */
 static bool
-run_due_tasks(void)
+do_due_tasks(void)
 {
 	List *due = wm_due_tasks();
 	int64 began = wm_ticks();
@@ -208,7 +211,7 @@ take_turn(void)
 	if (wm_take_definition_wake(my_seat) || wm_ticks() >= census_at)
 		renew_census();
 	wm_mark_urgent(&closing);
-	ran = run_due_tasks();
+	ran = do_due_tasks();
 	(void) pgstat_report_stat(false);
 	if (ran)
 		vacuum_if_due();
