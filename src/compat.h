@@ -15,6 +15,8 @@
 #if PG_VERSION_NUM >= 160000
 #define wm_insert_index_tuples(target, row, executor)                                              \
 	ExecInsertIndexTuples(target, row, executor, false, false, NULL, NIL, false)
+#define wm_set_trigger_firing(table, name, firing, lock)                                           \
+	EnableDisableTrigger(table, name, InvalidOid, firing, false, false, lock)
 #define wm_guc_malloc(size) guc_malloc(LOG, size)
 #define wm_decode_date_time(...) DecodeDateTime(__VA_ARGS__, &(DateTimeErrorExtra){0})
 #define wm_function_aclcheck(function, role)                                                       \
@@ -23,6 +25,8 @@
 #else
 #define wm_insert_index_tuples(target, row, executor)                                              \
 	ExecInsertIndexTuples(target, row, executor, false, false, NULL, NIL)
+#define wm_set_trigger_firing(table, name, firing, lock)                                           \
+	EnableDisableTrigger(table, name, firing, false, lock)
 #define wm_guc_malloc(size) malloc(size)
 #define wm_decode_date_time(...) DecodeDateTime(__VA_ARGS__)
 #define wm_function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)

@@ -14,11 +14,15 @@
 #include "base/settings.h"
 #include "compat.h"
 
+int wm_restored_rows = WM_RESTORED_REFUSE;
 int wm_max_memory_kb = 256 * 1024;
 int wm_max_workers = 4;
 bool wm_enabled = true;
 TimestampTz wm_fixed_clock = DT_NOBEGIN;
 bool wm_preloaded = false;
+
+static const struct config_enum_entry restored_rows_options[] = {
+	{"refuse", WM_RESTORED_REFUSE}, {"count", WM_RESTORED_COUNT}, {"skip", WM_RESTORED_SKIP}, {0}};
 
 static char *fixed_clock_text;
 static bool wait_points = false;
@@ -77,6 +81,11 @@ wm_define_settings(void)
 							PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("watermark.enabled", "Lets the workers flush and poll.", NULL,
 							 &wm_enabled, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomEnumVariable("watermark.restored_rows",
+							 "Whether rows that are restored into a working stream are new events.",
+							 "It has no effect outside a restore.", &wm_restored_rows,
+							 WM_RESTORED_REFUSE, restored_rows_options, PGC_USERSET, 0, NULL, NULL,
+							 NULL);
 	DefineCustomStringVariable("watermark.fixed_clock", "A time that stands in for the clock.",
 							   "For tests only.", &fixed_clock_text, "", PGC_SUSET, 0,
 							   check_fixed_clock, assign_fixed_clock, NULL);

@@ -6,6 +6,15 @@
 
 #include "datatype/timestamp.h"
 
+/* What a stream does with the rows of a dump that comes without its state. */
+typedef enum WmRestoredRows
+{
+	WM_RESTORED_REFUSE,
+	WM_RESTORED_COUNT,
+	WM_RESTORED_SKIP
+} WmRestoredRows;
+
+extern int wm_restored_rows; /* a WmRestoredRows */
 extern int wm_max_memory_kb;
 extern int wm_max_workers;
 extern bool wm_enabled;

@@ -9,6 +9,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
+#include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -17,9 +18,14 @@
 
 #include "base/settings.h"
 #include "catalog/query.h"
+#include "catalog/restore.h"
 #include "catalog/structure.h"
 #include "storage/installation.h"
 #include "storage/streams.h"
+
+static const char *const still_restoring =
+	"A session that has loaded wm_catalog is still restoring. Let the restore finish, and end "
+	"that session.";
 
 static bool
 is_result_index(HeapTuple tuple, const List *keys)
@@ -123,6 +129,10 @@ wm_stream_not_ready(const WmStreamRow *stream)
 
 	if (!wm_markers_present())
 		return "Some tables of wm_catalog have not been restored. Let the restore finish.";
+
+	/* After a schema, the rows of result tables may load later than the state. */
+	if (IsBackgroundWorker && wm_restore_runs_elsewhere())
+		return still_restoring;
 	if (get_rel_name(stream->relid) == NULL)
 		return psprintf("Its table is gone. Call wm_drop_stream(%u, true).", stream->relid);
 
@@ -150,20 +160,9 @@ wm_capture_trigger(const WmStreamRow *stream)
 	return strcmp(on_insert, "store") == 0 ? WM_STORE_TRIGGER : WM_CONSUME_TRIGGER;
 }
 
-const char *
-wm_stream_not_capturing(const WmStreamRow *stream)
-{
-	const char *name = wm_capture_trigger(stream);
-
-	if (name == NULL || wm_trigger_fires_always(stream->relid, name))
-		return NULL;
-	return psprintf("Trigger \"%s\" is missing or not always enabled, so inserted rows may go "
-					"uncounted. Call wm_alter_stream() to mend it, and wm_refresh() to count them.",
-					name);
-}
-
-bool
-wm_trigger_fires_always(Oid relid, const char *name)
+/* The table, or else a partition, on which the trigger does not always fire. Else InvalidOid. */
+static Oid
+table_with_lapse(Oid relid, const char *name)
 {
 	bool is_cloned =
 		get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE && strcmp(name, WM_STORE_TRIGGER) == 0;
@@ -172,9 +171,32 @@ wm_trigger_fires_always(Oid relid, const char *name)
 	foreach(cell, is_cloned ? find_all_inheritors(relid, NoLock, NULL) : list_make1_oid(relid))
 	{
 		if (trigger_firing(lfirst_oid(cell), name) != TRIGGER_FIRES_ALWAYS)
-			return false;
+			return lfirst_oid(cell);
 	}
-	return true;
+	return InvalidOid;
+}
+
+const char *
+wm_stream_not_capturing(const WmStreamRow *stream)
+{
+	const char *name = wm_capture_trigger(stream);
+	Oid lapse = name == NULL ? InvalidOid : table_with_lapse(stream->relid, name);
+	const char *table = get_rel_name(lapse); /* NULL too for a partition dropped meanwhile */
+
+	if (table == NULL)
+		return wm_restore_runs_elsewhere() ? still_restoring : NULL;
+	return psprintf("Trigger \"%s\" on \"%s\" is %s go uncounted. Call wm_alter_stream() to mend "
+					"it, and wm_refresh() to count them.",
+					name, table,
+					trigger_firing(lapse, name) == TRIGGER_FIRES_ON_ORIGIN
+						? "not always enabled, so replicated rows"
+						: "missing or disabled, so inserted rows");
+}
+
+bool
+wm_trigger_fires_always(Oid relid, const char *name)
+{
+	return !OidIsValid(table_with_lapse(relid, name));
 }
 
 void

@@ -3,12 +3,23 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "commands/event_trigger.h"
+#include "commands/trigger.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
 
 #include "catalog/locks.h"
 #include "catalog/owner.h"
+#include "catalog/restore.h"
 #include "catalog/structure.h"
 #include "command/table_triggers.h"
+#include "compat.h"
+#include "storage/installation.h"
 
 static const char *const names[] = {WM_STORE_TRIGGER, WM_CONSUME_TRIGGER, WM_COLUMNS_TRIGGER};
 
@@ -81,4 +92,96 @@ wm_drop_table_triggers(Oid relid)
 {
 	for (int i = 0; i < (int) lengthof(names); i++)
 		drop_trigger(relid, names[i]);
+}
+
+/* Every trigger of ours on a table of wm_catalog must fire always, and these three elsewhere. */
+static bool
+must_fire_always(Relation table, const Trigger *trigger)
+{
+	Oid catalog = wm_catalog_namespace();
+	bool listed = RelationGetNamespace(table) == catalog;
+
+	for (int i = 0; i < (int) lengthof(names); i++)
+		listed |= strcmp(trigger->tgname, names[i]) == 0;
+	return listed && get_func_namespace(trigger->tgfoid) == catalog;
+}
+
+/* Those of our triggers on this one table whose tgenabled is "firing" will fire always. */
+static void
+fire_always(Oid relid, char firing)
+{
+	Relation table = table_open(relid, WM_DEFINE_LOCK);
+	const TriggerDesc *triggers = CopyTriggerDesc(table->trigdesc);
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+
+		if (trigger->tgenabled == firing && must_fire_always(table, trigger))
+			wm_set_trigger_firing(table, trigger->tgname, TRIGGER_FIRES_ALWAYS, WM_DEFINE_LOCK);
+	}
+	table_close(table, NoLock);
+	CommandCounterIncrement();
+}
+
+/*
+ * The tgenabled that this command leaves and that we undo, or 0. A restore with --disable-triggers
+ * must still reach our triggers, which decide whether its rows count.
+ */
+static char
+unwanted_firing(const AlterTableCmd *command)
+{
+	if (command->subtype == AT_EnableTrig || command->subtype == AT_EnableTrigAll ||
+		command->subtype == AT_EnableTrigUser)
+		return TRIGGER_FIRES_ON_ORIGIN;
+	return command->subtype == AT_DisableTrigAll && wm_session_is_restoring() ? TRIGGER_DISABLED
+																			  : 0;
+}
+
+static void
+follow_alter_table(const AlterTableStmt *alter)
+{
+	ListCell *command;
+	ListCell *cell;
+
+	foreach(command, alter->cmds)
+	{
+		char firing = unwanted_firing(lfirst(command));
+		Oid relid = firing == 0 ? InvalidOid : RangeVarGetRelid(alter->relation, NoLock, true);
+
+		/* The name is looked up a second time, and may no longer be that of the caller's table. */
+		if (!OidIsValid(relid) || !wm_owns_relation(relid))
+			continue;
+		foreach(cell, alter->relation->inh && wm_has_trigger(relid, WM_STORE_TRIGGER)
+						  ? find_all_inheritors(relid, WM_DEFINE_LOCK, NULL)
+						  : list_make1_oid(relid))
+			fire_always(lfirst_oid(cell), firing);
+	}
+}
+
+void
+wm_follow_table_triggers(const Node *statement)
+{
+	static bool created_tables = false;
+
+	/*
+	 * A session that has restored tables and now restores triggers is no parallel job, so all rows
+	 * are in. What it inserts from here on is not the dump's.
+	 */
+	if (IsA(statement, CreateStmt))
+		created_tables |= wm_session_is_restoring();
+	else if (IsA(statement, CreateTrigStmt) && created_tables)
+		wm_end_restore();
+	else if (IsA(statement, AlterTableStmt))
+		follow_alter_table((const AlterTableStmt *) statement);
+}
+
+PG_FUNCTION_INFO_V1(wm_sql_follow_table_triggers);
+Datum
+wm_sql_follow_table_triggers(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		elog(ERROR, "not fired as an event trigger");
+	wm_follow_table_triggers(((EventTriggerData *) fcinfo->context)->parsetree);
+	PG_RETURN_VOID();
 }

@@ -4,6 +4,7 @@
 #ifndef WM_TABLE_TRIGGERS_H
 #define WM_TABLE_TRIGGERS_H
 
+#include "nodes/nodes.h"
 #include "storage/lockdefs.h"
 
 #include "storage/rows.h"
@@ -15,5 +16,8 @@ extern LOCKMODE wm_table_triggers_lock(const WmStreamRow *stream);
 extern void wm_set_table_triggers(const WmStreamRow *stream, bool anew);
 
 extern void wm_drop_table_triggers(Oid relid);
+
+/* For ddl_command_end: keeps ENABLE TRIGGER from leaving ours off for replicated rows. */
+extern void wm_follow_table_triggers(const Node *statement);
 
 #endif

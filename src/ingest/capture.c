@@ -4,114 +4,101 @@
  * Stored rows are ingested by the WHEN condition of an AFTER ROW trigger, which is always false.
  * PostgreSQL evaluates it as soon as a row is really in the table, by whatever route, and then has
  * nothing to queue: a COPY of any size needs no memory for it, and keeps its bulk inserts.
+ *
+ * Every writer must be able to call these two functions, and they check no rights, since the INSERT
+ * has. So at a statement's first row each makes sure that the stream's own trigger is its caller.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/table.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "executor/nodeModifyTable.h"
 #include "storage/lmgr.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "catalog/locks.h"
+#include "catalog/restore.h"
 #include "catalog/stream.h"
 #include "catalog/structure.h"
 #include "ingest/feed.h"
+#include "ingest/target.h"
 
 /* Lasts for the statement. */
 typedef struct Capture
 {
-	WmFeed *feed;
+	WmFeed *feed; /* NULL when the rows are a dump's, to be stored and not counted */
 	TupleDesc columns;
+	WmInsertTarget target;
+	TupleTableSlot *checked; /* room for a consumed row, if a view has conditions for it */
 } Capture;
 
+static void
+refuse_caller(WmOnInsert mode)
+{
+	ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+			errmsg("wm_catalog.%s can be called only by a stream's own trigger",
+				   mode == WM_STORE ? "capture" : "consume"),
+			errhint("Use wm_ingest()."));
+}
+
+/* "mode" is the on_insert that calls for this trigger. */
 static Capture *
-begin_capture(FunctionCallInfo fcinfo, Oid relid, bool stored)
+begin_capture(FunctionCallInfo fcinfo, WmInsertTarget target, Oid relid, WmOnInsert mode)
 {
 	MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-	Capture *capture = palloc(sizeof(Capture));
-	const WmStream *stream;
+	Capture *capture = palloc0(sizeof(Capture));
 
+	capture->target = target;
 	LockRelationOid(relid, WM_WRITE_LOCK);
-	stream = wm_find_stream(relid);
-	if (stream == NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("table \"%s\" has the triggers of a stream, but is not one",
-					   get_rel_name(relid)),
-				errdetail("A schema-only dump carries no stream or rollup definitions."),
-				errhint("Declare it again with wm_create_stream(). In the original database, "
-						"wm_definitions() gives the calls."));
-	capture->columns = stream->columns;
-	capture->feed = wm_feed_from_table(relid, stored);
+	if (!wm_skips_restored_rows(relid, RelationGetRelid(target.table->ri_RelationDesc)))
+	{
+		const WmStream *stream = wm_find_stream(relid);
+
+		if (stream == NULL)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("table \"%s\" has the triggers of a stream, but is not one",
+						   get_rel_name(relid)),
+					errdetail("A schema-only dump carries no stream or rollup definitions."),
+					errhint("Declare it again with wm_create_stream(). In the original database, "
+							"wm_definitions() gives the calls."));
+		if (stream->on_insert != mode)
+			refuse_caller(mode);
+		capture->columns = stream->columns;
+		capture->feed = wm_feed_from_table(relid, mode == WM_STORE);
+	}
 	MemoryContextSwitchTo(caller);
 	return fcinfo->flinfo->fn_extra = capture;
 }
 
-/*
- * For a table with a virtual generated column, PostgreSQL spells NEW out as a ROW of its columns.
- * Another table's trigger could imitate that, so the transaction must be writing to this one.
- */
 static bool
-is_expanded_new_row(const RowExpr *row)
+is_trigger_for_each_insert(const Trigger *trigger, const char *name, int timing)
 {
-	Oid relid = get_typ_typrelid(row->row_typeid);
-	bool of_condition = false;
-	Relation table;
-	bool writing;
-	ListCell *cell;
-
-	foreach(cell, row->args)
-		of_condition |= IsA(lfirst(cell), Var) && lfirst_node(Var, cell)->varnosyn == OUTER_VAR;
-	if (!of_condition || row->row_format != COERCE_IMPLICIT_CAST || !OidIsValid(relid))
-		return false;
-	table = table_open(relid, AccessShareLock);
-	writing = CheckRelationLockedByMe(table, RowExclusiveLock, false);
-	table_close(table, AccessShareLock);
-	return writing;
+	return strcmp(trigger->tgname, name) == 0 &&
+		   trigger->tgtype == (TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT | timing);
 }
 
 /*
- * Anyone may call the function, and it checks no rights, since the INSERT has. So it accepts only
- * the NEW of a trigger's condition, the one place where a whole row comes from an "outer" tuple.
+ * The row's type names the stream. A trigger's author can make up a row of any type, so the table
+ * that is being written must be that stream's, or a part of it.
  */
-static Oid
-table_of_new_row(FunctionCallInfo fcinfo)
+static pg_noinline Capture *
+begin_storing(FunctionCallInfo fcinfo)
 {
-	const FuncExpr *call = (FuncExpr *) fcinfo->flinfo->fn_expr;
-	const Node *row = call != NULL && IsA(call, FuncExpr) ? linitial(call->args) : NULL;
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
+	WmInsertTarget target;
+	Oid written;
 
-	while (row != NULL && IsA(row, ConvertRowtypeExpr))
-		row = (Node *) ((const ConvertRowtypeExpr *) row)->arg;
-	if (row != NULL && IsA(row, RowExpr) && is_expanded_new_row((const RowExpr *) row))
-		return get_typ_typrelid(((const RowExpr *) row)->row_typeid);
-	if (row == NULL || !IsA(row, Var) || ((const Var *) row)->varno != OUTER_VAR ||
-		((const Var *) row)->varattno != InvalidAttrNumber)
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("wm_catalog.capture can be called only by a stream's trigger"),
-				errhint("Use wm_ingest()."));
-	return get_typ_typrelid(((const Var *) row)->vartype);
-}
-
-/*
- * pg_restore -j creates a table's triggers after its rows have loaded, but a partitioned table has
- * none of its own, so its triggers can overtake the rows of its partitions. Those are counted in
- * the restored state already. It loads each after a TRUNCATE, which it omits with --data-only.
- */
-static bool
-is_being_restored(Oid relid)
-{
-	Relation table;
-	bool truncated;
-
-	if (strcmp(application_name, "pg_restore") != 0 || !get_rel_relispartition(relid))
-		return false;
-	table = table_open(relid, NoLock);
-	truncated = CheckRelationLockedByMe(table, AccessExclusiveLock, false);
-	table_close(table, NoLock);
-	return truncated;
+	if (!wm_target_of_condition(fcinfo->flinfo, &target) ||
+		!is_trigger_for_each_insert(target.trigger, WM_STORE_TRIGGER, TRIGGER_TYPE_AFTER))
+		refuse_caller(WM_STORE);
+	written = RelationGetForm(target.table->ri_RelationDesc)->reltype;
+	if (written != type && !typeInheritsFrom(written, type))
+		refuse_caller(WM_STORE);
+	return begin_capture(fcinfo, target, get_typ_typrelid(type), WM_STORE);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_capture);
@@ -122,14 +109,52 @@ wm_sql_capture(PG_FUNCTION_ARGS)
 	HeapTupleData row = {.t_data = PG_GETARG_HEAPTUPLEHEADER(0)};
 
 	if (unlikely(capture == NULL))
-	{
-		if (is_being_restored(table_of_new_row(fcinfo)))
-			PG_RETURN_BOOL(false);
-		capture =
-			begin_capture(fcinfo, get_typ_typrelid(get_fn_expr_argtype(fcinfo->flinfo, 0)), true);
-	}
-	(void) wm_feed_tuple(capture->feed, &row, capture->columns);
+		capture = begin_storing(fcinfo);
+	if (likely(capture->feed != NULL))
+		(void) wm_feed_tuple(capture->feed, &row, capture->columns);
 	PG_RETURN_BOOL(false);
+}
+
+static pg_noinline Capture *
+begin_consuming(FunctionCallInfo fcinfo, const TriggerData *event)
+{
+	Relation table = event->tg_relation;
+	Capture *capture;
+
+	if (!is_trigger_for_each_insert(event->tg_trigger, WM_CONSUME_TRIGGER, TRIGGER_TYPE_BEFORE))
+		refuse_caller(WM_CONSUME);
+	wm_check_can_consume(table);
+	capture =
+		begin_capture(fcinfo, wm_target_of_trigger(event), RelationGetRelid(table), WM_CONSUME);
+	if (capture->target.table->ri_WithCheckOptions != NIL)
+	{
+		EState *executor = capture->target.executor;
+		MemoryContext caller = MemoryContextSwitchTo(executor->es_query_cxt);
+
+		capture->checked =
+			ExecInitExtraTupleSlot(executor, RelationGetDescr(table), &TTSOpsVirtual);
+		MemoryContextSwitchTo(caller);
+	}
+	return capture;
+}
+
+/*
+ * PostgreSQL checks a view's CHECK OPTION, and the policies that bind the view's owner, only for a
+ * row that it goes on to store. This runs the statement's own checks on one that it will not.
+ */
+static void
+check_consumed_row(const Capture *capture, TupleTableSlot *row)
+{
+	ResultRelInfo *table = capture->target.table;
+	EState *executor = capture->target.executor;
+	const TupleConstr *constraints = RelationGetDescr(table->ri_RelationDesc)->constr;
+
+	row = ExecCopySlot(capture->checked, row);
+	row->tts_tableOid = RelationGetRelid(table->ri_RelationDesc);
+	if (constraints != NULL && constraints->has_generated_stored)
+		ExecComputeStoredGenerated(table, executor, row, CMD_INSERT);
+	ExecWithCheckOptions(WCO_RLS_INSERT_CHECK, table, row, executor);
+	ExecWithCheckOptions(WCO_VIEW_CHECK, table, row, executor);
 }
 
 /* The function of the triggers whose condition is always false, and of on_insert => 'consume'. */
@@ -146,10 +171,11 @@ wm_sql_consume(PG_FUNCTION_ARGS)
 				errmsg("wm_catalog.consume must be fired before each inserted row"));
 
 	if (capture == NULL)
-	{
-		wm_check_can_consume(event->tg_relation);
-		capture = begin_capture(fcinfo, RelationGetRelid(event->tg_relation), false);
-	}
+		capture = begin_consuming(fcinfo, event);
+	if (capture->feed == NULL)
+		return PointerGetDatum(event->tg_trigtuple);
+	if (capture->checked != NULL)
+		check_consumed_row(capture, event->tg_trigslot);
 	(void) wm_feed_tuple(capture->feed, event->tg_trigtuple, capture->columns);
 	return PointerGetDatum(NULL);
 }

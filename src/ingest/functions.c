@@ -16,6 +16,7 @@
 
 #include "catalog/stream.h"
 #include "ingest/feed.h"
+#include "ingest/rerun.h"
 
 /* How a call site passes its values. */
 typedef enum Shape
@@ -284,6 +285,7 @@ PG_FUNCTION_INFO_V1(wm_sql_ingest_final);
 Datum
 wm_sql_ingest_final(PG_FUNCTION_ARGS)
 {
+	wm_refuse_rerun(fcinfo, !PG_ARGISNULL(0));
 	return counts_to_jsonb(PG_ARGISNULL(0) ? NULL : (int64 *) PG_GETARG_POINTER(0));
 }
 

@@ -77,6 +77,9 @@ subtest 'streams fed by a subscription' => sub {
 				size => '1 minute');
 			SQL
 	}
+
+	# As a test suite does when it loads fixtures.
+	subscriber_sql("ALTER TABLE $_ DISABLE TRIGGER ALL; ALTER TABLE $_ ENABLE TRIGGER ALL") for @TABLES, 'parted_1';
 	subscriber_sql("CREATE SUBSCRIPTION feed CONNECTION '$source' PUBLICATION feed
 		WITH (streaming = on, two_phase = on)");
 	$subscriber->wait_for_subscription_sync($publisher, 'feed');
@@ -135,6 +138,6 @@ subtest 'a subscription to result tables' => sub {
 };
 
 logs_no_error($publisher, 'the publisher logs no error', qr/is active for PID/);
-logs_no_error($subscriber, 'nor does the subscriber', qr/is active for PID/);
+logs_no_error($subscriber, 'nor does the subscriber', qr/is (?:already )?active for PID/);
 
 done_testing();

@@ -34,8 +34,6 @@ sub restore
 {
 	my ($name, $database, @options) = @_;
 
-	# The test framework sets it, and the extension knows pg_restore by its own name.
-	delete local $ENV{PGAPPNAME};
 	return command_ok([ 'pg_restore', '--dbname', $target->connstr($database), @options, "$files/$name" ],
 		"pg_restore @options");
 }
@@ -154,8 +152,9 @@ subtest 'a partitioned stream, with an enum as a key' => sub {
 	$copy->sql($insert);
 	is($copy->sql($sums), "red|600\ngreen|600", 'new ones are, in every partition');
 	is($copy->sql(q{SELECT status <> 'failing' FROM wm_streams}), 't', 'and the stream is whole');
+	local $ENV{PGOPTIONS} = '-c watermark.restored_rows=count';
 	restore('parted', 'parted', '--data-only', '--jobs=4', map { "--table=paint_$_" } 0 .. 7);
-	is($copy->sql($sums), "red|1000\ngreen|1000", 'rows restored into a working stream are new events');
+	is($copy->sql($sums), "red|1000\ngreen|1000", 'rows restored into a working stream can be new events');
 };
 
 logs_no_error($origin, 'the origin logs no error');
