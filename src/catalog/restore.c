@@ -8,6 +8,7 @@
 #include "catalog/namespace.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
+#include "postmaster/bgworker.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -38,7 +39,7 @@ bool
 wm_session_is_restoring(void)
 {
 	return !check_function_bodies && !row_security && namespace_search_path[0] == '\0' &&
-		   !IsBackgroundWorker;
+		   MyBgworkerEntry == NULL;
 }
 
 static bool

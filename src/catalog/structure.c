@@ -9,8 +9,8 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
-#include "miscadmin.h"
 #include "optimizer/optimizer.h"
+#include "postmaster/bgworker.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -131,7 +131,7 @@ wm_stream_not_ready(const WmStreamRow *stream)
 		return "Some tables of wm_catalog have not been restored. Let the restore finish.";
 
 	/* After a schema, the rows of result tables may load later than the state. */
-	if (IsBackgroundWorker && wm_restore_runs_elsewhere())
+	if (MyBgworkerEntry != NULL && wm_restore_runs_elsewhere())
 		return still_restoring;
 	if (get_rel_name(stream->relid) == NULL)
 		return psprintf("Its table is gone. Call wm_drop_stream(%u, true).", stream->relid);

@@ -91,6 +91,24 @@ for my $options (['--jobs=4'], ['--single-transaction'])
 is(client(qw(pg_restore --clean --jobs=16), dump_to('root', qw(--format=custom --load-via-partition-root))) . counts(),
 	"ok$ONCE", 'over the last copy, in parallel, through the root');
 
+subtest 'a session that stays after restoring data' => sub {
+	my $details = q{SELECT count(*) FROM wm_streams WHERE status_detail ~ 'still restoring'};
+
+	start_over();
+	psql_files($schema);
+	my $session = $node->background_psql('copy');
+	my $data = dump_to('data', '--data-only');
+	my $logged = -s $node->logfile;
+
+	$session->query("\\i $data");
+	like(slurp_file($node->logfile, $logged), qr/WARNING: .* "e" are stored, and not counted/,
+		'is told that its rows are skipped');
+	is($node->safe_psql('copy', $details), scalar @STREAMS, 'and shows in the status');
+	$session->query('RESET ALL; INSERT INTO work.e VALUES (6);');
+	is($node->safe_psql('copy', $details) . ' ' . counts(), '0 5/5|6/6|5/5|5/5', 'until it resets its settings');
+	$session->quit;
+};
+
 subtest 'into working streams' => sub {
 	start_over();
 	append_to_file("$files/seed", 'INSERT INTO work.e VALUES (6);');
