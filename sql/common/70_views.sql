@@ -62,7 +62,11 @@ SELECT s.relid AS stream, s.time_column, s.delay, s.allowed_lateness, s.max_skew
 	t.clamped_total,
 	nullif(t.last_event_at, '-infinity') AS last_event_at,
 	nullif(t.last_flush_at, '-infinity') AS last_flush_at,
-	h.blocked_by_pid, h.status, h.status_detail
+	h.blocked_by_pid, h.status, h.status_detail, coalesce(s.on_error, 'raise') AS on_error,
+	coalesce(t.ignored_changes_total, 0) AS ignored_changes_total,
+	(SELECT pg_catalog.count(*) FROM wm_catalog.rollup r
+		JOIN wm_catalog.dead_letter l ON l.withheld_by = r.id
+		WHERE r.stream_id = s.id) AS withheld_results
 FROM wm_catalog.stream s
 	LEFT JOIN wm_catalog.stream_state t ON t.stream_id = s.id
 	CROSS JOIN LATERAL wm_catalog.stream_status(s.id) h

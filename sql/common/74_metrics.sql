@@ -21,7 +21,10 @@ FROM streams s, LATERAL (VALUES
 		extract(epoch FROM s.last_event_at)),
 	('last_flush_at_seconds', 'When a flush last had work, as a Unix time.',
 		extract(epoch FROM s.last_flush_at)),
-	('blocked_by_pid', 'The process that holds the stream up.', s.blocked_by_pid)
+	('blocked_by_pid', 'The process that holds the stream up.', s.blocked_by_pid),
+	('ignored_changes_total', 'Stored rows updated or deleted without reaching the results.',
+		s.ignored_changes_total),
+	('withheld_results', 'Result rows that could not be computed or written.', s.withheld_results)
 ) m (name, help, value)
 WHERE m.value IS NOT NULL
 UNION ALL

@@ -34,7 +34,8 @@ SELECT false AS is_trigger, s.id,
 		'time_unit', s.time_unit, 'time_zone', s.time_zone, 'on_insert', s.on_insert,
 		'on_bad_event', s.on_bad_event, 'dead_letter_retention', s.dead_letter_retention::text,
 		'source_column', s.source_column::text, 'source_timeout', s.source_timeout::text,
-		'max_jump', s.max_jump::text, 'jump_quorum', s.jump_quorum::text)
+		'max_jump', s.max_jump::text, 'jump_quorum', s.jump_quorum::text,
+		'on_error', coalesce(s.on_error, 'raise'))
 	COLLATE pg_catalog."default" AS statements
 FROM wm_catalog.stream s
 WHERE s.id > 0 AND wm_catalog.may_see(s.relid)

@@ -28,7 +28,8 @@ CREATE TABLE wm_catalog.stream (
 	source_column name,
 	source_timeout interval,
 	max_jump interval,
-	jump_quorum integer
+	jump_quorum integer,
+	on_error text
 ) USING heap;
 
 CREATE TABLE wm_catalog.stream_state (
@@ -52,7 +53,10 @@ CREATE TABLE wm_catalog.stream_state (
 	recent bigint[],
 	last_event_at timestamptz,
 	last_flush_at timestamptz,
-	unread bigint[]
+	unread bigint[],
+	firm_watermark timestamptz,
+	expired bigint[],
+	ignored_changes_total bigint
 ) USING heap WITH (fillfactor = 50);
 
 CREATE TABLE wm_catalog.rollup (
@@ -72,7 +76,9 @@ CREATE TABLE wm_catalog.rollup (
 	sealed_to timestamptz,
 	search_path text,
 	layouts bytea,
-	zone_rules bytea
+	zone_rules bytea,
+	imported_before timestamptz,
+	longest_import bigint
 ) USING heap;
 CREATE INDEX rollup_stream ON wm_catalog.rollup (stream_id, id);
 

@@ -20,6 +20,20 @@ typedef struct WmInput
 
 #define WM_NO_INPUT ((WmInput){-1, -1})
 
+/* The most that the saved states of one group may take. PostgreSQL's limit for a value is 1 GB. */
+#define WM_MAX_STATE_MB 512
+
+/* For saving a string of any length. One that passes the limit is left out, and sets out->cursor.
+ */
+static inline void
+wm_put_state_string(StringInfo out, const void *data, int length)
+{
+	if (unlikely(length > WM_MAX_STATE_MB * 1024 * 1024 - out->len))
+		out->cursor = 1;
+	else
+		wm_put_string(out, data, length);
+}
+
 typedef struct WmAggState WmAggState;
 typedef struct WmAggregate WmAggregate;
 

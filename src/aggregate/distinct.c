@@ -49,7 +49,7 @@ distinct_save(const WmAggState *state, const void *data, StringInfo out)
 
 	wm_put_uint(out, count_of(data));
 	for (int i = 0; i < count_of(data); i++)
-		wm_put_string(out, set->all[i]->data, set->all[i]->key_length);
+		wm_put_state_string(out, set->all[i]->data, set->all[i]->key_length);
 }
 
 static void

@@ -251,7 +251,7 @@ try_to_combine(const Functions *functions, const Parts *parts, StringInfo part)
 static void
 put_bytea(StringInfo out, const bytea *value)
 {
-	wm_put_string(out, VARDATA(value), (int) VARSIZE(value) - VARHDRSZ);
+	wm_put_state_string(out, VARDATA(value), (int) VARSIZE(value) - VARHDRSZ);
 }
 
 static void
@@ -292,7 +292,7 @@ generic_save(const WmAggState *state, const void *data, StringInfo out)
 	else
 	{
 		wm_put_uint(out, ONE_PART);
-		wm_put_string(out, part.data, part.len);
+		wm_put_state_string(out, part.data, part.len);
 	}
 	pfree(part.data);
 }

@@ -47,6 +47,8 @@ has_key(const WmLayout *layout, const WmGroup *group, const WmKey *key)
 #define TAKEN_IN 2 /* the id of a flush follows */
 #define FLAG_BITS 2
 
+#define OVERSIZED 1
+
 Size
 wm_group_footprint(const WmLayout *layout)
 {
@@ -207,6 +209,7 @@ wm_groups_find(WmGroups *groups, WmKey key)
 void
 wm_group_save(const WmLayout *layout, const WmGroup *group, StringInfo out)
 {
+	bool oversized = group->oversized;
 	int start;
 
 	wm_put_string(out, group->data + layout->states_size, group->key_length);
@@ -218,9 +221,19 @@ wm_group_save(const WmLayout *layout, const WmGroup *group, StringInfo out)
 	for (int i = 0; i < layout->state_count; i++)
 	{
 		const WmAggState *state = &layout->states[i];
+		int before = out->len;
 
 		state->kind->save(state, group->data + state->offset, out);
+		if (unlikely(out->cursor != 0))
+		{
+			out->len = before;
+			out->cursor = 0;
+			state->kind->save(state, palloc0(state->kind->size), out);
+			oversized = true;
+		}
 	}
+	if (unlikely(oversized))
+		wm_put_uint(out, OVERSIZED);
 	wm_end_string(out, start);
 }
 
@@ -258,6 +271,9 @@ wm_group_merge(const WmLayout *layout, WmGroup *group, const WmEntry *entry, Mem
 
 		state->kind->merge(state, group->data + state->offset, &in, home);
 	}
-	if (wm_remaining(&in) != 0)
+	if (likely(wm_remaining(&in) == 0))
+		return;
+	if (wm_get_uint(&in) != OVERSIZED || wm_remaining(&in) != 0)
 		wm_damaged("a group with more states than its rollup");
+	group->oversized = true;
 }

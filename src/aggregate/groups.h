@@ -2,7 +2,8 @@
  * A table of groups, each with its key and its aggregates' states, and their stored form.
  *
  * The journal, the pane store and sessions all hold groups as "entries": the key, the number of
- * events, the flush that last changed it, and the saved states.
+ * events, the flush that last changed it, and the saved states. One more byte after those marks a
+ * group that is oversized.
  */
 #ifndef WM_GROUPS_H
 #define WM_GROUPS_H
@@ -15,7 +16,8 @@ typedef struct WmGroup
 	int64 events;
 	int64 changed_by; /* 0 until a flush takes it in */
 	uint32 hash;
-	uint32 key_length : 31;
+	uint32 key_length : 30;
+	uint32 oversized : 1; /* a state grew too large to be saved, so the group has no result */
 	uint32 unstored : 1;
 	char data[FLEXIBLE_ARRAY_MEMBER]; /* the states, then the key */
 } WmGroup;

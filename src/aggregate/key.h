@@ -163,6 +163,7 @@ wm_stored_key(const bytea *bytes, int64 hash)
 {
 	if (bytes == NULL)
 		wm_damaged("a group without a key");
+	bytes = DatumGetByteaPP(PointerGetDatum(bytes));
 	return (WmKey){VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), (uint32) hash};
 }
 

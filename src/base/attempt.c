@@ -4,9 +4,39 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "fmgr.h"
+#include "utils/fmgrprotos.h"
 #include "utils/resowner.h"
 
 #include "base/attempt.h"
+
+/* The depth of triggers at which an error was last raised within an attempt. */
+static int raised_at_depth;
+
+/* The depth of triggers at which the attempt whose error is being judged began. */
+static int attempt_depth;
+
+static int
+trigger_depth(void)
+{
+	LOCAL_FCINFO(call, 0);
+
+	InitFunctionCallInfoData(*call, NULL, 0, InvalidOid, NULL, NULL);
+	return DatumGetInt32(pg_trigger_depth(call));
+}
+
+/* By the time an error is caught, the triggers that it came from have been left. */
+static void
+note_origin(void *unused)
+{
+	raised_at_depth = trigger_depth();
+}
+
+int
+wm_triggers_behind_error(void)
+{
+	return raised_at_depth - attempt_depth;
+}
 
 static bool
 is_fault_of_data(int code)
@@ -29,13 +59,16 @@ wm_attempt_catching(void (*work)(void *arg), void *arg, bool (*catches)(int code
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
+	ErrorContextCallback origin = {error_context_stack, note_origin};
 	ErrorData *volatile error = NULL;
 
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(context);
 	PG_TRY();
 	{
+		error_context_stack = &origin;
 		work(arg);
+		error_context_stack = origin.previous;
 		ReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
@@ -44,6 +77,7 @@ wm_attempt_catching(void (*work)(void *arg), void *arg, bool (*catches)(int code
 		RollbackAndReleaseCurrentSubTransaction();
 		MemoryContextSwitchTo(context);
 		CurrentResourceOwner = owner;
+		attempt_depth = trigger_depth();
 		if (catches != NULL && !catches(geterrcode()))
 			PG_RE_THROW();
 		error = CopyErrorData();

@@ -11,6 +11,8 @@
 #include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 
+#include "compat.h"
+
 #define WM_VARINT_MAX 10
 
 #ifdef WORDS_BIGENDIAN

@@ -45,14 +45,15 @@ choice(const char *setting, const text *value, const char *first, const char *se
 	const char *const names[] = {first, second, third};
 	const char *given = text_to_cstring(value);
 
-	for (int i = 0; i < (int) lengthof(names); i++)
+	for (int i = 0; i < (int) lengthof(names) && names[i] != NULL; i++)
 	{
 		if (strcmp(given, names[i]) == 0)
 			return i;
 	}
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid value for %s: \"%s\"", setting, given),
-			errhint("Use \"%s\", \"%s\" or \"%s\".", first, second, third));
+			third == NULL ? errhint("Use \"%s\" or \"%s\".", first, second)
+						  : errhint("Use \"%s\", \"%s\" or \"%s\".", first, second, third));
 }
 
 static Form_pg_attribute
@@ -116,9 +117,11 @@ wm_compile_settings(WmStream *stream, const WmStreamRow *row)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("invalid value for jump_quorum: %d", row->jump_quorum),
 				errhint("Use a number from 1 to %d.", WM_MAX_JUMP_QUORUM));
-	stream->newest_count = stream->max_jump > 0 ? row->jump_quorum : 1;
+	stream->newest_count = row->jump_quorum;
 	stream->on_insert = choice("on_insert", row->on_insert, "store", "consume", "ignore");
 	stream->on_bad_event = choice("on_bad_event", row->on_bad_event, "keep", "error", "discard");
+	stream->keeps_errors =
+		row->on_error != NULL && choice("on_error", row->on_error, "raise", "keep", NULL) == 1;
 }
 
 WmWindowSpec
@@ -141,6 +144,8 @@ wm_compile_window(WmRollup *rollup, const WmRollupRow *row)
 		.retention = wm_interval_length(row->retention, "retention"),
 		.seal = {row->sealed_before, row->sealed_from, row->sealed_to},
 		.zone = wm_load_zone_rules(text_to_cstring(row->time_zone), row->zone_rules),
+		.imported_before = row->imported_before,
+		.longest_import = row->longest_import,
 		.is_described = row->layouts != NULL && row->zone_rules != NULL,
 	};
 	rollup->window = wm_window_under(row, rollup->zone);

@@ -40,6 +40,8 @@ typedef struct WmRollup
 	bool is_described;          /* its layout and its zone rules are stored */
 	int64 retention;
 	WmSeal seal;
+	TimestampTz imported_before; /* see ingest/imports.h */
+	int64 longest_import;
 	WmPlan plan;
 } WmRollup;
 
@@ -69,6 +71,7 @@ typedef struct WmStream
 	int newest_count; /* how many of the newest event times the watermark needs */
 	WmOnInsert on_insert;
 	WmOnBadEvent on_bad_event;
+	bool keeps_errors; /* on_error */
 
 	int32 only_rollup; /* the id given to wm_open_rollup; else 0 */
 	int rollup_count;

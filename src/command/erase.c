@@ -24,7 +24,7 @@ void
 wm_erase_rollup_state(int32 rollup_id)
 {
 	wm_delete_panes(rollup_id);
-	(void) wm_delete_windows(rollup_id, WM_NEVER);
+	wm_delete_windows(rollup_id);
 	wm_delete_sessions(rollup_id);
 	(void) wm_scan_delete_all(wm_scan_withheld(rollup_id, NULL, WM_NO_TIME, WM_NEVER));
 }
@@ -37,7 +37,7 @@ wm_erase_stream_state(int32 stream_id)
 	wm_buffer_write();
 	wm_delete_journal(stream_id);
 	wm_delete_sources(stream_id);
-	(void) wm_delete_stream_letters(stream_id, WM_NEVER);
+	wm_delete_stream_letters(stream_id);
 	foreach(cell, wm_rollup_rows(stream_id))
 		wm_erase_rollup_state(((WmRollupRow *) lfirst(cell))->id);
 	wm_cache_drop_closed(wm_slot_key(stream_id), WM_NEVER);

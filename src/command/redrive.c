@@ -15,6 +15,7 @@
 #include "catalog/owner.h"
 #include "flush/mend.h"
 #include "flush/publish.h"
+#include "flush/result.h"
 #include "ingest/feed.h"
 #include "state/letters.h"
 #include "storage/arrays.h"
@@ -243,6 +244,33 @@ wm_sql_redrive(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(redrive.succeeded);
 }
 
+/* The letter was all that said that the row, if there is one, is out of date. */
+static void
+remove_old_result(WmFlush *flush, void *arg)
+{
+	const WmLetterRow *letter = arg;
+	const WmRollup *rollup = wm_stream_rollup(flush->stream, letter->withheld_by);
+	WmResults *results = wm_results_open(flush, rollup);
+
+	wm_remove_result(results, (WmWindow){letter->event_time, letter->window_end},
+					 wm_stored_key(letter->group_key, letter->group_hash));
+	wm_results_close(results);
+}
+
+static bool
+discard_letter(const Candidate *candidate)
+{
+	WmStreamRow stream;
+	WmLetterRow letter;
+
+	if (!wm_find_letter(candidate->id, &letter))
+		return false;
+	if (letter.withheld_by != 0 && wm_find_stream_row_by_id(letter.stream_id, &stream))
+		(void) wm_with_flush(stream.relid, remove_old_result, &letter);
+	(void) delete_letter(letter.id);
+	return true;
+}
+
 static bool
 claim_letter(const Candidate *candidate)
 {
@@ -268,7 +296,7 @@ wm_sql_discard(PG_FUNCTION_ARGS)
 		const Candidate *candidate = lfirst(cell);
 
 		if (claim_letter(candidate))
-			count += delete_letter(candidate->id);
+			count += discard_letter(candidate);
 	}
 	PG_RETURN_INT64(count);
 }

@@ -14,12 +14,15 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
 #include "base/arguments.h"
+#include "base/attempt.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
+#include "catalog/results.h"
 #include "command/claim.h"
 #include "command/erase.h"
 #include "command/protect.h"
@@ -71,19 +74,89 @@ check_definition(const WmRollupRow *row, Query *query)
 	wm_plan_query(&rollup.plan, copyObject(query), row);
 }
 
+static const char *
+setting_text(const Interval *setting)
+{
+	return setting == NULL ? "NULL" : psprintf("'%s'", wm_interval_text(setting));
+}
+
+/* Months, days and time are compared apart, since '1 month' is another window than '30 days'. */
+static void
+note_difference(StringInfo differences, const char *name, const Interval *has,
+				const Interval *given)
+{
+	if (has == NULL || given == NULL
+			? has != given
+			: has->month != given->month ||
+				  !DatumGetBool(DirectFunctionCall2(interval_eq, PointerGetDatum(has),
+													PointerGetDatum(given))))
+		appendStringInfo(differences, " Its %s is %s, not %s.", name, setting_text(has),
+						 setting_text(given));
+}
+
+typedef struct Comparison
+{
+	const char *sql;
+	Oid live_view;
+	bool same;
+} Comparison;
+
+static void
+compare_queries(void *arg)
+{
+	Comparison *comparison = arg;
+	Oid table;
+	const char *given = pg_get_querydef(wm_parse_query(comparison->sql, &table), true);
+	const char *has = wm_rollup_query_text(comparison->live_view);
+
+	comparison->same = has != NULL && strcmp(has, given + strspn(given, " ")) == 0;
+}
+
+/* Sentences that say how the rollup differs from the one that was asked for; else empty. */
+static const char *
+differences_of(const WmRollupRow *has, const WmRollupRow *given, const char *sql)
+{
+	StringInfo differences = makeStringInfo();
+	Comparison comparison = {sql, has->live_view};
+
+	(void) wm_attempt(compare_queries, &comparison);
+	if (!comparison.same)
+		appendStringInfoString(differences, " It has another query, which wm_rollups shows.");
+	note_difference(differences, "size", has->size, given->size);
+	note_difference(differences, "slide", has->slide, given->slide);
+	note_difference(differences, "step", has->step, given->step);
+	note_difference(differences, "gap", has->gap, given->gap);
+	note_difference(differences, "shift", has->shift, given->shift);
+	if (pg_strcasecmp(text_to_cstring(has->time_zone), text_to_cstring(given->time_zone)) != 0)
+		appendStringInfo(differences, " Its time_zone is '%s', not '%s'.",
+						 text_to_cstring(has->time_zone), text_to_cstring(given->time_zone));
+	return differences->data + (differences->len > 0);
+}
+
 static Oid
-existing_rollup(Oid schema, const char *name, bool if_not_exists)
+existing_rollup(Oid schema, const char *name, bool if_not_exists, const WmRollupRow *given,
+				const char *sql)
 {
 	Oid relid = get_relname_relid(name, schema);
+	const char *differences;
+	WmRollupRow row;
 
-	if (!OidIsValid(relid) || !wm_find_rollup_row(relid, NULL))
+	if (!OidIsValid(relid) || !wm_find_rollup_row(relid, &row))
 		return InvalidOid;
 	if (!if_not_exists)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("rollup \"%s\" already exists", name),
 				errhint("Choose another name, or drop it with wm_drop_rollup()."));
-	ereport(NOTICE, errcode(ERRCODE_DUPLICATE_TABLE),
-			errmsg("rollup \"%s\" already exists, skipping", name));
+
+	differences = wm_owns_relation(relid) ? differences_of(&row, given, sql) : "";
+	if (differences[0] == '\0')
+		ereport(NOTICE, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("rollup \"%s\" already exists, skipping", name));
+	else
+		ereport(WARNING, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("rollup \"%s\" already exists with another definition, skipping", name),
+				errdetail("%s", differences),
+				errhint("Create the new one under another name, or drop this one first."));
 	return relid;
 }
 
@@ -134,6 +207,7 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 				.sealed_before = WM_NO_TIME,
 				.sealed_from = WM_NO_TIME,
 				.sealed_to = WM_NO_TIME,
+				.imported_before = WM_NO_TIME,
 				.search_path = cstring_to_text(wm_current_search_path())},
 		.backfill = DatumGetBool(wm_argument(fcinfo, 9, "backfill"))};
 	bool if_not_exists = DatumGetBool(wm_argument(fcinfo, 10, "if_not_exists"));
@@ -144,7 +218,7 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 
 	wm_begin_command("wm_create_rollup()");
 	schema = RangeVarGetCreationNamespace(name);
-	if (OidIsValid(row->relid = existing_rollup(schema, name->relname, if_not_exists)))
+	if (OidIsValid(row->relid = existing_rollup(schema, name->relname, if_not_exists, row, sql)))
 		PG_RETURN_OID(row->relid);
 	if (creation.backfill)
 		wm_require_read_committed("backfill");
@@ -154,7 +228,7 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 	check_definition(row, query);
 
 	row->stream_id = wm_claim_stream(table, WM_DEFINE_LOCK).id;
-	if (OidIsValid(row->relid = existing_rollup(schema, name->relname, if_not_exists)))
+	if (OidIsValid(row->relid = existing_rollup(schema, name->relname, if_not_exists, row, sql)))
 		PG_RETURN_OID(row->relid);
 	wm_hold_rollup_types(query);
 	row->id = wm_next_object_id();
@@ -162,7 +236,10 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 	row->live_view = wm_make_live_view(row->relid, query);
 	wm_make_result_index(row->relid, wm_rollup_query(row->live_view));
 	if (wm_is_updated())
+	{
 		describe(row);
+		wm_make_result_triggers(row->relid, row->gap != NULL);
+	}
 	(void) wm_with_flush(table, add_rollup, &creation);
 	PG_RETURN_OID(row->relid);
 }
@@ -217,6 +294,8 @@ wm_drop_rollup(const WmStreamRow *stream, const WmRollupRow *rollup, bool drop_t
 	if (wm_rollup_query(view.objectId) != NULL)
 		performDeletion(&view, DROP_RESTRICT, 0);
 	CommandCounterIncrement();
+	if (name != NULL)
+		wm_drop_result_triggers(rollup->relid);
 	if (name != NULL && drop_table)
 		wm_execute_sql("DROP TABLE %s", wm_qualified_name(rollup->relid));
 }

@@ -21,7 +21,7 @@
 #include "command/rollups.h"
 #include "command/table_triggers.h"
 #include "flush/advance.h"
-#include "flush/result.h"
+#include "flush/statements.h"
 #include "state/marks.h"
 #include "state/wake.h"
 #include "storage/installation.h"
@@ -33,7 +33,10 @@
 #define ARG_JUMP_QUORUM 15
 #define ARG_IF_NOT_EXISTS 16
 
-/* The settings that are pointers, in the order of wm_alter_stream's arguments from 1. */
+/* The settings that came after 0.1.0 follow these, in both functions. */
+#define ALTER_ARG_JUMP_QUORUM 13
+
+/* The settings that are pointers, in the order of wm_alter_stream's arguments. */
 static const struct
 {
 	const char *name;
@@ -50,6 +53,7 @@ static const struct
 	SETTING(time_zone, 8),       SETTING(on_insert, 9),
 	SETTING(on_bad_event, 10),   SETTING(dead_letter_retention, 11),
 	SETTING(source_timeout, 13), SETTING(max_jump, 14),
+	SETTING(on_error, 17),
 };
 
 #define SETTING_COUNT ((int) lengthof(settings))
@@ -125,6 +129,7 @@ empty_state(int32 stream_id)
 							  .epoch_cut = WM_NO_TIME,
 							  .final_before = WM_NO_TIME,
 							  .due_at = WM_NEVER,
+							  .firm_watermark = WM_NO_TIME,
 							  .last_event_at = WM_NO_TIME,
 							  .last_flush_at = WM_NO_TIME};
 }
@@ -153,7 +158,8 @@ wm_sql_create_stream(PG_FUNCTION_ARGS)
 	bool if_not_exists = DatumGetBool(wm_argument(fcinfo, ARG_IF_NOT_EXISTS, "if_not_exists"));
 	WmStreamStateRow state;
 
-	for (int i = 0; i < SETTING_COUNT; i++)
+	/* Until the extension is updated, the function has fewer arguments. */
+	for (int i = 0; i < SETTING_COUNT && settings[i].in_create < PG_NARGS(); i++)
 		set_field(&row, i, wm_argument(fcinfo, settings[i].in_create, settings[i].name));
 	wm_begin_command("wm_create_stream()");
 	wm_require_owner(row.relid);
@@ -182,11 +188,13 @@ altered(WmStreamRow row, FunctionCallInfo fcinfo)
 {
 	for (int i = 0; i < SETTING_COUNT; i++)
 	{
-		if (!PG_ARGISNULL(i + 1))
-			set_field(&row, i, PG_GETARG_DATUM(i + 1));
+		int number = i + 1 < ALTER_ARG_JUMP_QUORUM ? i + 1 : i + 2;
+
+		if (number < PG_NARGS() && !PG_ARGISNULL(number))
+			set_field(&row, i, PG_GETARG_DATUM(number));
 	}
-	if (!PG_ARGISNULL(SETTING_COUNT + 1))
-		row.jump_quorum = PG_GETARG_INT32(SETTING_COUNT + 1);
+	if (!PG_ARGISNULL(ALTER_ARG_JUMP_QUORUM))
+		row.jump_quorum = PG_GETARG_INT32(ALTER_ARG_JUMP_QUORUM);
 	return row;
 }
 
@@ -195,7 +203,7 @@ apply_settings(WmFlush *flush, void *row)
 {
 	wm_save_stream_row(row);
 	wm_flush_redefined(flush);
-	wm_set_watermark(flush, flush->state.watermark);
+	wm_set_watermark(flush, flush->state.watermark, wm_firm_watermark(&flush->state));
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_alter_stream);
@@ -232,6 +240,7 @@ reset(WmFlush *flush, void *arg)
 	{
 		WmRollupRow *rollup = lfirst(cell);
 
+		rollup->imported_before = WM_NO_TIME;
 		rollup->sealed_before = rollup->sealed_from = rollup->sealed_to = WM_NO_TIME;
 		wm_save_rollup_row(rollup);
 	}

@@ -11,7 +11,11 @@
 
 #include "flush/advance.h"
 #include "flush/seal.h"
+#include "storage/installation.h"
 #include "storage/sources.h"
+
+/* A longer source is not shown in wm_sources: its text might not fit in memory. */
+#define LONGEST_LABEL (1024 * 1024)
 
 /* A writer's clock may have been wrong where the flush's is right. */
 static void
@@ -33,7 +37,9 @@ source_label(const WmStream *stream, WmKey key)
 
 	wm_key_unpack(&stream->sources.keys, key, &value, &is_null);
 	getTypeOutputInfo(stream->sources.keys.columns[0].type.type, &output, &is_varlena);
-	if (!is_null)
+	if (key.length > LONGEST_LABEL)
+		label = cstring_to_text(psprintf("(a value of %u bytes)", key.length));
+	else if (!is_null)
 		label = cstring_to_text(OidOutputFunctionCall(output, value));
 	AtEOXact_GUC(true, level);
 	return label;
@@ -93,9 +99,9 @@ newest_of_sources(WmFlush *flush, const List *rows, TimestampTz limit)
 {
 	TimestampTz least = WM_NEVER;
 	TimestampTz greatest = WM_NO_TIME;
+	TimestampTz first_quiet_at = WM_NEVER;
 	ListCell *cell;
 
-	flush->look_again_at = WM_NEVER;
 	foreach(cell, rows)
 	{
 		const WmSourceRow *row = lfirst(cell);
@@ -107,35 +113,55 @@ newest_of_sources(WmFlush *flush, const List *rows, TimestampTz limit)
 		if (newest != WM_NO_TIME && flush->clock < quiet_at)
 		{
 			least = Min(least, newest);
-			flush->look_again_at = Min(flush->look_again_at, quiet_at);
+			first_quiet_at = Min(first_quiet_at, quiet_at);
 		}
 	}
-	if (least >= greatest)
-		flush->look_again_at = WM_NEVER;
+	if (least < greatest)
+		flush->look_again_at = Min(flush->look_again_at, first_quiet_at);
 	return Min(least, greatest);
 }
 
-/* Where the counted events, with those of the tally, put the watermark. */
 static TimestampTz
-watermark_of_events(WmFlush *flush, WmTally *tally)
+watermark_under(WmFlush *flush, const List *sources, int64 max_jump)
 {
-	TimestampTz limit;
+	TimestampTz limit = wm_jump_limit(flush->newest, max_jump);
 
-	add_newest(flush->newest, tally->newest, flush->clock);
-	limit = wm_jump_limit(flush->newest, flush->stream->max_jump);
-	return wm_watermark_of(tally->sources == NULL
+	return wm_watermark_of(flush->stream->source_column < 0
 							   ? wm_newest_within(flush->newest, limit)
-							   : newest_of_sources(flush, take_in_sources(flush, tally), limit),
+							   : newest_of_sources(flush, sources, limit),
 						   flush->stream->delay);
 }
 
+/* Where the counted events, with those of the tally, put the watermark and the firm watermark. */
+static TimestampTz
+watermark_of_events(WmFlush *flush, WmTally *tally, TimestampTz *firm)
+{
+	const WmStream *stream = flush->stream;
+	List *sources = tally->sources == NULL ? NIL : take_in_sources(flush, tally);
+	int64 events = 0;
+	TimestampTz watermark;
+
+	add_newest(flush->newest, tally->newest, flush->clock);
+	if (tally->sources != NULL)
+		flush->look_again_at = WM_NEVER;
+	for (int i = 0; i < WM_VERDICTS; i++)
+		events += flush->state.totals[i];
+	*firm = watermark = watermark_under(flush, sources, stream->max_jump);
+	if (wm_firm_jump(stream->max_jump, stream->allowed_lateness, events) != stream->max_jump &&
+		wm_is_updated())
+		*firm = watermark_under(flush, sources,
+								wm_firm_jump(stream->max_jump, stream->allowed_lateness, events));
+	return watermark;
+}
+
 void
-wm_set_watermark(WmFlush *flush, TimestampTz watermark)
+wm_set_watermark(WmFlush *flush, TimestampTz watermark, TimestampTz firm)
 {
 	WmStreamStateRow *state = &flush->state;
 
 	state->watermark = watermark;
-	state->final_cut = wm_final_cut(watermark, flush->stream->allowed_lateness);
+	state->firm_watermark = firm < watermark ? firm : WM_NO_TIME;
+	state->final_cut = wm_final_cut(wm_firm_watermark(state), flush->stream->allowed_lateness);
 	state->epoch_cut = Min(state->epoch_cut, state->final_cut);
 	flush->safe_cut = Min(flush->safe_cut, state->final_cut);
 	flush->changed = true;
@@ -147,12 +173,18 @@ wm_set_watermark(WmFlush *flush, TimestampTz watermark)
 }
 
 void
-wm_advance_watermark(WmFlush *flush, WmTally *tally)
+wm_advance_watermark(WmFlush *flush, WmTally *tally, TimestampTz at_least)
 {
-	TimestampTz watermark = watermark_of_events(flush, tally);
+	const WmStreamStateRow *state = &flush->state;
+	TimestampTz firm;
+	TimestampTz watermark = watermark_of_events(flush, tally, &firm);
 
-	if (watermark > flush->state.watermark)
-		wm_set_watermark(flush, watermark);
+	if (at_least >= Max(watermark, state->watermark))
+		watermark = firm = at_least;
+	watermark = Max(watermark, state->watermark);
+	firm = Min(Max(firm, wm_firm_watermark(state)), watermark);
+	if (watermark != state->watermark || firm != wm_firm_watermark(state))
+		wm_set_watermark(flush, watermark, firm);
 }
 
 /* So that the events already counted cannot move the watermark on again. */
@@ -177,6 +209,8 @@ void
 wm_clamp_if_needed(WmFlush *flush)
 {
 	const char *stored;
+	TimestampTz watermark;
+	TimestampTz firm;
 	WmTally nothing;
 
 	if (!wm_needs_clamp(flush->state.watermark, flush->clock))
@@ -185,7 +219,8 @@ wm_clamp_if_needed(WmFlush *flush)
 	stored = pstrdup(timestamptz_to_str(flush->state.watermark));
 	nothing = wm_tally(flush->stream);
 	cap_newest(flush, flush->clock);
-	wm_set_watermark(flush, watermark_of_events(flush, &nothing));
+	watermark = watermark_of_events(flush, &nothing, &firm);
+	wm_set_watermark(flush, watermark, firm);
 	flush->state.clamped_total++;
 	ereport(
 		WARNING,
@@ -199,5 +234,5 @@ void
 wm_rewind_watermark(WmFlush *flush, TimestampTz watermark)
 {
 	cap_newest(flush, wm_time_add(watermark, flush->stream->delay));
-	wm_set_watermark(flush, watermark);
+	wm_set_watermark(flush, watermark, wm_firm_watermark(&flush->state));
 }

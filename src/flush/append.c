@@ -6,48 +6,37 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "compat.h"
 #include "flush/append.h"
+#include "storage/installation.h"
 
-#define MOST_ROWS 256
-#define MOST_BYTES (64 * 1024)
+#define ROWS_AT_A_TIME 256
 
-struct WmAppender
-{
-	EState *executor;
-	ResultRelInfo *target;
-	TupleTableSlot *rows[MOST_ROWS]; /* made as needed */
-	int count;
-	Size bytes;
-};
-
-WmAppender *
-wm_appender_open(Relation table, int width)
+bool
+wm_can_append(Relation table, int width)
 {
 	const TupleConstr *constraints = RelationGetDescr(table)->constr;
-	WmAppender *appender;
 
-	if (RelationGetNumberOfAttributes(table) != width || table->trigdesc != NULL ||
-		table->rd_rules != NULL || table->rd_rel->relrowsecurity || table->rd_rel->relispartition ||
-		constraints == NULL || constraints->num_check > 0)
-		return NULL;
-
-	appender = palloc0(sizeof(WmAppender));
-	appender->executor = CreateExecutorState();
-	appender->target = makeNode(ResultRelInfo);
-	InitResultRelInfo(appender->target, table, 0, NULL, 0);
-	ExecOpenIndices(appender->target, false);
-	return appender;
+	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+	{
+		if (get_func_namespace(table->trigdesc->triggers[i].tgfoid) != wm_catalog_namespace())
+			return false;
+	}
+	return RelationGetNumberOfAttributes(table) == width && table->rd_rules == NULL &&
+		   !table->rd_rel->relispartition && constraints != NULL && constraints->num_check == 0;
 }
 
 static void
-check_not_null(Relation table, const bool *nulls)
+check_not_null(Relation table, HeapTuple row)
 {
 	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
 	{
-		if (nulls[i] && TupleDescAttr(RelationGetDescr(table), i)->attnotnull)
+		if (heap_attisnull(row, i + 1, NULL) &&
+			TupleDescAttr(RelationGetDescr(table), i)->attnotnull)
 			ereport(
 				ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 				errmsg("null value in column \"%s\" of rollup \"%s\" violates not-null constraint",
@@ -57,54 +46,40 @@ check_not_null(Relation table, const bool *nulls)
 	}
 }
 
-static void
-write_rows(WmAppender *appender)
+void
+wm_append_rows(Relation table, const HeapTuple *rows, int count)
 {
-	MemoryContext caller;
+	EState *executor = CreateExecutorState();
+	MemoryContext caller = MemoryContextSwitchTo(executor->es_query_cxt);
+	ResultRelInfo *target = makeNode(ResultRelInfo);
+	TupleTableSlot *slots[ROWS_AT_A_TIME];
 
-	if (appender->count == 0)
-		return;
-	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(appender->executor));
-	table_multi_insert(appender->target->ri_RelationDesc, appender->rows, appender->count,
-					   GetCurrentCommandId(true), 0, NULL);
-	for (int i = 0; i < appender->count; i++)
+	InitResultRelInfo(target, table, 0, NULL, 0);
+	ExecOpenIndices(target, false);
+	for (int i = 0; i < Min(count, ROWS_AT_A_TIME); i++)
+		slots[i] = ExecInitExtraTupleSlot(executor, RelationGetDescr(table), &TTSOpsHeapTuple);
+
+	MemoryContextSwitchTo(GetPerTupleMemoryContext(executor));
+	for (int first = 0; first < count; first += ROWS_AT_A_TIME)
 	{
-		(void) wm_insert_index_tuples(appender->target, appender->rows[i], appender->executor);
-		ExecClearTuple(appender->rows[i]);
+		int some = Min(count - first, ROWS_AT_A_TIME);
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; i < some; i++)
+		{
+			if (HeapTupleHasNulls(rows[first + i]))
+				check_not_null(table, rows[first + i]);
+			ExecStoreHeapTuple(rows[first + i], slots[i], false);
+		}
+		table_multi_insert(table, slots, some, GetCurrentCommandId(true), 0, NULL);
+		for (int i = 0; i < some; i++)
+			(void) wm_insert_index_tuples(target, slots[i], executor);
+		ResetPerTupleExprContext(executor);
 	}
+
+	ExecResetTupleTable(executor->es_tupleTable, false);
+	ExecCloseIndices(target);
 	MemoryContextSwitchTo(caller);
-	ResetPerTupleExprContext(appender->executor);
-	appender->count = 0;
-	appender->bytes = 0;
-}
-
-void
-wm_append_row(WmAppender *appender, const Datum *values, const bool *nulls)
-{
-	Relation table = appender->target->ri_RelationDesc;
-	MemoryContext caller = MemoryContextSwitchTo(appender->executor->es_query_cxt);
-	TupleTableSlot **row = &appender->rows[appender->count++];
-	HeapTuple tuple = heap_form_tuple(RelationGetDescr(table), (Datum *) values, (bool *) nulls);
-
-	if (HeapTupleHasNulls(tuple))
-		check_not_null(table, nulls);
-	if (*row == NULL)
-		*row = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
-	ExecStoreHeapTuple(tuple, *row, true);
-	MemoryContextSwitchTo(caller);
-
-	appender->bytes += tuple->t_len;
-	if (appender->count == MOST_ROWS || appender->bytes > MOST_BYTES)
-		write_rows(appender);
-}
-
-void
-wm_appender_close(WmAppender *appender)
-{
-	write_rows(appender);
-	for (int i = 0; i < MOST_ROWS && appender->rows[i] != NULL; i++)
-		ExecDropSingleTupleTableSlot(appender->rows[i]);
-	ExecCloseIndices(appender->target);
-	FreeExecutorState(appender->executor);
+	FreeExecutorState(executor);
 	CommandCounterIncrement();
 }

@@ -2,19 +2,15 @@
  * Appending rows to a result table in bulk, as COPY does, when there is nothing for the executor to
  * do but keep its indexes.
  */
-#ifndef WM_APPEND_H
-#define WM_APPEND_H
+#ifndef WM_FLUSH_APPEND_H
+#define WM_FLUSH_APPEND_H
 
-#include "utils/relcache.h"
+#include "access/htup.h"
+#include "utils/rel.h"
 
-typedef struct WmAppender WmAppender;
+/* Whether the table has just this many columns, and no rule, CHECK or trigger of the user's. */
+extern bool wm_can_append(Relation table, int width);
 
-/* NULL unless the table has just these columns, and no trigger, rule, policy or CHECK. */
-extern WmAppender *wm_appender_open(Relation table, int width);
-
-extern void wm_append_row(WmAppender *appender, const Datum *values, const bool *nulls);
-
-/* Writes the rows that are still waiting. */
-extern void wm_appender_close(WmAppender *appender);
+extern void wm_append_rows(Relation table, const HeapTuple *rows, int count);
 
 #endif

@@ -14,7 +14,9 @@
 
 #include "catalog/locks.h"
 #include "flush/expire.h"
+#include "flush/expired.h"
 #include "flush/methods.h"
+#include "flush/statements.h"
 #include "storage/letters.h"
 
 void
@@ -49,37 +51,63 @@ wm_forget_final(WmFlush *flush, const WmRollup *rollup)
 static void
 apply_retention(WmFlush *flush, const WmRollup *rollup)
 {
-	TimestampTz through =
-		Min(wm_time_add(flush->state.watermark, -rollup->retention), flush->state.final_before);
+	TimestampTz through = wm_retention_cut(flush, rollup);
+	List *spans = wm_expired_spans(flush, rollup);
 
-	if (wm_methods(rollup)->expire(rollup, through) == 0)
+	CommandCounterIncrement();
+	if (!wm_methods(rollup)->expire(rollup, through, &spans))
 		return;
+	wm_set_expired_spans(flush, rollup, spans);
 	flush->changed = true;
 	wm_act_for(flush, rollup);
 	wm_delete_results_through(rollup, through);
 }
 
+static void
+expire_rollup(WmFlush *flush, const WmRollup *rollup, void *moved)
+{
+	if (*(bool *) moved)
+		wm_forget_final(flush, rollup);
+	if (rollup->retention > 0)
+		apply_retention(flush, rollup);
+}
+
+/* A withheld result's letter stays: it is all that says that the result is missing or old. */
+static void
+expire_letters(WmFlush *flush)
+{
+	TimestampTz through = wm_time_add(flush->clock, -flush->stream->dead_letter_retention);
+	WmScan *scan;
+	WmLetterRow letter;
+
+	CommandCounterIncrement();
+	scan = wm_scan_stream_letters(flush->stream->id, NULL);
+	while (wm_scan_next(scan, &letter) && letter.recorded_at <= through)
+	{
+		if (letter.withheld_by != 0)
+			continue;
+		wm_scan_delete(scan);
+		flush->changed = true;
+	}
+	wm_scan_end(scan);
+}
+
 void
 wm_expire(WmFlush *flush)
 {
-	const WmStream *stream = flush->stream;
-	bool moves = flush->safe_cut > flush->state.final_before;
+	/* A failing rollup has yet to publish windows that would be final. */
+	bool moves = flush->safe_cut > flush->state.final_before && flush->failed == NIL;
 
 	if (moves)
 	{
 		flush->state.final_before = flush->safe_cut;
 		flush->changed = true;
 	}
-	for (int i = 0; i < stream->rollup_count; i++)
+	for (int i = 0; i < flush->stream->rollup_count; i++)
 	{
-		if (moves)
-			wm_forget_final(flush, &stream->rollups[i]);
-		if (stream->rollups[i].retention > 0)
-			apply_retention(flush, &stream->rollups[i]);
+		if (moves || flush->stream->rollups[i].retention > 0)
+			wm_work_on_rollup(flush, i, expire_rollup, &moves);
 	}
-
-	if (stream->dead_letter_retention > 0 &&
-		wm_delete_stream_letters(stream->id,
-								 wm_time_add(flush->clock, -stream->dead_letter_retention)) > 0)
-		flush->changed = true;
+	if (flush->stream->dead_letter_retention > 0)
+		expire_letters(flush);
 }

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/snapmgr.h"
 
 #include "base/settings.h"
@@ -12,6 +13,7 @@
 #include "flush/mend.h"
 #include "flush/publish.h"
 #include "flush/take_in.h"
+#include "state/shared.h"
 #include "storage/installation.h"
 
 Snapshot
@@ -31,17 +33,21 @@ wm_flush_take_in(WmFlush *flush, WmFlushOptions options)
 	tally = wm_take_in_journal(flush, snapshot);
 	wm_wait_point("flush:taken in");
 
-	wm_advance_watermark(flush, &tally);
-	if (options.advance && options.advance_to > flush->state.watermark)
-		wm_set_watermark(flush, options.advance_to);
+	wm_advance_watermark(flush, &tally, options.advance ? options.advance_to : WM_NO_TIME);
 	return snapshot;
+}
+
+static void
+publish(WmFlush *flush, const WmRollup *rollup, void *force)
+{
+	wm_publish(flush, rollup, *(bool *) force);
 }
 
 void
 wm_flush_give_out(WmFlush *flush, bool force)
 {
 	for (int i = 0; i < flush->stream->rollup_count; i++)
-		wm_publish(flush, &flush->stream->rollups[i], force);
+		wm_work_on_rollup(flush, i, publish, &force);
 	wm_wait_point("flush:published");
 	wm_expire(flush);
 	if (flush->changed)
@@ -53,8 +59,17 @@ all_steps(WmFlush *flush, void *arg)
 {
 	const WmFlushOptions *options = arg;
 
+	flush->isolation = IsBackgroundWorker ? WM_ISOLATE_ALL : WM_ISOLATE_MOST;
 	UnregisterSnapshot(wm_flush_take_in(flush, *options));
 	wm_flush_give_out(flush, options->force);
+
+	for (int i = 0; i < flush->stream->rollup_count; i++)
+	{
+		WmSlotKey key = wm_slot_key(flush->stream->rollups[i].id);
+
+		if (!list_member_int(flush->failed, key.id) && wm_health(key).failures > 0)
+			wm_health_succeed(key);
+	}
 }
 
 int64

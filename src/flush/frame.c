@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "base/attempt.h"
 #include "base/settings.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
@@ -94,6 +95,87 @@ wm_act_for_stream(WmFlush *flush)
 	flush->caller = enter_stream_owner(stream);
 }
 
+typedef struct Isolated
+{
+	WmFlush *flush;
+	const WmRollup *rollup;
+	WmRollupWork work;
+	void *arg;
+} Isolated;
+
+/* A role is left in the subtransaction in which it was entered. */
+static void
+work_in_own_role(void *arg)
+{
+	const Isolated *isolated = arg;
+	WmFlush *flush = isolated->flush;
+
+	flush->acting_for = isolated->rollup;
+	flush->caller =
+		wm_enter_role(wm_relation_owner(isolated->rollup->relid), isolated->rollup->search_path);
+	isolated->work(flush, isolated->rollup, isolated->arg);
+	wm_leave_role(flush->caller);
+}
+
+/* The others are not the rollup's fault, and the same flush may succeed the next time. */
+static bool
+is_lasting(int code)
+{
+	return ERRCODE_TO_CATEGORY(code) != ERRCODE_OPERATOR_INTERVENTION &&
+		   ERRCODE_TO_CATEGORY(code) != ERRCODE_TRANSACTION_ROLLBACK &&
+		   code != ERRCODE_LOCK_NOT_AVAILABLE;
+}
+
+static bool
+is_lasting_and_plain(int code)
+{
+	return is_lasting(code) && code != ERRCODE_DATA_CORRUPTED && wm_triggers_behind_error() == 0;
+}
+
+/* The worker tries again each time, and logs only what is news. */
+static void
+report_failure(const WmFlush *flush, const WmRollup *rollup, const ErrorData *error)
+{
+	WmSlotKey key = wm_slot_key(rollup->id);
+
+	if (flush->isolation != WM_ISOLATE_ALL || wm_health(key).failures == 0)
+		ereport(WARNING, errcode(error->sqlerrcode),
+				errmsg("could not flush rollup \"%s\": %s", get_rel_name(rollup->relid),
+					   error->message),
+				errdetail("Its events wait, and the stream's other rollups go on."),
+				error->hint != NULL ? errhint("%s", error->hint) : 0);
+	wm_health_fail(key, flush->clock, error->message);
+}
+
+void
+wm_work_on_rollup(WmFlush *flush, int position, WmRollupWork work, void *arg)
+{
+	const WmRollup *rollup = &flush->stream->rollups[position];
+	WmFlush before = *flush;
+	const ErrorData *error;
+
+	if (list_member_int(flush->failed, rollup->id))
+		return;
+	if (flush->isolation == WM_ISOLATE_NONE || flush->stream->rollup_count == 1)
+	{
+		work(flush, rollup, arg);
+		return;
+	}
+
+	wm_leave_role(flush->caller);
+	error =
+		wm_attempt_catching(work_in_own_role, &(Isolated){flush, rollup, work, arg},
+							flush->isolation == WM_ISOLATE_ALL ? is_lasting : is_lasting_and_plain);
+	if (error != NULL)
+	{
+		*flush = before;
+		flush->failed = lappend_int(flush->failed, rollup->id);
+		report_failure(flush, rollup, error);
+	}
+	flush->acting_for = NULL;
+	flush->caller = enter_stream_owner(flush->stream);
+}
+
 WmStore
 wm_flush_store(const WmFlush *flush, const WmRollup *rollup)
 {
@@ -150,22 +232,38 @@ next_close(const WmStream *stream)
 	return next;
 }
 
+/* When it was recorded, or WM_NEVER. */
+static TimestampTz
+oldest_expiring_letter(const WmStream *stream)
+{
+	WmScan *scan = wm_scan_stream_letters(stream->id, NULL);
+	TimestampTz oldest = WM_NEVER;
+	WmLetterRow letter;
+
+	while (oldest == WM_NEVER && wm_scan_next(scan, &letter))
+		oldest = letter.withheld_by == 0 ? letter.recorded_at : WM_NEVER;
+	wm_scan_end(scan);
+	return oldest;
+}
+
 /* The first reading of the clock at which a flush may have work although no event has come. */
 static TimestampTz
 due_at(const WmFlush *flush)
 {
 	const WmStream *stream = flush->stream;
 	TimestampTz due = flush->look_again_at;
-	WmLetterRow oldest;
 
 	if (flush->state.final_before < flush->state.final_cut ||
 		wm_is_closed(flush->state.next_close, flush->state.watermark))
 		return WM_NO_TIME;
 	if (stream->idle_timeout > 0)
 		due = Min(due, wm_time_add(flush->state.next_close, stream->delay));
-	if (stream->dead_letter_retention > 0 &&
-		wm_scan_first(wm_scan_stream_letters(stream->id, NULL), &oldest))
-		due = Min(due, wm_time_add(oldest.recorded_at, stream->dead_letter_retention));
+	if (stream->dead_letter_retention > 0)
+	{
+		TimestampTz oldest = oldest_expiring_letter(stream);
+
+		due = Min(due, wm_time_add(oldest, stream->dead_letter_retention));
+	}
 	return due;
 }
 

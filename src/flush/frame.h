@@ -9,6 +9,14 @@
 #include "state/blocks.h"
 #include "time/newest.h"
 
+/* Which errors in the work on one rollup leave the stream's others to go on. */
+typedef enum WmIsolation
+{
+	WM_ISOLATE_NONE,
+	WM_ISOLATE_MOST, /* not a trigger's, nor damage: for a caller who can be told */
+	WM_ISOLATE_ALL
+} WmIsolation;
+
 typedef struct WmFlush
 {
 	const WmStream *stream;
@@ -22,6 +30,8 @@ typedef struct WmFlush
 	TimestampTz look_again_at;  /* when the watermark may move although no event has come */
 	TimestampTz safe_cut;       /* no writer can add to a window that ends by now */
 	int64 rows_written;
+	WmIsolation isolation;
+	List *failed; /* the ids of the rollups whose work has failed */
 
 	struct WmFlush *outer;
 	WmSavedRole caller;
@@ -33,6 +43,13 @@ typedef struct WmFlush
  * context of its own. If nothing changed, nothing is written. Returns rows_written.
  */
 extern int64 wm_with_flush(Oid relid, void (*work)(WmFlush *flush, void *arg), void *arg);
+
+/*
+ * Does some work on the stream's rollup at that position, unless earlier work on it has failed. An
+ * error that the flush isolates undoes this work alone, and shows in the stream's status.
+ */
+typedef void (*WmRollupWork)(WmFlush *flush, const WmRollup *rollup, void *arg);
+extern void wm_work_on_rollup(WmFlush *flush, int position, WmRollupWork work, void *arg);
 
 /* From here on, user code runs as the owner of that rollup's table. */
 extern void wm_act_for(WmFlush *flush, const WmRollup *rollup);

@@ -6,8 +6,12 @@
 #include "access/xact.h"
 #include "utils/memutils.h"
 
+#include "catalog/results.h"
+#include "flush/expired.h"
 #include "flush/mend.h"
 #include "flush/methods.h"
+#include "flush/statements.h"
+#include "ingest/imports.h"
 #include "state/checks.h"
 #include "storage/installation.h"
 #include "storage/letters.h"
@@ -60,15 +64,20 @@ describe_rollup(WmFlush *flush, const WmRollup *rollup)
 		row.layouts = wm_describe_plan(&rollup->plan);
 	if (row.zone_rules == NULL)
 		row.zone_rules = wm_save_zone_rules(rollup->zone);
+	wm_set_expired_spans(flush, rollup, wm_expired_spans(flush, rollup));
+
+	/* 0.1.0 took no note of rows that were put in by hand. */
+	wm_act_for(flush, rollup);
+	(void) wm_note_imports(&row, flush->state.watermark,
+						   row.gap == NULL ? 0 : wm_longest_result(rollup));
 	wm_save_rollup_row(&row);
 	wm_note_tzdata_taken(rollup->id);
 	wm_flush_redefined(flush);
 }
 
 static void
-mend_rollup(WmFlush *flush, int position)
+mend_rollup(WmFlush *flush, const WmRollup *rollup, void *unused)
 {
-	const WmRollup *rollup = &flush->stream->rollups[position];
 	bool describes = !rollup->is_described && wm_is_updated();
 	bool hash_may_change = rollup->plan.layout.keys.hash_may_change;
 	bool checks = (hash_may_change || !rollup->is_described) &&
@@ -84,16 +93,31 @@ mend_rollup(WmFlush *flush, int position)
 								: !rollup->is_described && (checks || describes)))
 		wm_methods(rollup)->follow_zone(flush, rollup->id);
 	if (describes)
-		describe_rollup(flush, &flush->stream->rollups[position]);
+		describe_rollup(flush, wm_stream_rollup(flush->stream, rollup->id));
+	if (!wm_has_result_triggers(rollup->relid) && wm_is_updated())
+	{
+		wm_act_for(flush, rollup);
+		wm_try_result_triggers(rollup->relid, rollup->window.gap > 0);
+	}
 	if (checks)
 		wm_note_hashes_checked(rollup, flush->state.flush_id,
 							   !flush->changed && !flush->state_is_ours);
+}
+
+static bool
+needs_a_look(const WmRollup *rollup)
+{
+	return !rollup->is_described || !wm_has_result_triggers(rollup->relid) ||
+		   rollup->coming != NULL || rollup->plan.layout.keys.hash_may_change;
 }
 
 void
 wm_mend_state(WmFlush *flush)
 {
 	for (int i = 0; i < flush->stream->rollup_count; i++)
-		mend_rollup(flush, i);
+	{
+		if (needs_a_look(&flush->stream->rollups[i]))
+			wm_work_on_rollup(flush, i, mend_rollup, NULL);
+	}
 	wm_act_for_stream(flush);
 }

@@ -36,8 +36,11 @@ typedef struct WmStoreMethods
 	/* Drops the state of the windows that end by then. */
 	void (*forget)(WmFlush *flush, const WmStore *store, TimestampTz through);
 
-	/* Drops the record of the forgotten windows that end by then, and counts them. */
-	int64 (*expire)(const WmRollup *rollup, TimestampTz through);
+	/* Drops the record of the windows that end by then, and adds them to a list of WmExpired. */
+	bool (*expire)(const WmRollup *rollup, TimestampTz through, List **spans);
+
+	/* Forgets the windows that had results, after the result table was truncated. */
+	void (*truncate)(WmFlush *flush, const WmStore *store);
 
 	/* Visits the published windows whose state is gone and that end after that time, in order. */
 	void (*visit_forgotten)(const WmFlush *flush, const WmRollup *rollup, TimestampTz after,

@@ -15,15 +15,28 @@
 #include "utils/timestamp.h"
 #include "utils/tuplestore.h"
 
+#include "base/attempt.h"
 #include "catalog/owner.h"
 #include "flush/append.h"
 #include "flush/result.h"
+#include "flush/statements.h"
 #include "flush/withheld.h"
 #include "merge/finish.h"
 
-/* Rows for one statement. */
-#define BATCH_ROWS 8192
+/* Each batch of rows is written in a subtransaction, and a transaction should have few of those. */
+#define BATCH_ROWS 16384
+#define BATCH_BYTES ((Size) 8 * 1024 * 1024)
 #define BATCH_REMOVALS 256
+
+/* Fewer new rows than this are not worth a batch of their own, and go with those that replace. */
+#define MANY_NEW_ROWS 256
+
+/* Whose row is waiting. */
+typedef struct Origin
+{
+	WmWindow window;
+	WmKey key;
+} Origin;
 
 struct WmResults
 {
@@ -35,9 +48,17 @@ struct WmResults
 	bool any_withheld;
 	int64 written;
 
-	WmAppender *appender; /* for new rows; NULL when they too must go through "rows" */
-	Tuplestorestate *rows;
+	bool can_append;
+
+	/* The rows that wait to be written. */
+	MemoryContext batch;
+	HeapTuple *rows;
+	Origin *origins;
+	int count;
+	int capacity;
+	Size bytes;
 	bool rows_are_new;
+
 	ItemPointerData removed[BATCH_REMOVALS];
 	int removed_count;
 };
@@ -54,15 +75,6 @@ wm_results_open(WmFlush *flush, const WmRollup *rollup)
 	return results;
 }
 
-static void
-begin_rows(WmResults *results)
-{
-	MemoryContext caller = MemoryContextSwitchTo(results->context);
-
-	results->rows = tuplestore_begin_heap(false, false, work_mem);
-	MemoryContextSwitchTo(caller);
-}
-
 static WmFinisher *
 finisher_of(WmResults *results)
 {
@@ -77,148 +89,162 @@ finisher_of(WmResults *results)
 	for (int i = 1; i <= width; i++)
 		TupleDescCopyEntry(results->columns, (AttrNumber) i,
 						   RelationGetDescr(results->finisher->result), (AttrNumber) i);
-	begin_rows(results);
-	results->appender = wm_appender_open(results->finisher->result, width);
+	results->batch =
+		AllocSetContextCreate(results->context, "watermark rows", ALLOCSET_DEFAULT_SIZES);
+	results->capacity = 64;
+	results->rows = palloc(results->capacity * sizeof(HeapTuple));
+	results->origins = palloc(results->capacity * sizeof(Origin));
+	results->can_append = wm_can_append(results->finisher->result, width);
 	results->any_withheld = wm_any_withheld(results->rollup);
 	results->flush->changed = true;
 	MemoryContextSwitchTo(caller);
 	return results->finisher;
 }
 
-static const char *
-column_name(const WmRollup *rollup, int number)
-{
-	return quote_identifier(get_attname(rollup->relid, (AttrNumber) number, false));
-}
-
-static void
-append_conflict_clause(StringInfo sql, const WmRollup *rollup)
-{
-	const WmPlan *plan = &rollup->plan;
-	int revision = WM_WINDOW_COLUMNS + plan->output_count + 1;
-	const char *name = column_name(rollup, revision);
-
-	appendStringInfo(sql, " ON CONFLICT (%s, %s", column_name(rollup, 1), column_name(rollup, 2));
-	for (int i = 0; i < plan->layout.keys.count; i++)
-		appendStringInfo(sql, ", %s",
-						 column_name(rollup, WM_WINDOW_COLUMNS + 1 + plan->key_outputs[i]));
-	appendStringInfo(sql,
-					 ") DO UPDATE SET %s = GREATEST(r.%s OPERATOR(pg_catalog.+) 1, excluded.%s)",
-					 name, name, name);
-	for (int i = WM_WINDOW_COLUMNS + 1; i <= revision + 1; i++)
-	{
-		if (i != revision)
-			appendStringInfo(sql, ", %s = excluded.%s", column_name(rollup, i),
-							 column_name(rollup, i));
-	}
-}
-
-static uint64
-execute(const char *sql, int count, Oid *types, Datum *values, EphemeralNamedRelation rows)
-{
-	uint64 processed;
-
-	SPI_connect();
-	if (rows != NULL)
-		SPI_register_relation(rows);
-	if (SPI_execute_with_args(sql, count, types, values, NULL, false, 0) < 0)
-		elog(ERROR, "could not run \"%s\"", sql);
-	processed = SPI_processed;
-	SPI_finish();
-	return processed;
-}
-
 static void
 write_removals(WmResults *results)
 {
-	Datum *tids = palloc(results->removed_count * sizeof(Datum));
-	Datum array;
-
-	for (int i = 0; i < results->removed_count; i++)
-		tids[i] = PointerGetDatum(&results->removed[i]);
-	array = PointerGetDatum(construct_array(tids, results->removed_count, TIDOID,
-											sizeof(ItemPointerData), false, TYPALIGN_SHORT));
-	if (execute(psprintf("DELETE FROM ONLY %s WHERE ctid OPERATOR(pg_catalog.=) ANY ($1)",
-						 wm_qualified_name(results->rollup->relid)),
-				1, (Oid[]){TIDARRAYOID}, &array, NULL) != (uint64) results->removed_count)
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("could not replace a row of rollup \"%s\"",
-					   RelationGetRelationName(results->finisher->result)),
-				errdetail("Another transaction changed it, or a trigger kept it."),
-				errhint("Flush again."));
+	if (results->removed_count > 0)
+		wm_delete_results_at(results->rollup, results->removed, results->removed_count);
 	results->removed_count = 0;
 }
 
-static void
-write_rows(WmResults *results)
+/* One attempt to write some of the batch. */
+typedef struct Write
 {
-	EphemeralNamedRelationData rows = {
-		.md = {.name = "wm_rows",
-			   .tupdesc = results->columns,
-			   .enrtype = ENR_NAMED_TUPLESTORE,
-			   .enrtuples = (double) tuplestore_tuple_count(results->rows)},
-		.reldata = results->rows};
-	StringInfoData sql;
+	WmResults *results;
+	const HeapTuple *rows;
+	int count;
+	bool are_new;
+	int64 written;
+} Write;
 
-	if (results->removed_count > 0)
-		write_removals(results);
-	if (tuplestore_tuple_count(results->rows) == 0)
-		return;
+static void
+write_rows(void *arg)
+{
+	Write *write = arg;
+	const WmResults *results = write->results;
 
-	initStringInfo(&sql);
-	appendStringInfo(&sql, "INSERT INTO %s AS r SELECT * FROM wm_rows",
-					 wm_qualified_name(results->rollup->relid));
-	if (!results->rows_are_new)
-		append_conflict_clause(&sql, results->rollup);
-	results->written += (int64) execute(sql.data, 0, NULL, NULL, &rows);
-	pfree(sql.data);
+	write->written = write->count;
+	if (write->are_new && results->can_append)
+		wm_append_rows(results->finisher->result, write->rows, write->count);
+	else
+		write->written = (write->are_new ? wm_insert_results : wm_upsert_results)(
+			results->rollup, results->columns, write->rows, write->count);
+}
 
-	/* Not cleared: each statement leaves a read pointer behind in it. */
-	tuplestore_end(results->rows);
-	begin_rows(results);
+/* Whether the table has refused a row for its content or its size. A foreign key is a trigger too.
+ */
+static bool
+is_refusal(int code)
+{
+	int category = ERRCODE_TO_CATEGORY(code);
+
+	if (wm_triggers_behind_error() > 0)
+		return wm_triggers_behind_error() == 1 && code == ERRCODE_FOREIGN_KEY_VIOLATION;
+	return category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
+		   category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
+		   category == ERRCODE_PLPGSQL_ERROR;
+}
+
+/*
+ * Writes the waiting rows [first, first + count), and halves them until it has found any that the
+ * table refuses. A row that was to be new may have met one that was put in by hand, and replaces
+ * it.
+ */
+static void
+write_or_withhold(WmResults *results, int first, int count, bool are_new)
+{
+	Write write = {results, results->rows + first, count, are_new};
+	const ErrorData *error = wm_attempt_catching(write_rows, &write, is_refusal);
+	const Origin *origins = results->origins + first;
+
+	if (error == NULL)
+	{
+		results->written += write.written;
+		for (int i = 0; results->any_withheld && i < count; i++)
+			wm_release_withheld(results->rollup, origins[i].window, origins[i].key);
+	}
+	else if (are_new)
+		write_or_withhold(results, first, count, false);
+	else if (count > 1)
+	{
+		write_or_withhold(results, first, count / 2, false);
+		write_or_withhold(results, first + count / 2, count - count / 2, false);
+	}
+	else
+	{
+		wm_begin_row(results->finisher, origins->window, origins->key);
+		wm_withhold(results->flush->stream, results->finisher, origins->window, origins->key,
+					error->message);
+	}
 }
 
 static void
-buffer_row(WmResults *results, int64 revision, bool is_new)
+write_batch(WmResults *results)
+{
+	MemoryContext caller = MemoryContextSwitchTo(results->batch);
+
+	write_removals(results);
+	if (results->count > 0)
+		write_or_withhold(results, 0, results->count, results->rows_are_new);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(results->batch);
+	results->count = 0;
+	results->bytes = 0;
+}
+
+/* Takes the row that the finisher has completed. */
+static void
+queue_row(WmResults *results, WmWindow window, WmKey key, int64 revision, bool is_new)
 {
 	WmFinisher *finisher = results->finisher;
+	MemoryContext caller;
 
 	finisher->values[results->columns->natts - 2] = Int64GetDatum(revision);
 	finisher->values[results->columns->natts - 1] = Int64GetDatum(results->flush->flush_id);
-	if (is_new && results->appender != NULL)
+	if (results->count == results->capacity)
 	{
-		wm_append_row(results->appender, finisher->values, finisher->nulls);
-		results->written++;
-		return;
+		results->capacity *= 2;
+		results->rows = repalloc(results->rows, results->capacity * sizeof(HeapTuple));
+		results->origins = repalloc(results->origins, results->capacity * sizeof(Origin));
 	}
-	if (is_new != results->rows_are_new || tuplestore_tuple_count(results->rows) >= BATCH_ROWS)
-		write_rows(results);
-	results->rows_are_new = is_new;
-	tuplestore_putvalues(results->rows, results->columns, finisher->values, finisher->nulls);
+
+	caller = MemoryContextSwitchTo(results->batch);
+	key.data = memcpy(palloc(key.length), key.data, key.length);
+	results->origins[results->count] = (Origin){window, key};
+	results->rows[results->count] =
+		heap_form_tuple(results->columns, finisher->values, finisher->nulls);
+	MemoryContextSwitchTo(caller);
+
+	results->rows_are_new = is_new && (results->count == 0 || results->rows_are_new);
+	results->bytes += results->rows[results->count++]->t_len + key.length;
 }
 
+/* First makes room, since writing the batch may use the finisher. */
 static bool
-finish_row(WmResults *results, WmWindow window, WmGroup *group, MemoryContext home)
+finish_row(WmResults *results, WmWindow window, WmGroup *group, MemoryContext home, bool is_new)
 {
 	WmFinisher *finisher = finisher_of(results);
 	WmKey key = wm_group_key(&results->rollup->plan.layout, group);
 	const char *failure;
 
+	if (results->count == BATCH_ROWS || results->bytes > BATCH_BYTES ||
+		(results->rows_are_new && !is_new && results->count >= MANY_NEW_ROWS))
+		write_batch(results);
 	wm_begin_row(finisher, window, key);
 	failure = wm_finish_row(finisher, group, home);
 	if (failure != NULL)
 		wm_withhold(results->flush->stream, finisher, window, key, failure);
-	else if (results->any_withheld)
-		wm_release_withheld(results->rollup, window, key);
 	return failure == NULL;
 }
 
 bool
 wm_put_result(WmResults *results, WmWindow window, WmGroup *group, MemoryContext home, bool is_new)
 {
-	if (!finish_row(results, window, group, home))
+	if (!finish_row(results, window, group, home, is_new))
 		return false;
-	buffer_row(results, 1, is_new);
+	queue_row(results, window, wm_group_key(&results->rollup->plan.layout, group), 1, is_new);
 	return true;
 }
 
@@ -242,7 +268,7 @@ wm_put_session_result(WmResults *results, WmWindow window, WmGroup *group, Memor
 					  const WmWindow *replaced, int count, int64 revision)
 {
 	WmKey key = wm_group_key(&results->rollup->plan.layout, group);
-	bool finished = finish_row(results, window, group, home);
+	bool finished = finish_row(results, window, group, home, count == 0 && revision == 0);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -254,7 +280,7 @@ wm_put_session_result(WmResults *results, WmWindow window, WmGroup *group, Memor
 			wm_release_withheld(results->rollup, replaced[i], key);
 	}
 	if (finished)
-		buffer_row(results, revision + 1, count == 0 && revision == 0);
+		queue_row(results, window, key, revision + 1, count == 0 && revision == 0);
 	return finished;
 }
 
@@ -289,41 +315,15 @@ notify(const WmResults *results)
 void
 wm_results_close(WmResults *results)
 {
-	if (results->appender != NULL)
-		wm_appender_close(results->appender);
+
 	if (results->finisher != NULL)
 	{
-		write_rows(results);
-		tuplestore_end(results->rows);
+		write_batch(results);
+		MemoryContextDelete(results->batch);
 		wm_finisher_close(results->finisher);
 	}
 	if (results->written > 0)
 		notify(results);
 	results->flush->rows_written += results->written;
 	pfree(results);
-}
-
-void
-wm_delete_results_through(const WmRollup *rollup, TimestampTz end)
-{
-	/* The condition on the start is for the index. */
-	(void) execute(psprintf("DELETE FROM ONLY %s WHERE %s OPERATOR(pg_catalog.<) $1"
-							" AND %s OPERATOR(pg_catalog.<=) $1",
-							wm_qualified_name(rollup->relid), column_name(rollup, 1),
-							column_name(rollup, 2)),
-				   1, (Oid[]){TIMESTAMPTZOID}, (Datum[]){TimestampTzGetDatum(end)}, NULL);
-}
-
-void
-wm_delete_results_before(const WmRollup *rollup, WmWindow window, int64 flush_id)
-{
-	(void) execute(psprintf("DELETE FROM ONLY %s WHERE %s OPERATOR(pg_catalog.=) $1"
-							" AND %s OPERATOR(pg_catalog.=) $2 AND %s OPERATOR(pg_catalog.<) $3",
-							wm_qualified_name(rollup->relid), column_name(rollup, 1),
-							column_name(rollup, 2),
-							column_name(rollup, WM_WINDOW_COLUMNS + rollup->plan.output_count + 2)),
-				   3, (Oid[]){TIMESTAMPTZOID, TIMESTAMPTZOID, INT8OID},
-				   (Datum[]){TimestampTzGetDatum(window.start), TimestampTzGetDatum(window.end),
-							 Int64GetDatum(flush_id)},
-				   NULL);
 }

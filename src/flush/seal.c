@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 
+#include "flush/expired.h"
 #include "flush/methods.h"
 #include "flush/seal.h"
 #include "storage/streams.h"
@@ -19,13 +20,14 @@ typedef struct Sealer
 	WmSeal seal;
 	TimestampTz watermark;
 	uint64 widest;
+	TimestampTz cut; /* what ends by then stays final, and needs no seal */
+	List *expired;   /* the WmExpired that have yet to be sealed */
 } Sealer;
 
 /* Takes the forgotten windows in the order of their ends. */
 static void
-seal_window(WmWindow window, void *arg)
+seal_window(Sealer *sealer, WmWindow window)
 {
-	Sealer *sealer = arg;
 	TimestampTz start = window.start;
 	TimestampTz end = window.end;
 	WmSeal *seal = &sealer->seal;
@@ -38,26 +40,44 @@ seal_window(WmWindow window, void *arg)
 		*seal = (WmSeal){reach, start, end};
 	}
 	else if (seal->to == WM_NO_TIME)
-		seal->before = end;
+		seal->before = Max(seal->before, end);
 	else
-		*seal = (WmSeal){seal->before, Min(seal->from, start), end};
+		*seal = (WmSeal){seal->before, Min(seal->from, start), Max(seal->to, end)};
+}
+
+static void
+seal_expired(Sealer *sealer, TimestampTz after, TimestampTz through)
+{
+	for (; sealer->expired != NIL; sealer->expired = list_delete_first(sealer->expired))
+	{
+		const WmExpired *expired = linitial(sealer->expired);
+
+		if (expired->span.start >= through)
+			return;
+		if (expired->span.end > after)
+			seal_window(sealer, expired->span);
+	}
+}
+
+static void
+seal_forgotten(WmWindow window, void *arg)
+{
+	Sealer *sealer = arg;
+
+	seal_expired(sealer, sealer->cut, window.end);
+	seal_window(sealer, window);
 }
 
 static WmSeal
 new_seal(const WmFlush *flush, const WmRollup *rollup)
 {
-	Sealer sealer = {{WM_NO_TIME, WM_NO_TIME, WM_NO_TIME}, flush->state.watermark};
-	TimestampTz cut = flush->state.final_cut;
+	Sealer sealer = {{WM_NO_TIME, WM_NO_TIME, WM_NO_TIME},
+					 flush->state.watermark,
+					 .cut = flush->state.final_cut,
+					 .expired = wm_expired_spans(flush, rollup)};
 
-	/* Retention leaves no trace of the results that it has deleted. */
-	if (rollup->retention > 0)
-		sealer.seal.before =
-			Min(Max(flush->state.final_before, rollup->seal.before), flush->state.watermark);
-
-	/* What ends by the cut stays behind final_before, and needs no seal. */
-	cut = Max(cut, sealer.seal.before);
-
-	wm_methods(rollup)->visit_forgotten(flush, rollup, cut, seal_window, &sealer);
+	wm_methods(rollup)->visit_forgotten(flush, rollup, sealer.cut, seal_forgotten, &sealer);
+	seal_expired(&sealer, sealer.cut, WM_NEVER);
 	return sealer.seal;
 }
 

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
@@ -10,6 +11,9 @@
 #include "flush/methods.h"
 #include "flush/take_in.h"
 #include "merge/fold.h"
+#include "state/envelope.h"
+#include "state/journal.h"
+#include "state/marks.h"
 #include "state/unread.h"
 #include "storage/arrays.h"
 #include "time/clock.h"
@@ -71,18 +75,108 @@ act_for_rollup(const WmRollup *rollup, void *flush)
 	wm_act_for(flush, rollup);
 }
 
+/* Reads the records of the rollups of "part", which is the stream or a copy with fewer of them. */
+static bool
+fold_journal(WmFlush *flush, const WmStream *part, Snapshot snapshot, bool deletes, WmTally *tally)
+{
+	WmFold fold = {
+		.deletes = deletes, .begin_rollup = act_for_rollup, .spill = spill_to_store, .arg = flush};
+	bool any;
+
+	wm_fold_begin(&fold, part);
+	any = wm_fold_journal(&fold, &flush->state, snapshot);
+	wm_fold_end(&fold);
+	*tally = fold.tally;
+	return any;
+}
+
+static void
+take_in_rollup(WmFlush *flush, const WmRollup *rollup, void *snapshot)
+{
+	WmStream part = *flush->stream;
+	WmTally unused;
+
+	part.rollups = unconstify(WmRollup *, rollup);
+	part.rollup_count = 1;
+	(void) fold_journal(flush, &part, snapshot, false, &unused);
+}
+
+/* What is to stay of one journal row. */
+typedef struct Remainder
+{
+	const List *failed;
+	StringInfoData envelope;
+	int records;
+} Remainder;
+
+static void
+keep_if_failed(const WmPaneRecord *record, void *arg)
+{
+	Remainder *remainder = arg;
+
+	if (!list_member_int(remainder->failed, record->rollup->id))
+		return;
+	wm_put_bytes(&remainder->envelope, record->whole.at, (int) wm_remaining(&record->whole));
+	remainder->records++;
+}
+
+/* Leaves in the journal only the records of the failed rollups. False if there was nothing else. */
+static bool
+trim_journal(const WmFlush *flush, Snapshot snapshot, WmTally *tally)
+{
+	WmUnread unread = wm_unread_begin(&flush->state, snapshot);
+	Remainder remainder = {flush->failed};
+	bool any = false;
+	WmJournalRow row;
+
+	initStringInfo(&remainder.envelope);
+	while (wm_unread_next(&unread, &row))
+	{
+		wm_envelope_begin(&remainder.envelope);
+		remainder.records = 0;
+		wm_journal_unpack_row(&row, tally, keep_if_failed, &remainder);
+		if ((Size) remainder.envelope.len == toast_raw_datum_size(PointerGetDatum(row.data)))
+			continue;
+		any = true;
+		wm_scan_delete(unread.scan);
+		if (remainder.records > 0)
+			wm_journal_write_remainder(&row, &remainder.envelope);
+	}
+	return any;
+}
+
+static bool
+has_been_failing(const WmFlush *flush)
+{
+	bool failing = flush->failed != NIL || wm_health(wm_stream_key(flush->stream)).failures > 0;
+
+	for (int i = 0; !failing && i < flush->stream->rollup_count; i++)
+		failing = wm_health(wm_slot_key(flush->stream->rollups[i].id)).failures > 0;
+	return failing;
+}
+
+/*
+ * One pass usually serves all rollups. After a failure each gets a pass of its own, so that one
+ * which cannot take in its events leaves them in the journal, and holds up no other.
+ */
 WmTally
 wm_take_in_journal(WmFlush *flush, Snapshot snapshot)
 {
-	WmFold fold = {
-		.deletes = true, .begin_rollup = act_for_rollup, .spill = spill_to_store, .arg = flush};
+	WmTally tally = wm_tally(flush->stream);
 	bool any;
 
-	wm_fold_begin(&fold, flush->stream);
-	any = wm_fold_journal(&fold, &flush->state, snapshot);
-	flush->state.unread = wm_unread_after(snapshot);
-	wm_fold_end(&fold);
+	if (flush->isolation != WM_ISOLATE_NONE && flush->stream->rollup_count > 1 &&
+		has_been_failing(flush))
+	{
+		for (int i = 0; i < flush->stream->rollup_count; i++)
+			wm_work_on_rollup(flush, i, take_in_rollup, snapshot);
+		any = trim_journal(flush, snapshot, &tally);
+	}
+	else
+		any = fold_journal(flush, flush->stream, snapshot, true, &tally);
+
+	flush->state.unread = flush->failed == NIL ? wm_unread_after(snapshot) : NULL;
 	if (any)
-		add_to_totals(flush, fold.tally.verdicts);
-	return fold.tally;
+		add_to_totals(flush, tally.verdicts);
+	return tally;
 }

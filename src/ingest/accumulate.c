@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "base/attempt.h"
 #include "ingest/accumulate.h"
 
 void
@@ -20,4 +21,48 @@ wm_add_evaluated(WmAccumulator *accumulator, const WmAggState *state, WmGroup *g
 		arguments[j] = wm_evaluate(&accumulator->evaluator, state->arguments[j]);
 	if (!arguments[0].isnull || state->kind->takes_nulls)
 		state->kind->add(state, group->data + state->offset, arguments, accumulator->panes.home);
+}
+
+static void
+evaluate_all(void *arg)
+{
+	WmAccumulator *accumulator = arg;
+	const WmLayout *layout = &accumulator->plan->layout;
+
+	if (!wm_holds(&accumulator->evaluator, accumulator->plan->where) ||
+		!wm_accumulator_key(accumulator))
+		return;
+	for (const WmAggState *state = layout->states; state < layout->states + layout->state_count;
+		 state++)
+	{
+		if (!wm_holds(&accumulator->evaluator, state->filter))
+			continue;
+		for (int i = 0; i < state->argument_count; i++)
+			(void) wm_evaluate(&accumulator->evaluator, state->arguments[i]);
+	}
+}
+
+/* A trial comes first, because an error halfway through counting would leave a group half changed.
+ */
+const char *
+wm_evaluation_error(WmAccumulator *accumulator)
+{
+	const List *expressions = accumulator->plan->event_expressions;
+	ExprContext *context = accumulator->evaluator.context;
+	const ErrorData *error = expressions == NIL ? NULL : wm_attempt(evaluate_all, accumulator);
+	MemoryContext caller;
+
+	if (error == NULL)
+		return NULL;
+
+	/* A function's cached state may not survive an error. The new one lasts as long as the old
+	 * would. */
+	if (accumulator->renewed == NULL)
+		accumulator->renewed = AllocSetContextCreate(context->ecxt_per_query_memory,
+													 "watermark expressions", ALLOCSET_SMALL_SIZES);
+	MemoryContextReset(accumulator->renewed);
+	caller = MemoryContextSwitchTo(accumulator->renewed);
+	accumulator->evaluator = wm_evaluator(expressions, context);
+	MemoryContextSwitchTo(caller);
+	return error->message;
 }

@@ -16,6 +16,7 @@ typedef struct WmAccumulator
 	WmEvaluator evaluator;
 	WmPaneSet panes;
 	StringInfo key;
+	MemoryContext renewed; /* holds the evaluator once an error has had it made again */
 } WmAccumulator;
 
 /* The event is the scan tuple of "context". "key" is scratch space, and may be shared. */
@@ -86,5 +87,8 @@ wm_event_time(const WmStream *stream, const TupleTableSlot *event, TimestampTz *
 	*clock = wm_clock();
 	return wm_is_future(*time, *clock, stream->max_skew) ? WM_FUTURE : WM_ON_TIME;
 }
+
+/* Evaluates all that counting the event would, and returns NULL, or the message of the error. */
+extern const char *wm_evaluation_error(WmAccumulator *accumulator);
 
 #endif

@@ -8,6 +8,7 @@
 #include "utils/lsyscache.h"
 
 #include "ingest/buffer.h"
+#include "ingest/imports.h"
 #include "ingest/writer.h"
 #include "state/letters.h"
 #include "storage/arrays.h"
@@ -65,6 +66,7 @@ begin_event(WmWriter *writer)
 	}
 	batch->until_check--;
 	batch->busy = true;
+	batch->why = NULL;
 	batch->context->ecxt_scantuple = writer->event;
 	return MemoryContextSwitchTo(batch->context->ecxt_per_tuple_memory);
 }
@@ -79,14 +81,26 @@ end_event(WmBatch *batch, MemoryContext caller)
 		MemoryContextReset(scratch);
 }
 
+static pg_noinline bool
+fails_in(WmBatch *batch, WmAccumulator *accumulator)
+{
+	const char *error = wm_evaluation_error(accumulator);
+
+	if (error != NULL)
+		batch->why = error;
+	return error != NULL;
+}
+
 static pg_attribute_always_inline WmVerdict
-count_in(const WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stored)
+count_in(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stored)
 {
 	const WmRollup *rollup = accumulator->panes.rollup;
 	const WmMarks *marks = &batch->marks;
 	WmLocalPane *pane;
 	WmVerdict verdict;
 
+	if (unlikely(batch->stream->keeps_errors) && fails_in(batch, accumulator))
+		return WM_INVALID;
 	if (!wm_holds(&accumulator->evaluator, rollup->plan.where))
 		return WM_ON_TIME;
 	if (!wm_accumulator_key(accumulator))
@@ -95,6 +109,12 @@ count_in(const WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, boo
 	pane = wm_pane_set_find(&accumulator->panes, time);
 	verdict = wm_event_verdict(&rollup->window, &pane->bounds, time, marks->watermark,
 							   marks->final_cut, &rollup->seal);
+	if (unlikely(time < rollup->imported_before) && verdict != WM_TOO_LATE &&
+		wm_meets_import(accumulator, pane, time))
+	{
+		batch->why = "A window of it holds imported history, and is final.";
+		verdict = WM_TOO_LATE;
+	}
 	if (verdict != WM_TOO_LATE)
 		wm_accumulate(accumulator, pane, time, stored);
 	return verdict;
@@ -128,6 +148,8 @@ explain(const WmBatch *batch, WmVerdict verdict, TimestampTz time)
 {
 	if (time == WM_NO_TIME)
 		return "Its time is NULL, infinite or outside the years 1 to 9999.";
+	if (batch->why != NULL)
+		return batch->why;
 	if (verdict == WM_INVALID)
 		return psprintf("Its keys take more than %d bytes.", WM_MAX_KEY_BYTES);
 	if (verdict == WM_FUTURE)

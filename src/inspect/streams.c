@@ -11,6 +11,7 @@
 #include "funcapi.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "base/settings.h"
@@ -24,6 +25,7 @@
 #include "state/shared.h"
 #include "state/unread.h"
 #include "storage/arrays.h"
+#include "storage/letters.h"
 #include "storage/streams.h"
 #include "time/clock.h"
 #include "time/newest.h"
@@ -57,6 +59,36 @@ load_subject(Subject *subject, int32 id)
 }
 
 static const char *
+find_rollup_fault(const Subject *subject)
+{
+	bool is_owner = wm_acts_as(wm_relation_owner(subject->stream.relid));
+	List *rollups = wm_rollup_rows(subject->stream.id);
+	ListCell *cell;
+
+	foreach(cell, rollups)
+	{
+		const WmRollupRow *rollup = lfirst(cell);
+		WmHealth health = wm_health(wm_slot_key(rollup->id));
+
+		if (health.failures > 0)
+			return psprintf(
+				"The last flush of rollup \"%s\" failed: %s. Its events wait, and the other rollups go on. Remove the cause.",
+				get_rel_name(rollup->relid),
+				is_owner ? health.error : "the stream's owner can see the error here");
+	}
+	foreach(cell, rollups)
+	{
+		const WmRollupRow *rollup = lfirst(cell);
+
+		if (wm_scan_first(wm_scan_withheld(rollup->id, NULL, WM_NO_TIME, WM_NEVER), NULL))
+			return psprintf(
+				"A result of rollup \"%s\" is withheld, so its row is missing or out of date. See result_error in wm_dead_letters. Remove the cause and call wm_redrive(), or give the result up with wm_discard().",
+				get_rel_name(rollup->relid));
+	}
+	return NULL;
+}
+
+static const char *
 find_fault(const Subject *subject)
 {
 	const char *not_ready = wm_stream_not_ready(&subject->stream);
@@ -66,7 +98,11 @@ find_fault(const Subject *subject)
 	if (!subject->has_state)
 		return "Its row in wm_catalog.stream_state is missing. Restore it from a backup.";
 	if (subject->health.failures == 0)
-		return wm_stream_not_capturing(&subject->stream);
+	{
+		const char *fault = wm_stream_not_capturing(&subject->stream);
+
+		return fault != NULL ? fault : find_rollup_fault(subject);
+	}
 	if (!wm_acts_as(wm_relation_owner(subject->stream.relid)))
 		return "The last flush failed. Read this view as the stream's owner to see the error.";
 	return psprintf(

@@ -5,13 +5,14 @@
 
 #include "access/genam.h"
 #include "access/table.h"
+#include "utils/builtins.h"
 #include "utils/expandeddatum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
+#include "utils/typcache.h"
 
 #include "base/attempt.h"
-#include "catalog/structure.h"
 #include "merge/finish.h"
 
 typedef struct Work
@@ -21,6 +22,12 @@ typedef struct Work
 	MemoryContext home;
 	const char *failure;
 } Work;
+
+static Oid
+output_type(const WmFinisher *finisher, int output)
+{
+	return TupleDescAttr(RelationGetDescr(finisher->result), WM_WINDOW_COLUMNS + output)->atttypid;
+}
 
 WmFinisher *
 wm_finisher_open(const WmRollup *rollup, LOCKMODE mode)
@@ -35,16 +42,17 @@ wm_finisher_open(const WmRollup *rollup, LOCKMODE mode)
 	finisher->evaluator = wm_evaluator(rollup->plan.output_expressions, context);
 	finisher->values = palloc0(width * sizeof(Datum));
 	finisher->nulls = palloc0(width * sizeof(bool));
-	finisher->result = table_open(rollup->relid, mode);
+	finisher->results = wm_open_result_index(rollup, mode);
+	finisher->result = finisher->results.table;
+	for (int i = 0; i < rollup->plan.output_count; i++)
+		finisher->checks_domains |= DomainHasConstraints(output_type(finisher, i));
 	return finisher;
 }
 
 void
 wm_finisher_close(WmFinisher *finisher)
 {
-	if (finisher->index != NULL)
-		index_close(finisher->index, NoLock);
-	table_close(finisher->result, NoLock);
+	wm_close_result_index(&finisher->results, NoLock);
 	FreeExprContext(finisher->evaluator.context, true);
 }
 
@@ -92,6 +100,10 @@ finish(void *arg)
 
 		finisher->values[WM_WINDOW_COLUMNS + i] = output.value;
 		finisher->nulls[WM_WINDOW_COLUMNS + i] = output.isnull;
+
+		/* A key passed its domain's checks when it was ingested, but there may be new ones. */
+		if (finisher->checks_domains && get_typtype(output_type(finisher, i)) == TYPTYPE_DOMAIN)
+			domain_check(output.value, output.isnull, output_type(finisher, i), NULL, NULL);
 	}
 }
 
@@ -103,41 +115,15 @@ wm_finish_row(WmFinisher *finisher, WmGroup *group, MemoryContext home)
 	Work work = {finisher, group, home};
 	const ErrorData *error = NULL;
 
-	if (finisher->rollup->plan.may_raise)
+	if (unlikely(group->oversized))
+		work.failure =
+			psprintf("the state of an aggregate has grown beyond %d MB", WM_MAX_STATE_MB);
+	else if (finisher->rollup->plan.may_raise || finisher->checks_domains)
 		error = wm_attempt(finish, &work);
 	else
 		finish(&work);
 	MemoryContextSwitchTo(caller);
 	return error != NULL ? error->message : work.failure;
-}
-
-static Relation
-result_index(WmFinisher *finisher)
-{
-	const WmRollup *rollup = finisher->rollup;
-	Oid index;
-
-	if (finisher->index != NULL)
-		return finisher->index;
-	index =
-		wm_result_index(rollup->relid, wm_result_key_columns(wm_rollup_query(rollup->live_view)));
-	if (!OidIsValid(index))
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("rollup \"%s\" has no unique index", RelationGetRelationName(finisher->result)),
-			errhint("Let any restore finish, or have wm_alter_rollup() make it again."));
-	return finisher->index = index_open(index, AccessShareLock);
-}
-
-static void
-match_column(ScanKey key, Relation index, int column, Datum value, bool is_null)
-{
-	Oid type = index->rd_opcintype[column];
-	Oid equal = get_opfamily_member(index->rd_opfamily[column], type, type, BTEqualStrategyNumber);
-
-	ScanKeyEntryInitialize(key, is_null ? SK_ISNULL | SK_SEARCHNULL : 0,
-						   index->rd_index->indkey.values[column], BTEqualStrategyNumber,
-						   InvalidOid, index->rd_indcollation[column], get_opcode(equal), value);
 }
 
 bool
@@ -147,20 +133,12 @@ wm_find_result(WmFinisher *finisher, WmWindow window, Snapshot snapshot, ItemPoi
 	MemoryContext caller =
 		MemoryContextSwitchTo(finisher->evaluator.context->ecxt_per_tuple_memory);
 	const WmPlan *plan = &finisher->rollup->plan;
-	Relation index = result_index(finisher);
-	ScanKeyData keys[WM_WINDOW_COLUMNS + WM_MAX_KEYS];
-	SysScanDesc scan;
+	SysScanDesc scan =
+		wm_scan_for_result(&finisher->results, window, finisher->group_row->tts_values,
+						   finisher->group_row->tts_isnull, snapshot);
 	HeapTuple tuple;
 	bool is_null;
 
-	match_column(&keys[0], index, 0, TimestampTzGetDatum(window.start), false);
-	match_column(&keys[1], index, 1, TimestampTzGetDatum(window.end), false);
-	for (int i = 0; i < plan->layout.keys.count; i++)
-		match_column(&keys[WM_WINDOW_COLUMNS + i], index, WM_WINDOW_COLUMNS + i,
-					 finisher->group_row->tts_values[i], finisher->group_row->tts_isnull[i]);
-
-	scan = systable_beginscan_ordered(finisher->result, index, snapshot,
-									  WM_WINDOW_COLUMNS + plan->layout.keys.count, keys);
 	tuple = systable_getnext_ordered(scan, ForwardScanDirection);
 	if (tuple != NULL)
 		*tid = tuple->t_self;

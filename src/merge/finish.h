@@ -8,6 +8,7 @@
 
 #include "aggregate/groups.h"
 #include "catalog/evaluate.h"
+#include "catalog/results.h"
 #include "catalog/stream.h"
 
 typedef struct WmFinisher
@@ -20,8 +21,9 @@ typedef struct WmFinisher
 	Datum *values;
 	bool *nulls;
 
-	Relation result;
-	Relation index;
+	WmResultIndex results;
+	Relation result;     /* its table */
+	bool checks_domains; /* a column of it is of a domain that has constraints */
 } WmFinisher;
 
 extern WmFinisher *wm_finisher_open(const WmRollup *rollup, LOCKMODE mode);

@@ -199,9 +199,9 @@ find_stored(const Joiner *joiner, KeyPieces *keys, int count)
 			   : wm_scan_sessions_of_hash(store->rollup->id, store->snapshot, keys->key.hash, from);
 	while (wm_scan_next(scan, &row))
 	{
-		bytea *bytes = row.key == NULL ? NULL : DatumGetByteaPP(PointerGetDatum(row.key));
-		WmKey key = store->hashes_in_doubt ? wm_rehash_key(&joiner->layout->keys, bytes)
-										   : wm_stored_key(bytes, row.hash);
+
+		WmKey key = store->hashes_in_doubt ? wm_rehash_key(&joiner->layout->keys, row.key)
+										   : wm_stored_key(row.key, row.hash);
 		KeyPieces *found =
 			bsearch_arg(&key, keys, count, sizeof(KeyPieces), has_key, (void *) joiner->layout);
 

@@ -107,6 +107,24 @@ collect_piece(const WmEntry *entry, void *set)
 	wm_pane_set_merge(set, wm_pane_set_find(set, WM_TIME_MIN), entry);
 }
 
+/* Keys that were different may be equal now. An empty piece joins the sessions that it overlaps. */
+static void
+collect_due(const WmUnpublished *reader, WmPaneSet *pieces, WmHashFilter filter)
+{
+	const WmRollup *rollup = reader->store.rollup;
+	WmScan *scan = wm_scan_due_sessions(rollup->id, reader->store.snapshot, WM_NEVER);
+	WmSessionRow row;
+
+	while (wm_scan_next(scan, &row))
+	{
+		WmKey key = wm_rehash_key(&rollup->plan.layout.keys, row.key);
+
+		if (key.hash >= filter.from && key.hash <= filter.to)
+			wm_pane_set_add_span(pieces, key, (WmWindow){row.start, row.end});
+	}
+	wm_scan_end(scan);
+}
+
 void
 wm_visit_unpublished_sessions(WmUnpublished *reader)
 {
@@ -130,6 +148,8 @@ wm_visit_unpublished_sessions(WmUnpublished *reader)
 		foreach(cell, reader->unflushed)
 			wm_read_blocks(&reader->store, ((WmPane *) lfirst(cell))->blocks,
 						   wm_pass_filter(WM_ALL_HASHES, pass, passes), collect_piece, &pieces);
+		if (reader->store.hashes_in_doubt)
+			collect_due(reader, &pieces, wm_pass_filter(WM_ALL_HASHES, pass, passes));
 		if (pieces.panes != NIL)
 			wm_join_sessions(&reader->store, ((WmLocalPane *) linitial(pieces.panes))->groups,
 							 emit_session, reader);

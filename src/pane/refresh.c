@@ -9,6 +9,7 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
+#include "flush/statements.h"
 #include "pane/pane.h"
 #include "storage/letters.h"
 #include "storage/panes.h"
@@ -114,6 +115,9 @@ choose_window(WmSurveyedWindow *window, void *arg)
 		wm_require_stored(refresh->rescan, window->bounds,
 						  record->unstored && wm_overlap(window->bounds, refresh->range));
 		wm_require_no_fewer(refresh->rescan, window->bounds, record->events, window->events);
+		if (record->published_by == 0 &&
+			window->bounds.end <= refresh->rescan->rollup->imported_before)
+			wm_require_no_import(refresh->rescan, window->bounds);
 		window->since = 0;
 		return record->published_by != 0 ||
 			   window->bounds.end <= wm_ended_by(refresh->rescan->flush);

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "flush/methods.h"
+#include "flush/statements.h"
 #include "pane/pane.h"
 #include "state/checks.h"
 #include "state/journal.h"

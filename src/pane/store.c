@@ -3,12 +3,16 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "flush/expired.h"
 #include "flush/methods.h"
+#include "ingest/imports.h"
 #include "pane/pane.h"
 #include "storage/panes.h"
+#include "storage/streams.h"
 #include "storage/windows.h"
 
 static void
@@ -59,10 +63,20 @@ forget_panes(WmFlush *flush, const WmStore *store, TimestampTz through)
 	wm_scan_end(scan);
 }
 
-static int64
-expire_windows(const WmRollup *rollup, TimestampTz through)
+static bool
+expire_windows(const WmRollup *rollup, TimestampTz through, List **spans)
 {
-	return wm_delete_windows(rollup->id, through);
+	WmScan *scan = wm_scan_windows(rollup->id, NULL, WM_NO_TIME, through);
+	bool any = false;
+	WmWindowRow row;
+
+	for (; wm_scan_next(scan, &row); any = true)
+	{
+		*spans = wm_add_expired(*spans, rollup, (WmWindow){row.start, row.end}, row.unstored);
+		wm_scan_delete(scan);
+	}
+	wm_scan_end(scan);
+	return any;
 }
 
 static void
@@ -78,6 +92,79 @@ visit_forgotten(const WmFlush *flush, const WmRollup *rollup, TimestampTz after,
 			visit((WmWindow){window.start, window.end}, arg);
 	}
 	wm_scan_end(scan);
+}
+
+typedef struct Coverage
+{
+	int32 rollup_id;
+	bool all_published;
+} Coverage;
+
+static void
+check_published(WmWindow window, void *arg)
+{
+	Coverage *coverage = arg;
+
+	coverage->all_published =
+		coverage->all_published && wm_find_window(coverage->rollup_id, SnapshotSelf, window, NULL);
+}
+
+/* A pane stays while a window that was never published needs it. */
+static void
+drop_published_panes(const WmStore *store)
+{
+	const WmRollup *rollup = store->rollup;
+	WmScan *scan = wm_scan_panes(rollup->id, NULL, WM_NO_TIME, WM_NEVER);
+	WmPaneRow pane;
+
+	while (wm_scan_next(scan, &pane))
+	{
+		Coverage coverage = {rollup->id, true};
+
+		wm_visit_windows(&rollup->window, Max(pane.start, WM_TIME_MIN), WM_NO_TIME, pane.next_end,
+						 WM_NEVER, check_published, &coverage);
+		if (coverage.all_published)
+			wm_drop_pane(store, &pane);
+	}
+	wm_scan_end(scan);
+	CommandCounterIncrement();
+}
+
+/*
+ * A closed window that shares a pane with an unpublished one has lost only some of its events. It
+ * becomes final, so that a late event cannot publish the rest as the whole.
+ */
+static void
+truncate_panes(WmFlush *flush, const WmStore *store)
+{
+	int32 id = store->rollup->id;
+	WmScan *scan = wm_scan_windows(id, NULL, WM_NO_TIME, WM_NEVER);
+	bool any_final = false;
+	WmWindowRow record;
+	WmRollupRow row;
+
+	drop_published_panes(store);
+	while (wm_scan_next(scan, &record))
+	{
+		if (!wm_is_closed(record.end, flush->state.watermark) ||
+			!wm_scan_first(wm_scan_panes(id, SnapshotSelf, record.start, record.end), NULL))
+		{
+			wm_scan_delete(scan);
+			continue;
+		}
+		record.events = WM_TRUNCATED;
+		record.published_by = flush->flush_id;
+		wm_save_window(&record);
+		any_final = true;
+	}
+	wm_scan_end(scan);
+
+	if (any_final && wm_find_rollup_row_by_id(id, &row) &&
+		wm_note_imports(&row, flush->state.watermark, 0))
+	{
+		wm_save_rollup_row(&row);
+		wm_flush_redefined(flush);
+	}
 }
 
 static void
@@ -104,6 +191,7 @@ const WmStoreMethods wm_pane_methods = {
 	.next_end = next_end,
 	.forget = forget_panes,
 	.expire = expire_windows,
+	.truncate = truncate_panes,
 	.visit_forgotten = visit_forgotten,
 	.rehash = rehash_panes,
 	.follow_zone = wm_rezone_panes,

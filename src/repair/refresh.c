@@ -7,20 +7,35 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "storage/lockdefs.h"
 #include "utils/snapmgr.h"
 
 #include "base/settings.h"
 #include "flush/expire.h"
+#include "flush/expired.h"
 #include "flush/flush.h"
 #include "flush/methods.h"
 #include "flush/publish.h"
 #include "repair/refresh.h"
 #include "repair/rescan.h"
+#include "storage/installation.h"
+
+/* A snapshot that is older than the rewrite of a table sees none of its rows, so lock first. */
+static void
+lock_partitions(const WmFlush *flush)
+{
+	(void) find_all_inheritors(flush->stream->relid, AccessShareLock, NULL);
+}
 
 void
 wm_backfill(WmFlush *flush, const WmRollup *rollup)
 {
-	WmRescan rescan = wm_rescan(flush, rollup, RegisterSnapshot(GetLatestSnapshot()), false);
+	WmRescan rescan;
+
+	lock_partitions(flush);
+	wm_lock_state_tables();
+	rescan = wm_rescan(flush, rollup, RegisterSnapshot(GetLatestSnapshot()), false);
 
 	wm_rescan_range(&rescan, rollup, (WmWindow){WM_NO_TIME, WM_NEVER});
 	wm_note_recounted(&rescan, NULL);
@@ -37,6 +52,18 @@ wm_refresh(WmFlush *flush, int32 rollup_id, WmWindow range, bool force)
 	WmRescan rescan = wm_rescan(flush, rollup, NULL, force);
 	bool is_empty = Max(range.start, WM_TIME_MIN) >= Min(range.end, WM_TIME_MAX + 1);
 	Snapshot snapshot;
+	ListCell *cell;
+
+	lock_partitions(flush);
+	foreach(cell, wm_expired_spans(flush, rollup))
+	{
+		const WmExpired *expired = lfirst(cell);
+		WmWindow kept = {Max(expired->span.start, wm_retention_cut(flush, rollup)),
+						 expired->span.end};
+
+		wm_require_stored(&rescan, kept,
+						  expired->unstored && kept.start < kept.end && wm_overlap(kept, range));
+	}
 
 	/* The state may be damaged, and taking in the journal may read it. */
 	if (force && !is_empty && methods->discard != NULL)

@@ -14,6 +14,7 @@
 
 #include "base/attempt.h"
 #include "catalog/owner.h"
+#include "catalog/results.h"
 #include "flush/take_in.h"
 #include "ingest/accumulate.h"
 #include "repair/rescan.h"
@@ -99,8 +100,10 @@ read_row(TupleTableSlot *row, DestReceiver *self)
 
 		if (awaited != NULL)
 			awaited->seen = true;
-		if (wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
-			wm_accumulator_key(accumulator))
+		if (rescan->flush->stream->keeps_errors && wm_evaluation_error(accumulator) != NULL)
+			rescan->failed_rows++;
+		else if (wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
+				 wm_accumulator_key(accumulator))
 			wm_accumulate(accumulator, wm_pane_set_find(&accumulator->panes, time), time, true);
 	}
 	if (++rescan->rows % ROWS_PER_MEMORY_CHECK == 0 &&
@@ -272,6 +275,14 @@ wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 	SPI_cursor_close(portal);
 	spill(&reader);
 	MemoryContextDelete(reader.accumulator.panes.home);
+
+	if (rescan->failed_rows > 0)
+		ereport(WARNING,
+				errmsg("rollup \"%s\" leaves out " INT64_FORMAT
+					   " stored rows on which an expression fails",
+					   get_rel_name(into->relid), rescan->failed_rows),
+				errhint("To see the error, run its query on the stream's table."));
+	rescan->failed_rows = 0;
 }
 
 static void
@@ -296,14 +307,27 @@ void
 wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 before, int64 after)
 {
 	if (after < before && !rescan->force)
-		refuse(rescan, window,
-			   psprintf("The window's count of events would fall from " INT64_FORMAT
-						" to " INT64_FORMAT ".",
-						before, after));
+		refuse(
+			rescan, window,
+			psprintf(
+				"The window would lose " INT64_FORMAT " of its " INT64_FORMAT
+				" events, because the stream's table has fewer rows for it than were counted. Rows have been deleted or updated, a partition has been dropped or truncated, or a row that moved to another partition was counted twice.",
+				before - after, before));
 }
 
 TimestampTz
 wm_ended_by(const WmFlush *flush)
 {
 	return Max(flush->state.watermark, wm_ended_by_clock(flush->clock, flush->stream->delay));
+}
+
+void
+wm_require_no_import(const WmRescan *rescan, WmWindow window)
+{
+	WmResultIndex results = wm_open_result_index(rescan->rollup, RowExclusiveLock);
+
+	if (!rescan->force && wm_window_has_results(&results, window))
+		refuse(rescan, window,
+			   "The window holds rows that were put into the result table by hand.");
+	wm_close_result_index(&results, NoLock);
 }

@@ -18,6 +18,7 @@ typedef struct WmRescan
 	bool force;
 
 	int64 rows;
+	int64 failed_rows;  /* under on_error => 'keep' */
 	HTAB *letter_times; /* those of the stored dead letters, and whether a row had each */
 } WmRescan;
 
@@ -35,6 +36,9 @@ extern void wm_note_recounted(const WmRescan *rescan, WmLeftOut left_out);
 /* Unless forced, these refuse to lose the events that a window has counted. */
 extern void wm_require_stored(const WmRescan *rescan, WmWindow window, bool unstored);
 extern void wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 before, int64 after);
+
+/* The same for a window that no flush has published. */
+extern void wm_require_no_import(const WmRescan *rescan, WmWindow window);
 
 /* A backfill or refresh publishes each window that it computes and that ends by this time. */
 extern TimestampTz wm_ended_by(const WmFlush *flush);

@@ -32,8 +32,7 @@ note_results(WmResults *results, WmSessionRow *row, bool keep_old, TimestampTz f
 		if (old[i].start == row->start && old[i].end == row->end)
 			continue;
 		if (old[i].end <= final_before)
-			wm_remove_result(results, old[i],
-							 wm_stored_key(DatumGetByteaPP(PointerGetDatum(row->key)), row->hash));
+			wm_remove_result(results, old[i], wm_stored_key(row->key, row->hash));
 		else
 		{
 			kept[kept_count++] = old[i];

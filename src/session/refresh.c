@@ -260,6 +260,8 @@ replace_island(Refresh *refresh, const Island *island)
 		const Inheritance *heir = &heirs[foreach_current_index(cell)];
 
 		after += draft->events;
+		if (island->old == NIL && draft->start < rescan->rollup->imported_before)
+			wm_require_no_import(rescan, bounds_of(draft));
 		draft->rollup_id = rescan->rollup->id;
 		if (heir->results != NULL)
 			wm_set_session_results(draft, (WmWindow *) heir->results->data,

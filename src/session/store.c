@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "flush/expired.h"
 #include "flush/methods.h"
 #include "merge/join.h"
 #include "session/session.h"
@@ -71,11 +72,20 @@ next_end(const WmRollup *rollup)
 	return session.next_end;
 }
 
-static int64
-expire_sessions(const WmRollup *rollup, TimestampTz through)
+static bool
+expire_sessions(const WmRollup *rollup, TimestampTz through, List **spans)
 {
-	CommandCounterIncrement();
-	return wm_scan_delete_all(wm_scan_forgotten_sessions(rollup->id, WM_NO_TIME, through));
+	WmScan *scan = wm_scan_forgotten_sessions(rollup->id, WM_NO_TIME, through);
+	bool any = false;
+	WmSessionRow row;
+
+	for (; wm_scan_next(scan, &row); any = true)
+	{
+		*spans = wm_add_expired(*spans, rollup, (WmWindow){row.start, row.end}, row.unstored);
+		wm_scan_delete(scan);
+	}
+	wm_scan_end(scan);
+	return any;
 }
 
 static void
@@ -87,6 +97,20 @@ visit_forgotten(const WmFlush *flush, const WmRollup *rollup, TimestampTz after,
 
 	while (wm_scan_next(scan, &session))
 		visit((WmWindow){session.start, session.end}, arg);
+	wm_scan_end(scan);
+}
+
+static void
+truncate_sessions(WmFlush *flush, const WmStore *store)
+{
+	WmScan *scan = wm_scan_sessions_after_hash(store->rollup->id, NULL, -1, WM_NO_TIME);
+	WmSessionRow session;
+
+	while (wm_scan_next(scan, &session))
+	{
+		if (session.published != NULL)
+			wm_scan_delete(scan);
+	}
 	wm_scan_end(scan);
 }
 
@@ -112,27 +136,26 @@ rehash_sessions(WmFlush *flush, const WmStore *store)
 	MemoryContext scratch =
 		AllocSetContextCreate(home, "watermark session", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	WmGroups *pieces = wm_groups_create(&rollup->plan.layout, home, 0);
+	WmPaneSet pieces = wm_pane_set(rollup, home);
 	WmSessionRow row;
 
 	for (; wm_scan_next(scan, &row); MemoryContextReset(scratch))
 	{
-		WmKey key =
-			wm_rehash_key(&rollup->plan.layout.keys,
-						  row.key == NULL ? NULL : DatumGetByteaPP(PointerGetDatum(row.key)));
+		WmKey key = wm_rehash_key(&rollup->plan.layout.keys, row.key);
 
 		if (key.hash == row.hash)
 			continue;
 		if (row.forget_at != WM_NO_TIME)
-			*(WmSpan *) wm_groups_renew(pieces, key)->data =
-				(WmSpan){row.start, row.end - rollup->window.gap, true};
+			wm_pane_set_add_span(&pieces, key, (WmWindow){row.start, row.end});
 		row.hash = key.hash;
 		wm_save_session(&row);
 		flush->changed = true;
 	}
 	wm_scan_end(scan);
 	CommandCounterIncrement();
-	wm_join_sessions(&trusted, pieces, save_if_joined, &(Saver){flush, rollup});
+	if (pieces.panes != NIL)
+		wm_join_sessions(&trusted, ((WmLocalPane *) linitial(pieces.panes))->groups, save_if_joined,
+						 &(Saver){flush, rollup});
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(home);
 }
@@ -145,6 +168,7 @@ const WmStoreMethods wm_session_methods = {
 	.next_end = next_end,
 	.forget = wm_forget_sessions,
 	.expire = expire_sessions,
+	.truncate = truncate_sessions,
 	.visit_forgotten = visit_forgotten,
 	.rehash = rehash_sessions,
 	.refresh = wm_refresh_sessions,

@@ -89,6 +89,15 @@ wm_journal_write(int32 stream_id, StringInfo envelope)
 										 .data = wm_envelope_close(envelope)});
 }
 
+void
+wm_journal_write_remainder(const WmJournalRow *old, StringInfo envelope)
+{
+	wm_put_back_in_journal(&(WmJournalRow){.stream_id = old->stream_id,
+										   .writer = old->writer,
+										   .written_at = old->written_at,
+										   .data = wm_envelope_close(envelope)});
+}
+
 static TimestampTz
 get_time(WmReader *in)
 {
@@ -120,6 +129,7 @@ get_source(WmReader *in, WmTally *tally)
 static void
 get_pane(WmReader *in, bool has_length, const WmStream *stream, WmRecordVisitor visit, void *arg)
 {
+	const char *tag = in->at - 1;
 	WmPaneRecord record = {.rollup = wm_stream_rollup(stream, (int32) wm_get_uint(in))};
 	uint64 signature = wm_get_uint(in);
 	uint64 length;
@@ -131,6 +141,7 @@ get_pane(WmReader *in, bool has_length, const WmStream *stream, WmRecordVisitor 
 		wm_damaged("a pane outside the range of time");
 	record.end = has_length ? record.start + (int64) length : WM_NO_TIME;
 	record.entries = wm_get_string(in);
+	record.whole = (WmReader){tag, in->at};
 	if (record.rollup == NULL)
 		return;
 	record.written_in = wm_layout_of(&record.rollup->plan.layout, signature);

@@ -27,6 +27,9 @@ extern void wm_journal_pack_panes(List **pieces, const WmPaneSet *set);
  */
 extern void wm_journal_write(int32 stream_id, StringInfo envelope);
 
+/* The same for some of the records of a row that is being deleted.  */
+extern void wm_journal_write_remainder(const WmJournalRow *old, StringInfo envelope);
+
 /* A 'P' or 'Q' record. */
 typedef struct WmPaneRecord
 {
@@ -35,6 +38,7 @@ typedef struct WmPaneRecord
 	TimestampTz start;
 	TimestampTz end; /* WM_NO_TIME in a 'P' record */
 	WmReader entries;
+	WmReader whole; /* the record's own bytes */
 } WmPaneRecord;
 
 /* The records of dropped rollups are passed over. */

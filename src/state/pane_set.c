@@ -105,3 +105,14 @@ wm_pane_set_merge(WmPaneSet *set, WmLocalPane *pane, const WmEntry *entry)
 				   wm_pane_set_group(set, pane, entry->key, span.first, span.last), entry,
 				   set->home);
 }
+
+void
+wm_pane_set_add_span(WmPaneSet *set, WmKey key, WmWindow bounds)
+{
+	WmLocalPane *pane = wm_pane_set_find(set, WM_TIME_MIN);
+
+	if (pane->groups == NULL)
+		pane->groups = wm_groups_create(&set->rollup->plan.layout, set->home, 0);
+	*(WmSpan *) wm_groups_renew(pane->groups, key)->data =
+		(WmSpan){bounds.start, bounds.end - set->gap, true};
+}

@@ -13,7 +13,9 @@
 typedef struct WmLocalPane
 {
 	WmPaneBounds bounds;
-	WmGroups *groups; /* NULL until an event is counted */
+	WmGroups *groups;   /* NULL until an event is counted */
+	bool imports_known; /* for writers: whether the next has been looked up */
+	bool has_import;
 } WmLocalPane;
 
 typedef struct WmPaneSet
@@ -61,5 +63,8 @@ wm_span_of(const WmGroup *group)
 {
 	return (const WmSpan *) group->data;
 }
+
+/* Adds a piece of a session that has these bounds and no event. */
+extern void wm_pane_set_add_span(WmPaneSet *set, WmKey key, WmWindow bounds);
 
 #endif

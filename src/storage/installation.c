@@ -86,7 +86,7 @@ wm_write_markers(void)
 	for (size_t i = 0; i < lengthof(marked); i++)
 	{
 		if (!has_marker(i))
-			wm_insert_row(marked[i].table, palloc0(marked[i].table->row_size));
+			wm_insert_row(marked[i].table, wm_empty_row(marked[i].table));
 	}
 	CommandCounterIncrement();
 }

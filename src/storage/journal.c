@@ -47,3 +47,9 @@ wm_delete_journal(int32 stream_id)
 	CommandCounterIncrement();
 	(void) wm_scan_delete_all(wm_scan_journal(stream_id, NULL, PG_INT64_MIN, PG_INT64_MAX));
 }
+
+void
+wm_put_back_in_journal(WmJournalRow *row)
+{
+	wm_insert_row(&wm_journal_table, row);
+}

@@ -18,4 +18,7 @@ extern int32 wm_next_journaled_stream(int32 after);
 extern void wm_append_to_journal(WmJournalRow *row);
 extern void wm_delete_journal(int32 stream_id);
 
+/* An ordinary insert, which only later snapshots see. */
+extern void wm_put_back_in_journal(WmJournalRow *row);
+
 #endif

@@ -69,11 +69,9 @@ wm_delete_letter(const WmLetterRow *row)
 	wm_delete_row(&wm_letter_table, row);
 }
 
-int64
-wm_delete_stream_letters(int32 stream_id, TimestampTz through)
+void
+wm_delete_stream_letters(int32 stream_id)
 {
 	CommandCounterIncrement();
-	return wm_scan_delete_all(
-		wm_scan_table(&wm_letter_table, "dead_letter_stream", NULL,
-					  WM_WHERE(WM_EQ("stream_id", stream_id), WM_LE("recorded_at", through))));
+	(void) wm_scan_delete_all(wm_scan_stream_letters(stream_id, NULL));
 }

@@ -26,7 +26,6 @@ extern List *wm_withheld_of_hash(int32 rollup_id, TimestampTz window_end, int64 
 extern void wm_save_letter(WmLetterRow *row);
 extern void wm_delete_letter(const WmLetterRow *row);
 
-/* Deletes a stream's letters that were recorded by then, and counts them. */
-extern int64 wm_delete_stream_letters(int32 stream_id, TimestampTz through);
+extern void wm_delete_stream_letters(int32 stream_id);
 
 #endif

@@ -33,6 +33,7 @@ typedef struct WmStreamRow
 	Interval *source_timeout;
 	Interval *max_jump;
 	int32 jump_quorum;
+	text *on_error; /* NULL for the default */
 } WmStreamRow;
 
 /* Written only under the stream's flush lock. */
@@ -55,7 +56,10 @@ typedef struct WmStreamStateRow
 	ArrayType *recent; /* see wm_recent_add */
 	TimestampTz last_event_at;
 	TimestampTz last_flush_at;
-	ArrayType *unread; /* see state/unread.h */
+	ArrayType *unread;          /* see state/unread.h */
+	TimestampTz firm_watermark; /* see flush/advance.h; WM_NO_TIME while it is the watermark */
+	ArrayType *expired;         /* see flush/expired.h */
+	int64 ignored_changes_total;
 } WmStreamStateRow;
 
 typedef struct WmRollupRow
@@ -75,9 +79,11 @@ typedef struct WmRollupRow
 	TimestampTz sealed_before; /* see WmSeal */
 	TimestampTz sealed_from;
 	TimestampTz sealed_to;
-	text *search_path; /* its creator's, for the user code that a flush runs */
-	bytea *layouts;    /* see aggregate/layout.h; NULL in a rollup that 0.1.0 made */
-	bytea *zone_rules; /* see time/zone_rules.h; NULL until a flush has stored them */
+	text *search_path;           /* its creator's, for the user code that a flush runs */
+	bytea *layouts;              /* see aggregate/layout.h; NULL in a rollup that 0.1.0 made */
+	bytea *zone_rules;           /* see time/zone_rules.h; NULL until a flush has stored them */
+	TimestampTz imported_before; /* see ingest/imports.h */
+	int64 longest_import;
 } WmRollupRow;
 
 typedef struct WmJournalRow
@@ -118,6 +124,9 @@ typedef struct WmBlockRow
 	bytea *data;
 } WmBlockRow;
 
+/* Marks a window whose results were truncated, but which cannot start from nothing. It is final. */
+#define WM_TRUNCATED (-1)
+
 /* Lasts as long as the window's results. */
 typedef struct WmWindowRow
 {
@@ -126,7 +135,7 @@ typedef struct WmWindowRow
 	TimestampTz end;
 	TimestampTz start;
 	int64 published_by;
-	int64 events;
+	int64 events; /* or WM_TRUNCATED */
 	bool unstored;
 } WmWindowRow;
 

@@ -14,6 +14,7 @@
 #define FIELD(name, type, field, form) {#name, type##OID, offsetof(ROW, field), form}
 #define COLUMN(name, type) FIELD(name, type, name, WM_PLAIN)
 #define ADDED(name, type) {#name, type##OID, offsetof(ROW, name), WM_PLAIN, true}
+#define ADDED_TIME(name) {#name, TIMESTAMPTZOID, offsetof(ROW, name), WM_OPTIONAL, true}
 #define TABLE(variable, name, ...) \
 	static const WmColumn name##_columns[] = {__VA_ARGS__}; \
 	StaticAssertDecl(lengthof(name##_columns) <= WM_MAX_COLUMNS, "too many columns"); \
@@ -37,7 +38,8 @@ TABLE(wm_stream_table, stream,
 	COLUMN(source_column, NAME),
 	COLUMN(source_timeout, INTERVAL),
 	COLUMN(max_jump, INTERVAL),
-	COLUMN(jump_quorum, INT4));
+	COLUMN(jump_quorum, INT4),
+	ADDED(on_error, TEXT));
 #undef ROW
 
 #define ROW WmStreamStateRow
@@ -62,7 +64,10 @@ TABLE(wm_stream_state_table, stream_state,
 	COLUMN(recent, INT8ARRAY),
 	COLUMN(last_event_at, TIMESTAMPTZ),
 	COLUMN(last_flush_at, TIMESTAMPTZ),
-	COLUMN(unread, INT8ARRAY));
+	COLUMN(unread, INT8ARRAY),
+	ADDED_TIME(firm_watermark),
+	ADDED(expired, INT8ARRAY),
+	ADDED(ignored_changes_total, INT8));
 #undef ROW
 
 #define ROW WmRollupRow
@@ -83,7 +88,9 @@ TABLE(wm_rollup_table, rollup,
 	COLUMN(sealed_to, TIMESTAMPTZ),
 	COLUMN(search_path, TEXT),
 	ADDED(layouts, BYTEA),
-	ADDED(zone_rules, BYTEA));
+	ADDED(zone_rules, BYTEA),
+	ADDED_TIME(imported_before),
+	ADDED(longest_import, INT8));
 #undef ROW
 
 #define ROW WmJournalRow

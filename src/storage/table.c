@@ -188,3 +188,14 @@ wm_row_to_values(const WmTable *table, Relation heap, const void *row, Datum *va
 		values[at] = nulls[at] ? (Datum) 0 : from_field(column, field);
 	}
 }
+
+void *
+wm_empty_row(const WmTable *table)
+{
+	char *row = palloc0(table->row_size);
+
+	for (const WmColumn *column = table->columns; column < table->columns + table->column_count;
+		 column++)
+		store_att_byval(row + column->field, null_value(column), field_size(column));
+	return row;
+}

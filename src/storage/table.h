@@ -84,6 +84,9 @@ extern void wm_tuple_to_row(const WmTable *table, Relation heap, HeapTuple tuple
 extern void wm_row_to_values(const WmTable *table, Relation heap, const void *row, Datum *values,
 							 bool *nulls);
 
+/* A row in which each field is zero, or stands for NULL. */
+extern void *wm_empty_row(const WmTable *table);
+
 /* scan.c */
 
 /* The bounds are in the order of the index's columns. NULL is none. */

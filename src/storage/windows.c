@@ -32,9 +32,9 @@ wm_save_window(WmWindowRow *row)
 	wm_save_row(&wm_window_table, row);
 }
 
-int64
-wm_delete_windows(int32 rollup_id, TimestampTz through)
+void
+wm_delete_windows(int32 rollup_id)
 {
 	CommandCounterIncrement();
-	return wm_scan_delete_all(wm_scan_windows(rollup_id, NULL, WM_NO_TIME, through));
+	(void) wm_scan_delete_all(wm_scan_windows(rollup_id, NULL, WM_NO_TIME, WM_NEVER));
 }

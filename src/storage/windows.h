@@ -15,7 +15,6 @@ extern bool wm_find_window(int32 rollup_id, Snapshot snapshot, WmWindow bounds, 
 
 extern void wm_save_window(WmWindowRow *row);
 
-/* Deletes those that end by then, and counts them. */
-extern int64 wm_delete_windows(int32 rollup_id, TimestampTz through);
+extern void wm_delete_windows(int32 rollup_id);
 
 #endif

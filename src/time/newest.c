@@ -9,10 +9,13 @@
 WmNewest *
 wm_newest_create(int capacity)
 {
-	WmNewest *newest = palloc(offsetof(WmNewest, times) + capacity * sizeof(TimestampTz));
+	int room = 3 * capacity;
+	WmNewest *newest = palloc(offsetof(WmNewest, space) + room * sizeof(TimestampTz));
 
 	newest->count = 0;
 	newest->capacity = capacity;
+	newest->times = newest->space;
+	newest->space_end = newest->space + room;
 	return newest;
 }
 
@@ -21,6 +24,9 @@ wm_newest_insert(WmNewest *newest, TimestampTz time)
 {
 	TimestampTz *times = newest->times;
 	int at;
+
+	if (times + newest->capacity == newest->space_end)
+		times = newest->times = memmove(newest->space, times, newest->count * sizeof(TimestampTz));
 
 	if (newest->count < newest->capacity)
 	{

@@ -1,8 +1,8 @@
 /*
  * The few newest event times of a stream or a source, from which its watermark follows.
  *
- * Without max_jump one is kept. With it, jump_quorum are: an event counts for the watermark only
- * while it is within max_jump of the oldest of them.
+ * jump_quorum of them are kept. Under max_jump, an event counts for the watermark only while it is
+ * within that of the oldest of them.
  */
 #ifndef WM_NEWEST_H
 #define WM_NEWEST_H
@@ -13,7 +13,10 @@ typedef struct WmNewest
 {
 	int count;
 	int capacity;
-	TimestampTz times[FLEXIBLE_ARRAY_MEMBER]; /* oldest first */
+	TimestampTz
+		*times; /* oldest first; it slides through "space", so that adding the newest is quick */
+	TimestampTz *space_end;
+	TimestampTz space[FLEXIBLE_ARRAY_MEMBER];
 } WmNewest;
 
 extern WmNewest *wm_newest_create(int capacity);
@@ -22,7 +25,16 @@ extern void wm_newest_insert(WmNewest *newest, TimestampTz time);
 static inline void
 wm_newest_add(WmNewest *newest, TimestampTz time)
 {
-	if (newest->count < newest->capacity || time > newest->times[0])
+	TimestampTz *end = newest->times + newest->count;
+
+	if (newest->count < newest->capacity)
+		wm_newest_insert(newest, time);
+	else if (time >= end[-1] && end < newest->space_end)
+	{
+		*end = time;
+		newest->times++;
+	}
+	else if (time > newest->times[0])
 		wm_newest_insert(newest, time);
 }
 

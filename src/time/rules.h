@@ -62,6 +62,16 @@ wm_is_closed(TimestampTz end, TimestampTz watermark)
 	return watermark >= end;
 }
 
+/*
+ * The max_jump that finality goes by, so that one stray makes nothing final. A young stream is
+ * spared, since its few events may really be far apart. 0 is none.
+ */
+static inline int64
+wm_firm_jump(int64 max_jump, int64 allowed_lateness, int64 events_total)
+{
+	return max_jump > 0 || events_total < 1000 ? max_jump : Max(allowed_lateness, USECS_PER_DAY);
+}
+
 /* Windows that end by this time are final. */
 static inline TimestampTz
 wm_final_cut(TimestampTz watermark, int64 allowed_lateness)

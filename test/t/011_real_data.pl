@@ -108,23 +108,28 @@ replay(
 	rollups => { map { ("by_$_" => "$fares, size => '1 $_'") } qw(day hour) });
 same_fares($_, 'true', "taxi: by New York $_") for qw(day hour);
 
-my %too_late = ('0' => 36_534, '6 hours' => 59);
-for my $jump (sort keys %too_late)
+# Row 25,101 is 18 days ahead. Without max_jump, as many events are too late as with a week of it.
+for my $jump ('0', '7 days')
 {
 	replay(
 		file => 'taxi',
-		rows => 63_887,
-		batch => 100,
-		stream => "$taxi, allowed_lateness => '1 day', max_jump => '$jump'",
-		rollups => { by_hour => "$fares, size => '1 hour'" });
-	is(query('SELECT too_late_total FROM wm_streams'), $too_late{$jump}, "stray: too late with a max_jump of $jump");
-	same_fares(
-		'hour',
-		q{line NOT IN (SELECT (event ->> 'line')::integer FROM wm_dead_letters)},
-		'stray: the rest are counted');
-	query(q{SELECT wm_refresh('by_hour', '-infinity', 'infinity')});
-	same_fares('hour', 'true', 'stray: a refresh counts them all');
+		rows => 68_211,
+		batch => 682,
+		stream => "'pickup', max_jump => '$jump'",
+		rollups => { by_day => q{'SELECT count(*) FROM events', size => '1 day'} });
+	is(query('SELECT too_late_total FROM wm_streams'), 3371, "stray: by day, with a max_jump of $jump");
 }
+
+replay(
+	file => 'taxi',
+	rows => 63_887,
+	batch => 100,
+	stream => "$taxi, allowed_lateness => '1 day', max_jump => '6 hours'",
+	rollups => { by_hour => "$fares, size => '1 hour'" });
+is(query('SELECT too_late_total FROM wm_streams'), 59, 'stray: too late by the hour');
+same_fares('hour', q{line NOT IN (SELECT (event ->> 'line')::integer FROM wm_dead_letters)}, 'stray: the rest are counted');
+query(q{SELECT wm_refresh('by_hour', '-infinity', 'infinity')});
+same_fares('hour', 'true', 'stray: a refresh counts them all');
 
 replay(
 	file => 'temperature',

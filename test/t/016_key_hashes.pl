@@ -116,6 +116,7 @@ sub moves_to_another_locale
 	counts($place, 'many', '_live', 2000, 3);
 	publishes($place, 'many', 2000, 3);
 
+	counts($place, 'twins', '_live', 1, 2);
 	$node->safe_psql($database, q{INSERT INTO twins (key) VALUES ('ÉMILE')});
 	publishes($place, 'twins', 1, 3);
 

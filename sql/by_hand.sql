@@ -1,0 +1,92 @@
+-- Rows put into a result table by hand, and TRUNCATE of one.
+\getenv top PG_ABS_SRCDIR
+\i :top/sql/include/plain.sql
+
+-- A closed window without state keeps its imported row, and is final. The rest flow.
+CALL fresh($$size => '10 s'$$);
+INSERT INTO e VALUES (t(15)), (t(55));
+SELECT wm_flush('e');
+INSERT INTO r VALUES (t(30), t(40), 'a', 70, 1, 0);
+SELECT wm_ingest('e', t(35)), wm_ingest('e', t(35), 'b'), wm_ingest('e', t(25)), wm_ingest('e', t(15));
+SELECT wm_flush('e');
+SELECT shown('r');
+SELECT reason, rollups, detail FROM wm_dead_letters;
+
+-- It stays so after a rewind, and only a forced refresh replaces it.
+SELECT FROM wm_rewind('e', t(0));
+INSERT INTO e VALUES (t(36));
+SELECT wm_redrive();
+SELECT wm_refresh('r', t(30), t(40));
+SELECT wm_refresh('r', t(30), t(40), force => true);
+SELECT n FROM r WHERE window_start = t(30);
+
+-- In an open window, or one with state, a flush replaces a row of the same keys.
+CALL fresh($$size => '10 s'$$);
+INSERT INTO e VALUES (t(5)), (t(15));
+SELECT wm_flush('e');
+INSERT INTO r VALUES (t(0), t(10), 'b', 70, 1, 0), (t(10), t(20), 'a', 70, 1, 0), (t(20), t(30), 'a', 70, 1, 0);
+SELECT wm_ingest('e', t(5), 'b'), wm_ingest('e', t(25));
+SELECT wm_flush('e', true);
+SELECT shown('r');
+
+-- Hopping windows: an event is too late if any of its windows was imported. COPY imports too.
+CALL fresh($$size => '20 s', slide => '10 s'$$);
+SELECT wm_advance('e', t(100));
+COPY r FROM stdin;
+2024-01-01 00:00:20	2024-01-01 00:00:40	a	70	1	0
+\.
+SELECT s, wm_ingest('e', t(s)) FROM unnest('{15, 25, 35, 45}'::int[]) s;
+
+-- Sessions: an event is too late if it would join an imported session of its own group.
+CALL fresh($$gap => '10 s'$$);
+INSERT INTO e VALUES (t(0)), (t(500));
+SELECT wm_flush('e');
+INSERT INTO r VALUES (t(100), t(300), 'a', 70, 1, 0);
+SELECT s, wm_ingest('e', t(s)) FROM unnest('{5, 90, 91, 299, 300}'::int[]) s;
+SELECT wm_ingest('e', t(200), 'b'), wm_flush('e');
+SELECT shown('r');
+
+-- TRUNCATE forgets the windows that the table held, with their unflushed events, but not others.
+CALL fresh($$size => '10 s'$$);
+INSERT INTO e VALUES (t(1));
+SELECT wm_flush('e', true);
+INSERT INTO e VALUES (t(2)), (t(11));
+TRUNCATE e, r;
+INSERT INTO e VALUES (t(3));
+SELECT shown('r_live');
+SELECT wm_flush('e', true);
+SELECT shown('r');
+
+-- It rolls back, and does nothing once the rollup is dropped.
+BEGIN;
+TRUNCATE r;
+ROLLBACK;
+INSERT INTO e VALUES (t(3));
+SELECT shown('r_live');
+SELECT wm_flush('e', true), wm_drop_rollup('r');
+SELECT count(*) FROM pg_trigger WHERE tgrelid = 'r'::regclass;
+
+CALL fresh($$gap => '10 s'$$);
+INSERT INTO e VALUES (t(1));
+SELECT wm_flush('e', true);
+TRUNCATE r;
+INSERT INTO e VALUES (t(2));
+SELECT shown('r_live');
+
+CALL fresh($$size => '20 s', slide => '10 s'$$);
+INSERT INTO e VALUES (t(1));
+SELECT wm_flush('e', true);
+TRUNCATE r;
+INSERT INTO e VALUES (t(2));
+SELECT shown('r_live');
+
+-- An open window keeps the events that it shares with a forgotten one, which then is final.
+CALL fresh($$size => '20 s', slide => '10 s'$$);
+INSERT INTO e VALUES (t(5)), (t(15)), (t(25));
+SELECT wm_flush('e');
+TRUNCATE r;
+SELECT wm_ingest('e', t(15)), wm_ingest('e', t(25));
+SELECT shown('r_live');
+SELECT wm_refresh('r', t(0), t(1), force => true);
+SELECT shown('r');
+CALL finish();

@@ -1,0 +1,177 @@
+/*
+ * A rollup's result table: its index and its triggers. See results.h.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/owner.h"
+#include "catalog/results.h"
+#include "catalog/structure.h"
+
+WmResultIndex
+wm_open_result_index(const WmRollup *rollup, LOCKMODE mode)
+{
+	return (WmResultIndex){rollup, table_open(rollup->relid, mode)};
+}
+
+void
+wm_close_result_index(WmResultIndex *results, LOCKMODE mode)
+{
+	if (results->index != NULL)
+		index_close(results->index, mode == NoLock ? NoLock : AccessShareLock);
+	table_close(results->table, mode);
+}
+
+static Relation
+index_of(WmResultIndex *results)
+{
+	const WmPlan *plan = &results->rollup->plan;
+	List *columns;
+	Oid index;
+
+	if (results->index != NULL)
+		return results->index;
+	columns = list_make2_int(1, 2);
+	for (int i = 0; i < plan->layout.keys.count; i++)
+		columns = lappend_int(columns, WM_WINDOW_COLUMNS + 1 + plan->key_outputs[i]);
+	index = wm_result_index(RelationGetRelid(results->table), columns);
+	if (!OidIsValid(index))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("rollup \"%s\" has no unique index", RelationGetRelationName(results->table)),
+			errhint("Let any restore finish, or have wm_alter_rollup() make it again."));
+	return results->index = index_open(index, AccessShareLock);
+}
+
+static void
+bound_column(ScanKey key, Relation index, int column, StrategyNumber strategy, Datum value,
+			 bool is_null)
+{
+	Oid type = index->rd_opcintype[column];
+	Oid comparison = get_opfamily_member(index->rd_opfamily[column], type, type, (int16) strategy);
+
+	ScanKeyEntryInitialize(key, is_null ? SK_ISNULL | SK_SEARCHNULL : 0,
+						   index->rd_index->indkey.values[column], strategy, InvalidOid,
+						   index->rd_indcollation[column], get_opcode(comparison), value);
+}
+
+/* "bounds" has "count" conditions on the window. Those on the keys, if any are given, follow. */
+static SysScanDesc
+begin_scan(WmResultIndex *results, ScanKey bounds, int count, const Datum *keys, const bool *nulls,
+		   Snapshot snapshot)
+{
+	for (int i = 0; keys != NULL && i < results->rollup->plan.layout.keys.count; i++)
+		bound_column(&bounds[count++], results->index, WM_WINDOW_COLUMNS + i, BTEqualStrategyNumber,
+					 keys[i], nulls[i]);
+	return systable_beginscan_ordered(results->table, results->index, snapshot, count, bounds);
+}
+
+SysScanDesc
+wm_scan_for_result(WmResultIndex *results, WmWindow window, const Datum *keys, const bool *nulls,
+				   Snapshot snapshot)
+{
+	ScanKeyData bounds[WM_WINDOW_COLUMNS + WM_MAX_KEYS];
+
+	bound_column(&bounds[0], index_of(results), 0, BTEqualStrategyNumber,
+				 TimestampTzGetDatum(window.start), false);
+	bound_column(&bounds[1], results->index, 1, BTEqualStrategyNumber,
+				 TimestampTzGetDatum(window.end), false);
+	return begin_scan(results, bounds, WM_WINDOW_COLUMNS, keys, nulls, snapshot);
+}
+
+bool
+wm_window_has_results(WmResultIndex *results, WmWindow window)
+{
+	SysScanDesc scan = wm_scan_for_result(results, window, NULL, NULL, SnapshotSelf);
+	bool found = systable_getnext_ordered(scan, ForwardScanDirection) != NULL;
+
+	systable_endscan_ordered(scan);
+	return found;
+}
+
+List *
+wm_results_overlapping(WmResultIndex *results, WmKey key, WmWindow range, int64 longest)
+{
+	ScanKeyData bounds[3 + WM_MAX_KEYS];
+	Datum keys[WM_MAX_KEYS];
+	bool nulls[WM_MAX_KEYS];
+	List *windows = NIL;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	wm_key_unpack(&results->rollup->plan.layout.keys, key, keys, nulls);
+	bound_column(&bounds[0], index_of(results), 0, BTGreaterEqualStrategyNumber,
+				 TimestampTzGetDatum(wm_time_add(range.start, -longest)), false);
+	bound_column(&bounds[1], results->index, 0, BTLessStrategyNumber,
+				 TimestampTzGetDatum(range.end), false);
+	bound_column(&bounds[2], results->index, 1, BTGreaterStrategyNumber,
+				 TimestampTzGetDatum(range.start), false);
+	scan = begin_scan(results, bounds, 3, keys, nulls, SnapshotSelf);
+	while (HeapTupleIsValid(tuple = systable_getnext_ordered(scan, ForwardScanDirection)))
+	{
+		WmWindow *window = palloc(sizeof(WmWindow));
+		bool is_null;
+
+		window->start =
+			DatumGetTimestampTz(heap_getattr(tuple, 1, RelationGetDescr(results->table), &is_null));
+		window->end =
+			DatumGetTimestampTz(heap_getattr(tuple, 2, RelationGetDescr(results->table), &is_null));
+		windows = lappend(windows, window);
+	}
+	systable_endscan_ordered(scan);
+	return windows;
+}
+
+bool
+wm_has_result_triggers(Oid relid)
+{
+	return wm_has_trigger(relid, WM_IMPORT_TRIGGER) && wm_has_trigger(relid, WM_TRUNCATE_TRIGGER);
+}
+
+/* Only sessions need the inserted rows, for the length of the longest. */
+void
+wm_make_result_triggers(Oid relid, bool for_sessions)
+{
+	const char *table = wm_qualified_name(relid);
+
+	wm_execute_sql("CREATE OR REPLACE TRIGGER " WM_IMPORT_TRIGGER " AFTER INSERT ON %s %s"
+				   " EXECUTE FUNCTION wm_catalog.follow_results();"
+				   "CREATE OR REPLACE TRIGGER " WM_TRUNCATE_TRIGGER " AFTER TRUNCATE ON %s"
+				   " EXECUTE FUNCTION wm_catalog.follow_results();"
+				   "ALTER TABLE %s ENABLE ALWAYS TRIGGER " WM_IMPORT_TRIGGER ","
+				   " ENABLE ALWAYS TRIGGER " WM_TRUNCATE_TRIGGER,
+				   table, for_sessions ? "REFERENCING NEW TABLE AS " WM_IMPORTED_ROWS : "", table,
+				   table);
+}
+
+void
+wm_try_result_triggers(Oid relid, bool for_sessions)
+{
+	if (ConditionalLockRelationOid(relid, ShareRowExclusiveLock))
+		wm_make_result_triggers(relid, for_sessions);
+}
+
+/* The stream's owner may do this, whoever has come to own the table. */
+void
+wm_drop_result_triggers(Oid relid)
+{
+	const char *const names[] = {WM_IMPORT_TRIGGER, WM_TRUNCATE_TRIGGER};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		if (wm_has_trigger(relid, names[i]))
+			performDeletion(
+				&(ObjectAddress){TriggerRelationId, get_trigger_oid(relid, names[i], false)},
+				DROP_RESTRICT, 0);
+	}
+	CommandCounterIncrement();
+}

@@ -1,0 +1,46 @@
+/*
+ * Looking rows up in a rollup's result table, through its unique index. No rights are checked.
+ */
+#ifndef WM_CATALOG_RESULTS_H
+#define WM_CATALOG_RESULTS_H
+
+#include "access/genam.h"
+#include "utils/rel.h"
+
+#include "catalog/stream.h"
+
+typedef struct WmResultIndex
+{
+	const WmRollup *rollup;
+	Relation table;
+	Relation index; /* NULL until needed */
+} WmResultIndex;
+
+/* Locks the table. Closing releases a lock of the given mode; NoLock keeps it. */
+extern WmResultIndex wm_open_result_index(const WmRollup *rollup, LOCKMODE mode);
+extern void wm_close_result_index(WmResultIndex *results, LOCKMODE mode);
+
+/* Scans for the row with these values of the keys in that window. */
+extern SysScanDesc wm_scan_for_result(WmResultIndex *results, WmWindow window, const Datum *keys,
+									  const bool *nulls, Snapshot snapshot);
+
+/* These two see what has been committed, and take no predicate lock. */
+extern bool wm_window_has_results(WmResultIndex *results, WmWindow window);
+
+/* The WmWindows of the key's rows that overlap the range, among those no longer than "longest". */
+extern List *wm_results_overlapping(WmResultIndex *results, WmKey key, WmWindow range,
+									int64 longest);
+
+/* Two SQL triggers on a result table tell of an INSERT by hand, and of a TRUNCATE. */
+#define WM_IMPORT_TRIGGER "wm_imported"
+#define WM_TRUNCATE_TRIGGER "wm_truncated"
+#define WM_IMPORTED_ROWS "wm_imported_rows"
+
+extern bool wm_has_result_triggers(Oid relid);
+
+/* As the table's owner. The second does nothing if it would have to wait for a lock. */
+extern void wm_make_result_triggers(Oid relid, bool for_sessions);
+extern void wm_try_result_triggers(Oid relid, bool for_sessions);
+extern void wm_drop_result_triggers(Oid relid);
+
+#endif

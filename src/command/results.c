@@ -1,0 +1,118 @@
+/*
+ * The triggers through which a rollup follows what is done to its result table by hand.
+ *
+ * They check no rights: whoever may INSERT into the table or TRUNCATE it may do this.
+ */
+#include "postgres.h"
+
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/locks.h"
+#include "command/erase.h"
+#include "flush/flush.h"
+#include "flush/methods.h"
+#include "flush/statements.h"
+#include "ingest/imports.h"
+#include "state/marks.h"
+#include "storage/installation.h"
+#include "storage/letters.h"
+#include "storage/streams.h"
+
+/* False when the table is no rollup's, as after a drop, or while a restore is loading it. */
+static bool
+lock_rollup(Oid relid, LOCKMODE mode, WmRollupRow *rollup, WmStreamRow *stream)
+{
+	if (!wm_find_rollup_row(relid, rollup) ||
+		!wm_find_stream_row_by_id(rollup->stream_id, stream) || !wm_markers_present())
+		return false;
+	wm_lock_stream(stream->relid, mode);
+	return wm_find_rollup_row(relid, rollup);
+}
+
+static int64
+longest_inserted(const TriggerData *event)
+{
+	TupleTableSlot *row;
+	int64 longest = 0;
+
+	if (event->tg_newtable == NULL)
+		return 0;
+	row = MakeSingleTupleTableSlot(RelationGetDescr(event->tg_relation), &TTSOpsMinimalTuple);
+	tuplestore_select_read_pointer(
+		event->tg_newtable, tuplestore_alloc_read_pointer(event->tg_newtable, EXEC_FLAG_REWIND));
+	tuplestore_rescan(event->tg_newtable);
+	while (tuplestore_gettupleslot(event->tg_newtable, true, false, row))
+	{
+		int64 length;
+
+		CHECK_FOR_INTERRUPTS();
+		slot_getsomeattrs(row, WM_WINDOW_COLUMNS);
+		if (pg_sub_s64_overflow(DatumGetTimestampTz(row->tts_values[1]),
+								DatumGetTimestampTz(row->tts_values[0]), &length))
+			length = PG_INT64_MAX;
+		longest = Max(longest, length);
+	}
+	ExecDropSingleTupleTableSlot(row);
+	return longest;
+}
+
+static void
+follow_insert(const TriggerData *event)
+{
+	Oid relid = RelationGetRelid(event->tg_relation);
+	WmRollupRow rollup;
+	WmStreamRow stream;
+
+	if (wm_is_writing_results(relid) || !lock_rollup(relid, WM_WRITE_LOCK, &rollup, &stream))
+		return;
+	wm_refuse_during_flush(stream.relid);
+	if (!wm_note_imports(&rollup, wm_load_state(stream.id).watermark, longest_inserted(event)))
+		return;
+	wm_save_rollup_row(&rollup);
+	wm_announce_definition(&stream);
+}
+
+/* Waiting events are taken in first, so that those of the forgotten windows go too. */
+static void
+forget_results(WmFlush *flush, void *id)
+{
+	const WmRollup *rollup;
+	WmStore store;
+
+	UnregisterSnapshot(wm_flush_take_in(flush, (WmFlushOptions){0}));
+	rollup = wm_stream_rollup(flush->stream, *(int32 *) id);
+	store = wm_flush_store(flush, rollup);
+	(void) wm_scan_delete_all(wm_scan_withheld(rollup->id, NULL, WM_NO_TIME, WM_NEVER));
+	wm_methods(rollup)->truncate(flush, &store);
+	flush->changed = true;
+}
+
+static void
+follow_truncate(Oid relid)
+{
+	WmRollupRow rollup;
+	WmStreamRow stream;
+
+	if (lock_rollup(relid, WM_DEFINE_LOCK, &rollup, &stream))
+		(void) wm_with_flush(stream.relid, forget_results, &rollup.id);
+}
+
+PG_FUNCTION_INFO_V1(wm_sql_follow_results);
+Datum
+wm_sql_follow_results(PG_FUNCTION_ARGS)
+{
+	const TriggerData *event = (TriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(event->tg_event) ||
+		!TRIGGER_FIRED_FOR_STATEMENT(event->tg_event))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("wm_catalog.follow_results must be fired after a statement"));
+	if (TRIGGER_FIRED_BY_TRUNCATE(event->tg_event))
+		follow_truncate(RelationGetRelid(event->tg_relation));
+	else if (TRIGGER_FIRED_BY_INSERT(event->tg_event))
+		follow_insert(event);
+	return PointerGetDatum(NULL);
+}

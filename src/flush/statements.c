@@ -1,0 +1,188 @@
+/*
+ * The SQL statements that change a result table. See statements.h.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "commands/async.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/json.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+#include "utils/tuplestore.h"
+
+#include "catalog/owner.h"
+#include "flush/statements.h"
+
+static Oid table_being_written;
+
+static const char *
+column_name(const WmRollup *rollup, int number)
+{
+	return quote_identifier(get_attname(rollup->relid, (AttrNumber) number, false));
+}
+
+static void
+append_conflict_clause(StringInfo sql, const WmRollup *rollup)
+{
+	const WmPlan *plan = &rollup->plan;
+	int revision = WM_WINDOW_COLUMNS + plan->output_count + 1;
+	const char *name = column_name(rollup, revision);
+
+	appendStringInfo(sql, " ON CONFLICT (%s, %s", column_name(rollup, 1), column_name(rollup, 2));
+	for (int i = 0; i < plan->layout.keys.count; i++)
+		appendStringInfo(sql, ", %s",
+						 column_name(rollup, WM_WINDOW_COLUMNS + 1 + plan->key_outputs[i]));
+	appendStringInfo(sql,
+					 ") DO UPDATE SET %s = GREATEST(r.%s OPERATOR(pg_catalog.+) 1, excluded.%s)",
+					 name, name, name);
+	for (int i = WM_WINDOW_COLUMNS + 1; i <= revision + 1; i++)
+	{
+		if (i != revision)
+			appendStringInfo(sql, ", %s = excluded.%s", column_name(rollup, i),
+							 column_name(rollup, i));
+	}
+}
+
+bool
+wm_is_writing_results(Oid relid)
+{
+	return relid == table_being_written;
+}
+
+/* Returns the number of rows processed, or the value that a SELECT gives. */
+static int64
+execute(const WmRollup *rollup, const char *sql, int count, Oid *types, Datum *values,
+		EphemeralNamedRelation rows)
+{
+	Oid outer = table_being_written;
+	volatile int64 result;
+	Oid user;
+	int security_context;
+
+	GetUserIdAndSecContext(&user, &security_context);
+	SetUserIdAndSecContext(user, security_context | SECURITY_NOFORCE_RLS);
+	SPI_connect();
+	if (rows != NULL)
+		SPI_register_relation(rows);
+	table_being_written = rollup->relid;
+	PG_TRY();
+	{
+		int status = SPI_execute_with_args(sql, count, types, values, NULL, false, 0);
+
+		if (status < 0)
+			elog(ERROR, "could not run \"%s\"", sql);
+		result = status == SPI_OK_SELECT
+					 ? DatumGetInt64(SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1,
+												   &(bool){false}))
+					 : (int64) SPI_processed;
+	}
+	PG_FINALLY();
+	{
+		table_being_written = outer;
+	}
+	PG_END_TRY();
+	SPI_finish();
+	SetUserIdAndSecContext(user, security_context);
+	return result;
+}
+
+static int64
+write_rows(const WmRollup *rollup, TupleDesc columns, const HeapTuple *rows, int count,
+		   bool replace)
+{
+	EphemeralNamedRelationData relation = {.md = {.name = "wm_rows",
+												  .tupdesc = columns,
+												  .enrtype = ENR_NAMED_TUPLESTORE,
+												  .enrtuples = count},
+										   .reldata =
+											   tuplestore_begin_heap(false, false, work_mem)};
+	StringInfoData sql;
+	int64 written;
+
+	for (int i = 0; i < count; i++)
+		tuplestore_puttuple(relation.reldata, rows[i]);
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "INSERT INTO %s AS r SELECT * FROM wm_rows",
+					 wm_qualified_name(rollup->relid));
+	if (replace)
+		append_conflict_clause(&sql, rollup);
+	written = execute(rollup, sql.data, 0, NULL, NULL, &relation);
+	tuplestore_end(relation.reldata);
+	return written;
+}
+
+int64
+wm_insert_results(const WmRollup *rollup, TupleDesc columns, const HeapTuple *rows, int count)
+{
+	return write_rows(rollup, columns, rows, count, false);
+}
+
+int64
+wm_upsert_results(const WmRollup *rollup, TupleDesc columns, const HeapTuple *rows, int count)
+{
+	return write_rows(rollup, columns, rows, count, true);
+}
+
+void
+wm_delete_results_at(const WmRollup *rollup, ItemPointer tids, int count)
+{
+	Datum *elements = palloc(count * sizeof(Datum));
+	Datum array;
+
+	for (int i = 0; i < count; i++)
+		elements[i] = PointerGetDatum(&tids[i]);
+	array = PointerGetDatum(
+		construct_array(elements, count, TIDOID, sizeof(ItemPointerData), false, TYPALIGN_SHORT));
+	if (execute(rollup,
+				psprintf("DELETE FROM ONLY %s WHERE ctid OPERATOR(pg_catalog.=) ANY ($1)",
+						 wm_qualified_name(rollup->relid)),
+				1, (Oid[]){TIDARRAYOID}, &array, NULL) != count)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not replace a row of rollup \"%s\"", get_rel_name(rollup->relid)),
+				errdetail("Another transaction changed it, or a trigger kept it."),
+				errhint("Flush again."));
+}
+
+void
+wm_delete_results_through(const WmRollup *rollup, TimestampTz end)
+{
+	/* The condition on the start is for the index. */
+	(void) execute(rollup,
+				   psprintf("DELETE FROM ONLY %s WHERE %s OPERATOR(pg_catalog.<) $1"
+							" AND %s OPERATOR(pg_catalog.<=) $1",
+							wm_qualified_name(rollup->relid), column_name(rollup, 1),
+							column_name(rollup, 2)),
+				   1, (Oid[]){TIMESTAMPTZOID}, (Datum[]){TimestampTzGetDatum(end)}, NULL);
+}
+
+void
+wm_delete_results_before(const WmRollup *rollup, WmWindow window, int64 flush_id)
+{
+	(void) execute(rollup,
+				   psprintf("DELETE FROM ONLY %s WHERE %s OPERATOR(pg_catalog.=) $1"
+							" AND %s OPERATOR(pg_catalog.=) $2 AND %s OPERATOR(pg_catalog.<) $3",
+							wm_qualified_name(rollup->relid), column_name(rollup, 1),
+							column_name(rollup, 2),
+							column_name(rollup, WM_WINDOW_COLUMNS + rollup->plan.output_count + 2)),
+				   3, (Oid[]){TIMESTAMPTZOID, TIMESTAMPTZOID, INT8OID},
+				   (Datum[]){TimestampTzGetDatum(window.start), TimestampTzGetDatum(window.end),
+							 Int64GetDatum(flush_id)},
+				   NULL);
+}
+
+int64
+wm_longest_result(const WmRollup *rollup)
+{
+	return execute(
+		rollup,
+		psprintf(
+			"SELECT LEAST(COALESCE(pg_catalog.max(EXTRACT(epoch FROM %s) OPERATOR(pg_catalog.-) EXTRACT(epoch FROM %s)), 0)"
+			" OPERATOR(pg_catalog.*) 1000000, 9e18)::pg_catalog.int8 FROM ONLY %s",
+			column_name(rollup, 2), column_name(rollup, 1), wm_qualified_name(rollup->relid)),
+		0, NULL, NULL, NULL);
+}

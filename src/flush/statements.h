@@ -1,0 +1,31 @@
+/*
+ * The SQL statements that change a result table. They run as the current role, which is its owner,
+ * and FORCE ROW LEVEL SECURITY does not apply to them.
+ */
+#ifndef WM_FLUSH_STATEMENTS_H
+#define WM_FLUSH_STATEMENTS_H
+
+#include "catalog/stream.h"
+
+/* Both take rows of these columns, and return how many they wrote. The second replaces rows. */
+extern int64 wm_insert_results(const WmRollup *rollup, TupleDesc columns, const HeapTuple *rows,
+							   int count);
+extern int64 wm_upsert_results(const WmRollup *rollup, TupleDesc columns, const HeapTuple *rows,
+							   int count);
+
+/* Raises an error unless it deletes them all. */
+extern void wm_delete_results_at(const WmRollup *rollup, ItemPointer tids, int count);
+
+/* Deletes the rows of the windows that end by then. */
+extern void wm_delete_results_through(const WmRollup *rollup, TimestampTz end);
+
+/* Deletes the rows of one window that an earlier flush wrote. */
+extern void wm_delete_results_before(const WmRollup *rollup, WmWindow window, int64 flush_id);
+
+/* The length of the longest window in the table. */
+extern int64 wm_longest_result(const WmRollup *rollup);
+
+/* Whether one of these statements is being run on that table. */
+extern bool wm_is_writing_results(Oid relid);
+
+#endif
