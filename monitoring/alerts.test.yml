@@ -185,6 +185,41 @@ tests:
               summary: Stream now had a watermark ahead of the clock
               description: It has been set back. Check the server's clock.
 
+  - name: a result withheld for a moment, and one for good
+    interval: 1m
+    input_series:
+      - series: watermark_stream_withheld_results{stream="brief"}
+        values: 0 1 0x8
+      - series: watermark_stream_withheld_results{stream="lasting"}
+        values: 0 2x9
+    alert_rule_test:
+      - {eval_time: 2m, alertname: WatermarkResultsWithheld}
+      - eval_time: 5m
+        alertname: WatermarkResultsWithheld
+        exp_alerts:
+          - exp_labels: {stream: lasting, severity: critical}
+            exp_annotations:
+              summary: Stream lasting has results that are missing or out of date
+              description: See result_error in wm_dead_letters.
+
+  - name: rows changed now, and rows changed long ago
+    interval: 1m
+    input_series:
+      - series: watermark_stream_ignored_changes_total{stream="now"}
+        values: 0x4 5x70
+      - series: watermark_stream_ignored_changes_total{stream="long ago"}
+        values: 3x75
+    alert_rule_test:
+      - {eval_time: 4m, alertname: WatermarkChangesIgnored}
+      - {eval_time: 70m, alertname: WatermarkChangesIgnored}
+      - eval_time: 6m
+        alertname: WatermarkChangesIgnored
+        exp_alerts:
+          - exp_labels: {stream: now, severity: warning}
+            exp_annotations:
+              summary: Stored rows of stream now changed, and its results did not
+              description: wm_verify() shows what differs, and wm_refresh() computes it again.
+
   - name: a trigger clamped now, one clamped long ago, and one that was reset
     interval: 1m
     input_series:

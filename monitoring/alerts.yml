@@ -46,6 +46,23 @@ groups:
           summary: Stream {{ $labels.stream }} had a watermark ahead of the clock
           description: It has been set back. Check the server's clock.
 
+      - alert: WatermarkResultsWithheld
+        expr: watermark_stream_withheld_results > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Stream {{ $labels.stream }} has results that are missing or out of date
+          description: See result_error in wm_dead_letters.
+
+      - alert: WatermarkChangesIgnored
+        expr: increase(watermark_stream_ignored_changes_total[1h]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Stored rows of stream {{ $labels.stream }} changed, and its results did not
+          description: wm_verify() shows what differs, and wm_refresh() computes it again.
+
       - alert: WatermarkTriggerStopped
         expr: watermark_trigger_status{status="stopped"} == 1
         for: 2m

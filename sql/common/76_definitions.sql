@@ -25,6 +25,7 @@ COMMENT ON FUNCTION wm_catalog.format_under(text, text, text, text) IS
 	'statements between others that change a setting, unless its value is NULL, and change it back';
 
 -- A stream may read a rollup's table, and a trigger either: hence the order of creation, triggers last.
+-- One that feeds a stream with its own rows comes right after it, before any rollup has counted them.
 CREATE OR REPLACE VIEW wm_catalog.definition WITH (security_barrier) AS
 SELECT false AS is_trigger, s.id,
 	wm_catalog.format_call('@extschema@.wm_create_stream',
@@ -36,7 +37,7 @@ SELECT false AS is_trigger, s.id,
 		'source_column', s.source_column::text, 'source_timeout', s.source_timeout::text,
 		'max_jump', s.max_jump::text, 'jump_quorum', s.jump_quorum::text,
 		'on_error', coalesce(s.on_error, 'raise'))
-	COLLATE pg_catalog."default" AS statements
+	COLLATE pg_catalog."default" AS statements, s.id::numeric AS place
 FROM wm_catalog.stream s
 WHERE s.id > 0 AND wm_catalog.may_see(s.relid)
 UNION ALL
@@ -49,7 +50,7 @@ SELECT false, r.id,
 			'name', r.relid::text, 'query', q.query, 'size', r.size::text, 'slide', r.slide::text,
 			'step', r.step::text, 'gap', r.gap::text, 'time_zone', r.time_zone,
 			'shift', r.shift::text, 'retention', r.retention::text))
-	END
+	END, r.id
 FROM wm_catalog.rollup r
 	JOIN wm_catalog.stream s ON s.id = r.stream_id
 	CROSS JOIN LATERAL wm_catalog.rollup_query(r.live_view) q (query)
@@ -70,7 +71,8 @@ SELECT true, g.id,
 				'poll_limit', g.poll_limit::text, 'key_columns', g.key_columns::text,
 				'start_at', g.start_at::text, 'handler_timeout', g.handler_timeout::text,
 				'time_unit', g.time_unit, 'time_zone', g.time_zone)))
-	END COLLATE pg_catalog."default"
+	END COLLATE pg_catalog."default",
+	(SELECT s.id + 0.5 FROM wm_catalog.stream s WHERE s.relid = g.stream AND s.relid = g.source)
 FROM wm_catalog.trigger g
 	CROSS JOIN LATERAL wm_catalog.trigger_creator(g.id) c (creator)
 WHERE g.id > 0 AND wm_catalog.may_see_trigger(g.id, g.source);
@@ -82,7 +84,7 @@ CREATE OR REPLACE FUNCTION @extschema@.wm_definitions() RETURNS text
 	SET TimeZone = 'UTC' SET extra_float_digits = 3 SET standard_conforming_strings = on
 	RETURN (
 		SELECT coalesce(wm_catalog.format_under('search_path', 'public',
-			pg_catalog.string_agg(E'\n' || d.statements, '' ORDER BY d.is_trigger, d.id) || E'\n',
+			pg_catalog.string_agg(E'\n' || d.statements, '' ORDER BY d.place, d.id) || E'\n',
 			'wm_script'), '')
 		FROM wm_catalog.definition d);
 COMMENT ON FUNCTION @extschema@.wm_definitions() IS

@@ -8,6 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "base/arguments.h"
+#include "base/error_text.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/structure.h"
@@ -18,6 +19,7 @@
 #include "state/shared.h"
 #include "storage/streams.h"
 #include "time/clock.h"
+#include "trigger/trigger.h"
 
 typedef struct Refresh
 {
@@ -63,7 +65,7 @@ flush_one(const WmStreamRow *stream, WmFlushOptions options)
 	{
 		MemoryContextSwitchTo(context);
 		if (geterrcode() != ERRCODE_QUERY_CANCELED && geterrcode() != ERRCODE_LOCK_NOT_AVAILABLE)
-			wm_health_fail(key, wm_clock(), CopyErrorData()->message);
+			wm_health_fail(key, wm_clock(), wm_error_text(CopyErrorData()));
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
@@ -166,12 +168,16 @@ wm_sql_refresh(PG_FUNCTION_ARGS)
 								 DatumGetTimestampTz(wm_argument(fcinfo, 2, "until"))},
 					   .force = DatumGetBool(wm_argument(fcinfo, 3, "force"))};
 	WmStreamRow stream;
+	Oid table;
 
 	wm_require_read_committed("wm_refresh()");
 	if (request.range.start > request.range.end)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("since (%s) is after until", timestamptz_to_str(request.range.start)),
 				errhint("Give the earlier time first."));
+	(void) wm_rollup_row(relid, &table);
+	wm_require_owner(table);
+	wm_triggers_catch_up(table);
 	request.rollup_id = wm_claim_rollup(relid, WM_WRITE_LOCK, &stream).id;
 	(void) is_ready(&stream, ERROR);
 	PG_RETURN_INT64(wm_with_flush(stream.relid, refresh, &request));

@@ -38,6 +38,7 @@
 #include "storage/sessions.h"
 #include "storage/streams.h"
 #include "time/zone_rules.h"
+#include "trigger/trigger.h"
 
 typedef struct Creation
 {
@@ -227,6 +228,8 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 	(void) wm_stream_row(table);
 	check_definition(row, query);
 
+	if (creation.backfill)
+		wm_triggers_catch_up(table);
 	row->stream_id = wm_claim_stream(table, WM_DEFINE_LOCK).id;
 	if (OidIsValid(row->relid = existing_rollup(schema, name->relname, if_not_exists, row, sql)))
 		PG_RETURN_OID(row->relid);

@@ -8,6 +8,7 @@
 #include "catalog/catalog.h"
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -219,6 +220,7 @@ wm_sql_alter_stream(PG_FUNCTION_ARGS)
 	row = altered(wm_claim_stream(relid, wm_table_triggers_lock(&row)), fcinfo);
 
 	check_settings(&row);
+	wm_triggers_check_on_insert(relid, strcmp(text_to_cstring(row.on_insert), "store") == 0);
 	(void) wm_with_flush(relid, apply_settings, &row);
 	wm_set_table_triggers(&row, false);
 	PG_RETURN_VOID();

@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/attempt.h"
+#include "base/error_text.h"
 #include "base/settings.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
@@ -144,7 +145,7 @@ report_failure(const WmFlush *flush, const WmRollup *rollup, const ErrorData *er
 					   error->message),
 				errdetail("Its events wait, and the stream's other rollups go on."),
 				error->hint != NULL ? errhint("%s", error->hint) : 0);
-	wm_health_fail(key, flush->clock, error->message);
+	wm_health_fail(key, flush->clock, wm_error_text(error));
 }
 
 void

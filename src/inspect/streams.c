@@ -89,9 +89,13 @@ find_rollup_fault(const Subject *subject)
 }
 
 static const char *
-find_fault(const Subject *subject)
+find_fault(void *arg)
 {
-	const char *not_ready = wm_stream_not_ready(&subject->stream);
+	const Subject *subject = arg;
+	const char *not_ready;
+
+	wm_wait_point("status:read");
+	not_ready = wm_stream_not_ready(&subject->stream);
 
 	if (not_ready != NULL)
 		return not_ready;
@@ -110,22 +114,12 @@ find_fault(const Subject *subject)
 		subject->interval == 0 ? ", and call wm_flush()" : ", and the worker will carry on");
 }
 
-/* A fault is none if the stream was dropped or altered while its parts were looked up. */
-static const char *
-why_failing(Subject *subject)
+static const ItemPointerData *
+read_again(void *arg)
 {
-	for (;;)
-	{
-		ItemPointerData before = subject->stream.tid;
-		const char *fault;
+	Subject *subject = arg;
 
-		wm_wait_point("status:read");
-		fault = find_fault(subject);
-		if (fault == NULL || !load_subject(subject, subject->stream.id))
-			return NULL;
-		if (ItemPointerEquals(&before, &subject->stream.tid))
-			return fault;
-	}
+	return load_subject(subject, subject->stream.id) ? &subject->stream.tid : NULL;
 }
 
 /* WM_NEVER when there is none. */
@@ -151,8 +145,7 @@ is_behind(const Subject *subject, TimestampTz unflushed)
 	/* A flush that finds it too early after all does not write a new due_at. */
 	if (subject->health.has_run)
 		since = Min(since, Max(subject->state.due_at, subject->health.last_run_at));
-	return subject->interval != 0 && since < subject->clock &&
-		   (subject->clock - since) / 10 >= Max(subject->interval, USECS_PER_SEC);
+	return subject->interval != 0 && wm_is_overdue(since, subject->interval, subject->clock);
 }
 
 static int
@@ -200,18 +193,10 @@ find_delays(WmFindings *findings, const Subject *subject, bool behind)
 static const char *
 why_dropping(const Subject *subject)
 {
-	int length;
-	const int64 *recent;
-	int64 events = 0;
-	int64 bad = 0;
+	int64 events;
+	int64 bad;
 
-	/* Damage is for a flush to report: it must not fail the view for every stream. */
-	if (subject->state.recent == NULL || ARR_HASNULL(subject->state.recent))
-		return NULL;
-	recent = wm_array_values(subject->state.recent, &length);
-	if (length == WM_RECENT_LENGTH)
-		wm_recent_sum(recent, subject->clock, &events, &bad);
-	if (bad <= events - bad)
+	if (!wm_is_dropping(subject->state.recent, subject->clock, &events, &bad))
 		return NULL;
 	return psprintf("%lld of the %lld events of the last minute were too late, from the future or "
 					"invalid. %s",
@@ -231,7 +216,7 @@ wm_sql_stream_status(PG_FUNCTION_ARGS)
 
 	if (!load_subject(&subject, PG_GETARG_INT32(0)))
 		PG_RETURN_NULL();
-	failing = why_failing(&subject);
+	failing = wm_lasting_fault(&subject, subject.stream.tid, find_fault, read_again);
 	findings = (WmFindings){
 		.automatic = subject.interval != 0,
 		.failing = failing,

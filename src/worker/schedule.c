@@ -65,6 +65,7 @@ note_task(WmCensus *census, WmSlotKey key, Oid relid, int64 interval)
 	known = known && task->key.installation == key.installation;
 	if (!known)
 		*task = (WmTask){.id = key.id, .key = key, .started_at = NOT_STARTED};
+	task->is_new = !known;
 	task->census = censuses;
 	task->relid = relid;
 	task->interval = interval;
@@ -154,8 +155,14 @@ note_journal(void)
 {
 	for (int32 id = wm_next_journaled_stream(0); id != 0; id = wm_next_journaled_stream(id))
 	{
-		if (find_task(id) != NULL && has_unread_rows(id))
-			find_task(id)->has_work = true;
+		WmTask *task = find_task(id);
+
+		if (task == NULL || !has_unread_rows(id))
+			continue;
+		task->has_work = true;
+
+		/* A commit that closed a window before this worker knew of the stream has woken nobody. */
+		task->urgent |= task->is_new;
 	}
 }
 

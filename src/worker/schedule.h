@@ -18,6 +18,7 @@ typedef struct WmTask
 
 	/* As of the last census. */
 	uint64 census;
+	bool is_new;
 	WmSlotKey key;
 	Oid relid;              /* a stream's table; InvalidOid for a trigger */
 	char name[NAMEDATALEN]; /* a trigger's, perhaps cut short */

@@ -220,7 +220,13 @@ subtest 'an update of state that only the release has written' => sub {
 subtest 'a dump made by the release' => sub {
 	delete local $ENV{PGAPPNAME};
 	$main->sql('CREATE DATABASE restored TEMPLATE template0');
-	command_ok([ 'pg_restore', '--jobs=2', '--dbname', $primary->connstr('restored'), $dump ], 'pg_restore');
+
+	# A dump names a function by its arguments, so rights on one that has gained some are given anew.
+	my ($contents) = run_command([ 'pg_restore', '--list', $dump ]);
+	append_to_file("$dump.list", $contents =~ s/^.* ACL \S+ FUNCTION wm_create_stream\(.*$//mr);
+	command_ok([ 'pg_restore', '--jobs=2', "--use-list=$dump.list", '--dbname', $primary->connstr('restored'), $dump ],
+		'pg_restore');
+	$restored->sql('REVOKE EXECUTE ON FUNCTION wm_create_stream FROM PUBLIC');
 	is($restored->sql($VERSION), $present, 'it restores into the present version');
 	is($restored->sql($FIGURES), $figures, 'the system views say what they did');
 	is($restored->sql($RIGHTS), $rights, 'grants and revokes are as they were');
