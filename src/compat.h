@@ -66,6 +66,12 @@
 #define wm_can_set_session_user() superuser_arg(GetAuthenticatedUserId())
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define wm_run_to_end(query) ExecutorRun(query, ForwardScanDirection, 0)
+#else
+#define wm_run_to_end(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#endif
+
 /* From 18, a grouped query's targets refer to its keys through a range table entry. */
 #if PG_VERSION_NUM >= 180000
 #define wm_ungrouped_targets(query)                                                                \

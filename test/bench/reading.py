@@ -72,4 +72,23 @@ def latency(bench: Bench) -> list[Result]:
                    "s", ours, at_most=0.1)]
 
 
-BENCHMARKS: dict[str, Benchmark] = {"live": live, "latency": latency}
+def verify(bench: Bench) -> list[Result]:
+    """Both sides read one table, with statistics that tell the plain query of its minutes."""
+    db, count = bench.db, bench.scaled(work.EVENTS)
+    work.make_events(db, count)
+    work.new_stream(db, "ours")
+    db.run("INSERT INTO ours.stream TABLE events;" + work.flush("ours")
+           + f"CREATE STATISTICS ours.minute ON ({work.MINUTE}) FROM ours.stream")
+    db.run("VACUUM ANALYZE")
+
+    problems = "SELECT count(*) FROM wm_verify('ours.result')"
+    ours, plain = bench.interleave(
+        partial(db.seconds, problems),
+        partial(db.seconds, f"SELECT count(g) FROM ({work.grouped('ours.stream')}) g"))
+    if db.number(problems) != 0:
+        raise BenchError("wm_verify finds problems")
+    return [Result(f"`wm_verify` over {short(count)} stored rows, against the plain `GROUP BY`",
+                   "s", ours, plain, at_most=2)]
+
+
+BENCHMARKS: dict[str, Benchmark] = {"live": live, "latency": latency, "verify": verify}

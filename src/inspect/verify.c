@@ -1,0 +1,389 @@
+/*
+ * wm_verify: comparing a live view with a plain GROUP BY over the stored rows. See verify.h.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_inherits.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/owner.h"
+#include "compat.h"
+#include "inspect/verify.h"
+#include "state/image.h"
+#include "state/letters.h"
+#include "storage/installation.h"
+#include "storage/streams.h"
+
+typedef struct Walk
+{
+	const WmVerification *check;
+	WmSortedRows actual;
+	WmSortedRows expected;
+	WmSortedRows unverifiable;
+	WmSortedRows withheld;
+	WmComparer *comparer;
+
+	ReturnSetInfo *out;
+	TupleDesc columns; /* the query's, under the view's names for them */
+	Datum *values;
+	bool *nulls;
+	bool *left_out;
+} Walk;
+
+static bool
+has_row(const WmSortedRows *rows)
+{
+	return !TTS_EMPTY(rows->row);
+}
+
+/* The end of the rows comes after every row. */
+static int
+compare_next(const Walk *walk, const WmSortedRows *a, const WmSortedRows *b)
+{
+	if (!has_row(a) || !has_row(b))
+		return (int) has_row(b) - (int) has_row(a);
+	return wm_compare_rows(walk->check, a->row, b->row);
+}
+
+static void
+report(const Walk *walk, WmWindow window, const char *problem, Jsonb *actual, Jsonb *expected)
+{
+	Datum values[] = {TimestampTzGetDatum(window.start), TimestampTzGetDatum(window.end),
+					  CStringGetTextDatum(problem), PointerGetDatum(actual),
+					  PointerGetDatum(expected)};
+	bool nulls[] = {false, false, false, actual == NULL, expected == NULL};
+
+	tuplestore_putvalues(walk->out->setResult, walk->out->setDesc, values, nulls);
+}
+
+static Jsonb *
+describe_values(const Walk *walk)
+{
+	Jsonb *row = wm_row_to_jsonb(walk->columns, walk->values, walk->nulls);
+
+	for (int i = 0; i < walk->columns->natts; i++)
+	{
+		if (walk->left_out[i])
+			row = wm_rename_in_image(row, NameStr(TupleDescAttr(walk->columns, i)->attname), NULL);
+	}
+	return row;
+}
+
+static Jsonb *
+describe_actual(const Walk *walk)
+{
+	const TupleTableSlot *row = walk->actual.row;
+	int first = wm_leading_columns(walk->check);
+
+	return wm_row_to_jsonb(walk->columns, row->tts_values + first, row->tts_isnull + first);
+}
+
+static Jsonb *
+describe_keys(const Walk *walk, const TupleTableSlot *row)
+{
+	memset(walk->nulls, true, walk->columns->natts);
+	memset(walk->left_out, true, walk->columns->natts);
+	for (int i = 0; i < list_length(walk->check->keys); i++)
+	{
+		int output = walk->check->rollup->plan.key_outputs[i];
+
+		walk->values[output] = row->tts_values[WM_WINDOW_COLUMNS + i];
+		walk->nulls[output] = row->tts_isnull[WM_WINDOW_COLUMNS + i];
+		walk->left_out[output] = false;
+	}
+	return describe_values(walk);
+}
+
+/* Whether the next of the rows has that window, or is a session of that group that overlaps it. */
+static bool
+next_belongs_to(const Walk *walk, const WmSortedRows *rows, const TupleTableSlot *row)
+{
+	WmWindow a;
+	WmWindow b = wm_window_of_row(row);
+
+	if (!has_row(rows))
+		return false;
+	a = wm_window_of_row(rows->row);
+	if (walk->check->rollup->window.kind != WM_SESSION)
+		return a.start == b.start && a.end == b.end;
+	return wm_overlap(a, b) && wm_compare_row_keys(walk->check, rows->row, row) == 0;
+}
+
+/* Reports the row's window once, and passes over all that belongs to it. */
+static void
+skip_unverifiable(Walk *walk, TupleTableSlot *row)
+{
+	TupleTableSlot *copy =
+		ExecCopySlot(MakeSingleTupleTableSlot(row->tts_tupleDescriptor, &TTSOpsVirtual), row);
+	WmSortedRows *all[] = {&walk->actual, &walk->expected, &walk->unverifiable};
+
+	if (wm_is_verified(walk->check, wm_window_of_row(copy)))
+		report(walk, wm_window_of_row(copy), "unverifiable",
+			   walk->check->rollup->window.kind == WM_SESSION ? describe_keys(walk, copy) : NULL,
+			   NULL);
+	for (size_t i = 0; i < lengthof(all); i++)
+	{
+		while (next_belongs_to(walk, all[i], copy))
+			wm_next_sorted_row(all[i]);
+	}
+}
+
+static bool
+is_withheld(Walk *walk, const WmSortedRows *rows)
+{
+	while (compare_next(walk, &walk->withheld, rows) < 0)
+		wm_next_sorted_row(&walk->withheld);
+	return compare_next(walk, &walk->withheld, rows) == 0;
+}
+
+/* "order" is that of the next actual row against the next expected one. */
+static void
+compare_group(Walk *walk, int order)
+{
+	if (order < 0)
+		report(walk, wm_window_of_row(walk->actual.row), "extra", describe_actual(walk), NULL);
+	else if (!wm_values_agree(walk->comparer, walk->expected.row,
+							  order == 0 ? walk->actual.row : NULL, walk->values, walk->nulls,
+							  walk->left_out) ||
+			 is_withheld(walk, &walk->expected))
+		report(walk, wm_window_of_row(walk->expected.row), order == 0 ? "differs" : "missing",
+			   order == 0 ? describe_actual(walk) : NULL, describe_values(walk));
+
+	if (order <= 0)
+		wm_next_sorted_row(&walk->actual);
+	if (order >= 0)
+		wm_next_sorted_row(&walk->expected);
+}
+
+/* A session is unverifiable as the view shows it, if any piece of it is. */
+static void
+take_step(Walk *walk)
+{
+	int order = compare_next(walk, &walk->actual, &walk->expected);
+	const WmSortedRows *first = order <= 0 ? &walk->actual : &walk->expected;
+
+	if (has_row(&walk->actual) && next_belongs_to(walk, &walk->unverifiable, walk->actual.row) &&
+		next_belongs_to(walk, first, walk->actual.row))
+		skip_unverifiable(walk, walk->actual.row);
+	else if (has_row(&walk->unverifiable) && (compare_next(walk, &walk->unverifiable, first) <= 0 ||
+											  next_belongs_to(walk, first, walk->unverifiable.row)))
+		skip_unverifiable(walk, walk->unverifiable.row);
+	else
+		compare_group(walk, order);
+}
+
+/*
+ * A session can reach any distance beyond the range. The view's sessions say how far to read, and
+ * where the stored rows turn out to go on from there, all of them on that side are read.
+ */
+static void
+read_expected_sessions(Walk *walk, WmWindow shown, const List *measures)
+{
+	const WmVerification *check = walk->check;
+	int64 gap = check->rollup->window.gap;
+	TimestampTz from = wm_time_add(Max(check->range.start, check->expired), -gap);
+	WmWindow times = {wm_time_add(Min(from, shown.start), -gap),
+					  wm_time_add(Max(check->range.end, shown.end), gap)};
+	WmWindow found = wm_read_expected(check, times, measures, &walk->expected);
+	bool goes_back = wm_time_add(found.start, -gap) < times.start;
+	bool goes_on = found.end > times.end;
+
+	if (!goes_back && !goes_on)
+		return;
+	wm_end_sorted_rows(&walk->expected);
+	(void) wm_read_expected(
+		check, (WmWindow){goes_back ? WM_NO_TIME : times.start, goes_on ? WM_NEVER : times.end},
+		measures, &walk->expected);
+}
+
+/* From the start of the first window that is verified to the end of the last. */
+static WmWindow
+times_of_windows(const WmVerification *check)
+{
+	const WmWindowSpec *spec = &check->rollup->window;
+	TimestampTz first = Max(Max(check->range.start, check->expired), WM_TIME_MIN);
+	TimestampTz last = Max(Min(check->range.end - 1, WM_TIME_MAX), WM_TIME_MIN);
+
+	return (WmWindow){wm_windows_span(spec, Min(first, WM_TIME_MAX)).start,
+					  wm_windows_span(spec, last).end};
+}
+
+static TupleDesc
+output_columns(const WmVerification *check)
+{
+	TupleDesc columns = CreateTemplateTupleDesc(list_length(check->outputs));
+
+	for (int i = 1; i <= columns->natts; i++)
+		TupleDescInitEntry(
+			columns, (AttrNumber) i,
+			get_attname(check->rollup->live_view, (AttrNumber) (WM_WINDOW_COLUMNS + i), false),
+			exprType(list_nth(check->outputs, i - 1)), -1, 0);
+	return BlessTupleDesc(columns);
+}
+
+static void
+compare(WmVerification *check, ReturnSetInfo *out)
+{
+	Walk walk = {.check = check, .out = out};
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark group", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller;
+	List *measures;
+	WmWindow shown;
+
+	wm_take_query_apart(check);
+	wm_prepare_key_order(check);
+	walk.comparer = wm_comparer(check, &measures);
+	walk.columns = output_columns(check);
+	walk.values = palloc(walk.columns->natts * sizeof(Datum));
+	walk.nulls = palloc(walk.columns->natts * sizeof(bool));
+	walk.left_out = palloc(walk.columns->natts * sizeof(bool));
+
+	shown = wm_read_actual(check, &walk.actual);
+	if (check->rollup->window.kind == WM_SESSION)
+		read_expected_sessions(&walk, shown, measures);
+	else
+		(void) wm_read_expected(check, times_of_windows(check), measures, &walk.expected);
+	walk.unverifiable = wm_unverifiable_windows(check);
+	walk.withheld = wm_withheld_results(check);
+	wm_sort_rows(&walk.actual);
+	wm_sort_rows(&walk.expected);
+
+	caller = MemoryContextSwitchTo(scratch);
+	while (has_row(&walk.actual) || has_row(&walk.expected) || has_row(&walk.unverifiable))
+	{
+		take_step(&walk);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+
+	wm_end_sorted_rows(&walk.actual);
+	wm_end_sorted_rows(&walk.expected);
+	wm_end_sorted_rows(&walk.unverifiable);
+	wm_end_sorted_rows(&walk.withheld);
+}
+
+/* Rows that a policy hid would show as problems, or hide one. */
+static void
+refuse_row_security(const WmVerification *check, Oid table, Oid reader)
+{
+	if (check_enable_rls(table, reader, true) == RLS_ENABLED)
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("rollup \"%s\" cannot be verified under the row security of \"%s\"",
+				   get_rel_name(check->rollup->relid), get_rel_name(table)),
+			errdetail("Its policies apply to role \"%s\", as which the rows are read.",
+					  GetUserNameFromId(reader, false)),
+			errhint("Give that role BYPASSRLS, or make it the table's owner and use ALTER TABLE "
+					"... NO FORCE ROW LEVEL SECURITY."));
+}
+
+static TimestampTz
+expired_through(const WmVerification *check)
+{
+	WmStreamStateRow state;
+
+	if (check->rollup->retention == 0 ||
+		!wm_find_stream_state(check->stream->id, check->snapshot, &state))
+		return WM_NO_TIME;
+	return Min(wm_time_add(state.watermark, -check->rollup->retention), state.final_before);
+}
+
+/* A rewritten table looks empty to an older snapshot, so all is locked before that is taken. */
+static void
+verify(WmVerification *check, ReturnSetInfo *out)
+{
+	const WmRollup *rollup = check->rollup;
+	Oid reader = wm_relation_owner(check->stream->relid);
+	Oid owner = wm_relation_owner(rollup->relid);
+	WmSavedRole saved;
+
+	(void) find_all_inheritors(check->stream->relid, AccessShareLock, NULL);
+	LockRelationOid(rollup->relid, AccessShareLock);
+	wm_lock_state_tables();
+	refuse_row_security(check, check->stream->relid, reader);
+	refuse_row_security(check, rollup->relid, reader);
+	refuse_row_security(check, rollup->relid, owner);
+
+	check->snapshot = RegisterSnapshot(GetTransactionSnapshot());
+	PushActiveSnapshot(check->snapshot);
+	wm_check_snapshot_sees_state(check->snapshot);
+	check->expired = expired_through(check);
+
+	saved = wm_enter_role(owner, rollup->search_path);
+	(void) wm_use_portable_text();
+	compare(check, out);
+	wm_leave_role(saved);
+
+	PopActiveSnapshot();
+	UnregisterSnapshot(check->snapshot);
+}
+
+static void
+check_arguments(FunctionCallInfo fcinfo)
+{
+	static const char *const names[] = {"rollup", "since", "until"};
+
+	for (int i = 0; i < (int) lengthof(names); i++)
+	{
+		if (PG_ARGISNULL(i))
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("%s must not be NULL", names[i]),
+					errhint("Name a rollup, and leave since or until out to verify all of time."));
+	}
+	if (PG_GETARG_TIMESTAMPTZ(1) > PG_GETARG_TIMESTAMPTZ(2))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("since, %s, is after until", timestamptz_to_str(PG_GETARG_TIMESTAMPTZ(1))),
+				errhint("Give the earlier time first."));
+}
+
+/* No rows means that all agree, so it is not STRICT: a NULL argument must not pass for that. */
+PG_FUNCTION_INFO_V1(wm_sql_verify);
+Datum
+wm_sql_verify(PG_FUNCTION_ARGS)
+{
+	WmVerification check = {.stream = NULL};
+	WmRollupRow rollup;
+	Oid table;
+	Oid outer_stream;
+	MemoryContext caller;
+
+	check_arguments(fcinfo);
+	check.range = (WmWindow){PG_GETARG_TIMESTAMPTZ(1), PG_GETARG_TIMESTAMPTZ(2)};
+	rollup = wm_rollup_row(PG_GETARG_OID(0), &table);
+	wm_require_owner(table);
+	InitMaterializedSRF(fcinfo, 0);
+
+	check.stream = wm_open_rollup(table, &rollup);
+	if (check.stream == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the rollup has been dropped"));
+	wm_require_owner(table); /* the owner may have changed while we waited for the lock */
+	check.rollup = check.stream->rollups;
+	if (check.range.start == check.range.end)
+		return (Datum) 0;
+
+	caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "watermark verify", ALLOCSET_DEFAULT_SIZES));
+	outer_stream = wm_reading_state_of(table);
+	PG_TRY();
+	{
+		verify(&check, (ReturnSetInfo *) fcinfo->resultinfo);
+	}
+	PG_FINALLY();
+	{
+		(void) wm_reading_state_of(outer_stream);
+	}
+	PG_END_TRY();
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return (Datum) 0;
+}

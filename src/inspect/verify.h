@@ -1,0 +1,164 @@
+/*
+ * wm_verify: what its files share. verify.c has the steps.
+ *
+ * The executor computes the expected rows with the rollup's own query, so nothing here merges
+ * states. The live view's rows, the expected rows and the exceptions are each sorted, which spills
+ * to disk beyond work_mem, and are then compared in one pass.
+ */
+#ifndef WM_INSPECT_VERIFY_H
+#define WM_INSPECT_VERIFY_H
+
+#include "executor/tuptable.h"
+#include "nodes/params.h"
+#include "utils/queryenvironment.h"
+#include "utils/snapshot.h"
+#include "utils/sortsupport.h"
+#include "utils/tuplesort.h"
+
+#include "catalog/stream.h"
+
+/* Every sorted row begins with these, and then has the keys. */
+#define WM_START_COLUMN 0
+#define WM_END_COLUMN 1
+
+typedef struct WmSortedRows
+{
+	Tuplesortstate *sort;
+	TupleTableSlot *in;
+	TupleTableSlot *row; /* the next one, with all of its columns fetched; empty after the last */
+} WmSortedRows;
+
+typedef struct WmVerification
+{
+	const WmStream *stream;
+	const WmRollup *rollup;
+	Snapshot snapshot;
+	WmWindow range;
+	TimestampTz expired; /* windows that end by then are past retention */
+
+	/* The rollup's query, taken apart. */
+	const Query *query;
+	List *keys;
+	List *aggregates; /* the distinct Aggrefs */
+	List *outputs;    /* over a row of window_start, window_end, the keys and the aggregates */
+	List *names;      /* for deparse_expression */
+
+	SortSupport key_order;
+} WmVerification;
+
+static inline int
+wm_leading_columns(const WmVerification *check)
+{
+	return WM_WINDOW_COLUMNS + list_length(check->keys);
+}
+
+static inline bool
+wm_is_verified(const WmVerification *check, WmWindow window)
+{
+	return window.end > check->expired && wm_overlap(window, check->range);
+}
+
+static inline WmWindow
+wm_window_of_row(const TupleTableSlot *row)
+{
+	return (WmWindow){DatumGetTimestampTz(row->tts_values[WM_START_COLUMN]),
+					  DatumGetTimestampTz(row->tts_values[WM_END_COLUMN])};
+}
+
+/* verify_rows.c: sorting rows, and running queries. */
+
+/* "rest" are expressions with the types of the columns after the keys. */
+extern WmSortedRows wm_sorted_rows(const WmVerification *check, const List *rest);
+extern void wm_add_sorted_row(WmSortedRows *rows, WmWindow window, const Datum *values,
+							  const bool *nulls);
+extern void wm_sort_rows(WmSortedRows *rows);
+extern void wm_next_sorted_row(WmSortedRows *rows);
+extern void wm_end_sorted_rows(WmSortedRows *rows);
+
+/* Sessions are in order of keys and then window, other rows in order of window and then keys. */
+extern void wm_prepare_key_order(WmVerification *check);
+extern int wm_compare_row_keys(const WmVerification *check, const TupleTableSlot *a,
+							   const TupleTableSlot *b);
+extern int wm_compare_rows(const WmVerification *check, const TupleTableSlot *a,
+						   const TupleTableSlot *b);
+
+typedef struct WmVerifyQuery
+{
+	StringInfo sql;
+	ParamListInfo parameters; /* may be NULL, as may the next */
+	QueryEnvironment *relations;
+} WmVerifyQuery;
+
+/*
+ * Adds the query's rows, whose columns must be those of "rows", but for windows that are not
+ * verified and keys that are too long. A NULL window_end is that of the tumbling window. Returns
+ * the span of the rows added, or the reverse of all time if there are none.
+ */
+extern WmWindow wm_add_query_rows(const WmVerification *check, const WmVerifyQuery *query,
+								  WmSortedRows *rows);
+
+/* verify_query.c: the two queries. */
+
+extern void wm_take_query_apart(WmVerification *check);
+
+/* An expression of the rollup's query as SQL, for WM_SAFE_SEARCH_PATH. */
+extern char *wm_verify_sql(const WmVerification *check, const void *expression);
+
+/* After its keys, a row has each of the view's columns. */
+extern WmWindow wm_read_actual(const WmVerification *check, WmSortedRows *rows);
+
+/* From the stored rows with a time in "times". A row has the aggregates, and then the measures. */
+extern WmWindow wm_read_expected(const WmVerification *check, WmWindow times, const List *measures,
+								 WmSortedRows *rows);
+
+/* verify_letters.c: the stored rows, less the dead letters. */
+
+/*
+ * Appends a SELECT of the rows that count, with the columns in use under their own names. "time" is
+ * the SQL of a row's instant. Sets the query's parameters and relations.
+ */
+extern void wm_select_counted_rows(const WmVerification *check, WmWindow times, const char *time,
+								   WmVerifyQuery *query);
+extern void wm_release_letters(WmVerifyQuery *query);
+
+/* A name that begins so, and that no column of the stream has. */
+extern const char *wm_unused_name(const WmVerification *check, const char *name);
+
+/* verify_exceptions.c: what is reported whatever its values. Both are sorted. */
+
+/* A window may be listed many times. Only sessions have keys, and may be listed in pieces. */
+extern WmSortedRows wm_unverifiable_windows(const WmVerification *check);
+extern WmSortedRows wm_withheld_results(const WmVerification *check);
+
+/* verify_values.c: comparing the values of one group. */
+
+typedef struct WmComparer WmComparer;
+
+/* Sets "measures" to the SQL of the float8 aggregates from which it works out rounding errors. */
+extern WmComparer *wm_comparer(const WmVerification *check, List **measures);
+
+/*
+ * Computes the query's columns from an expected row, and tells whether they agree with the actual
+ * row, which may be NULL. "failed" marks the columns that could not be computed. The values live in
+ * the current memory context.
+ */
+extern bool wm_values_agree(WmComparer *comparer, const TupleTableSlot *expected,
+							const TupleTableSlot *actual, Datum *values, bool *nulls, bool *failed);
+
+/* verify_rounding.c: how far two right values of an aggregate can be apart. */
+
+/* The SQL of the measures that this takes. */
+extern List *wm_rounding_measures(const WmVerification *check, const Aggref *call);
+extern bool wm_is_exact(const Aggref *call);
+
+/* Infinite when rounding may decide the whole result. A NULL value or measure is given as 0. */
+extern double wm_rounding_error(const Aggref *call, double value, const double *measures);
+
+#define WM_MAX_MEASURES 5
+
+/* verify_functions.c: the functions that the queries call. */
+
+/* The bit of an instant in a bitmap whose size is a power of two. */
+extern uint32 wm_letter_bit(TimestampTz time, uint32 bits);
+
+#endif

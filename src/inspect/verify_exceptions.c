@@ -1,0 +1,205 @@
+/*
+ * What wm_verify reports whatever its values are: the windows that cannot be computed from the
+ * stored rows, and the results that are withheld. See verify.h.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "ingest/buffer.h"
+#include "inspect/verify.h"
+#include "merge/fold.h"
+#include "storage/letters.h"
+#include "storage/panes.h"
+#include "storage/sessions.h"
+#include "storage/streams.h"
+#include "storage/windows.h"
+
+/* What is known of where a window's results came from. */
+typedef struct Origin
+{
+	bool unstored;
+	bool imported;
+} Origin;
+
+typedef struct Lister
+{
+	const WmVerification *check;
+	WmSortedRows rows;
+	MemoryContext scratch;
+} Lister;
+
+static bool
+is_unverifiable(Origin origin)
+{
+	return origin.unstored || origin.imported;
+}
+
+static Lister
+begin_list(const WmVerification *check)
+{
+	return (Lister){
+		check, wm_sorted_rows(check, NIL),
+		AllocSetContextCreate(CurrentMemoryContext, "watermark key", ALLOCSET_DEFAULT_SIZES)};
+}
+
+static WmSortedRows
+end_list(Lister *lister)
+{
+	MemoryContextDelete(lister->scratch);
+	wm_sort_rows(&lister->rows);
+	return lister->rows;
+}
+
+static void
+list_window(WmWindow window, void *arg)
+{
+	Lister *lister = arg;
+
+	if (wm_is_verified(lister->check, window))
+		wm_add_sorted_row(&lister->rows, window, NULL, NULL);
+}
+
+static void
+list_group(Lister *lister, WmWindow window, WmKey key)
+{
+	MemoryContext caller = MemoryContextSwitchTo(lister->scratch);
+	Datum values[WM_MAX_KEYS];
+	bool nulls[WM_MAX_KEYS];
+
+	wm_key_unpack(&lister->check->rollup->plan.layout.keys, key, values, nulls);
+	wm_add_sorted_row(&lister->rows, window, values, nulls);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(lister->scratch);
+}
+
+static void
+list_stored_group(Lister *lister, WmWindow window, bytea *key, int64 hash)
+{
+	MemoryContext caller = MemoryContextSwitchTo(lister->scratch);
+	const bytea *whole = key == NULL ? NULL : DatumGetByteaPP(PointerGetDatum(key));
+
+	MemoryContextSwitchTo(caller);
+	list_group(lister, window, wm_stored_key(whole, hash));
+}
+
+/* The windows that start by "listed" are in the list already. */
+static void
+list_windows_of_pane(Lister *lister, TimestampTz start, TimestampTz listed)
+{
+	wm_visit_windows(&lister->check->rollup->window, Max(start, WM_TIME_MIN), listed,
+					 lister->check->range.start, WM_NEVER, list_window, lister);
+}
+
+static void
+list_stored_windows(Lister *lister)
+{
+	const WmVerification *check = lister->check;
+	WmScan *scan =
+		wm_scan_windows(check->rollup->id, check->snapshot, check->range.start, WM_NEVER);
+	TimestampTz listed = WM_NO_TIME;
+	WmWindowRow window;
+	WmPaneRow pane;
+
+	while (wm_scan_next(scan, &window))
+	{
+		if (is_unverifiable((Origin){window.unstored}))
+			list_window((WmWindow){window.start, window.end}, lister);
+	}
+	wm_scan_end(scan);
+
+	scan = wm_scan_panes(check->rollup->id, check->snapshot, WM_NO_TIME, WM_NEVER);
+	while (wm_scan_next(scan, &pane))
+	{
+		if (!is_unverifiable((Origin){pane.unstored}))
+			continue;
+		list_windows_of_pane(lister, pane.start, listed);
+		listed = pane.start;
+	}
+	wm_scan_end(scan);
+}
+
+/* One outside the range may have been joined to one inside it, by events still in the journal. */
+static void
+list_stored_sessions(Lister *lister)
+{
+	const WmVerification *check = lister->check;
+	WmScan *scan =
+		wm_scan_sessions_after_hash(check->rollup->id, check->snapshot, -1, check->expired);
+	WmSessionRow session;
+
+	while (wm_scan_next(scan, &session))
+	{
+		if (is_unverifiable((Origin){session.unstored}))
+			list_stored_group(lister, (WmWindow){session.start, session.end}, session.key,
+							  session.hash);
+	}
+	wm_scan_end(scan);
+}
+
+static void
+list_unflushed_pane(Lister *lister, const WmLocalPane *pane)
+{
+	const WmRollup *rollup = lister->check->rollup;
+
+	for (int i = 0; pane->groups != NULL && i < pane->groups->count; i++)
+	{
+		const WmGroup *group = pane->groups->all[i];
+
+		if (!is_unverifiable((Origin){group->unstored}))
+			continue;
+		if (rollup->window.kind != WM_SESSION)
+		{
+			list_windows_of_pane(lister, pane->bounds.start, WM_NO_TIME);
+			return;
+		}
+		list_group(
+			lister,
+			(WmWindow){wm_span_of(group)->first, wm_span_of(group)->last + rollup->window.gap},
+			wm_group_key(&rollup->plan.layout, group));
+	}
+}
+
+static void
+list_unflushed(const WmPaneSet *set, void *lister)
+{
+	ListCell *cell;
+
+	foreach(cell, set->panes)
+		list_unflushed_pane(lister, lfirst(cell));
+}
+
+WmSortedRows
+wm_unverifiable_windows(const WmVerification *check)
+{
+	Lister lister = begin_list(check);
+	WmFold fold = {.spill = list_unflushed, .arg = &lister};
+	WmStreamStateRow state = {.stream_id = check->stream->id};
+
+	if (check->rollup->window.kind == WM_SESSION)
+		list_stored_sessions(&lister);
+	else
+		list_stored_windows(&lister);
+
+	(void) wm_find_stream_state(state.stream_id, check->snapshot, &state);
+	wm_fold_begin(&fold, check->stream);
+	wm_buffer_visit(state.stream_id, wm_fold_records, &fold);
+	(void) wm_fold_journal(&fold, &state, check->snapshot);
+	wm_fold_end(&fold);
+	return end_list(&lister);
+}
+
+WmSortedRows
+wm_withheld_results(const WmVerification *check)
+{
+	Lister lister = begin_list(check);
+	WmScan *scan = wm_scan_withheld(check->rollup->id, check->snapshot,
+									Max(check->range.start, check->expired), WM_NEVER);
+	WmLetterRow letter;
+
+	while (wm_scan_next(scan, &letter))
+		list_stored_group(&lister, (WmWindow){letter.event_time, letter.window_end},
+						  letter.group_key, letter.group_hash);
+	wm_scan_end(scan);
+	return end_list(&lister);
+}
