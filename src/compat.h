@@ -72,6 +72,32 @@
 #define wm_run_to_end(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #endif
 
+/* From 16, the privileges that a query needs are kept apart from its range table. */
+#if PG_VERSION_NUM >= 160000
+#define wm_first_table_rights(query)                                                               \
+	getRTEPermissionInfo((query)->rteperminfos, linitial((query)->rtable))
+#define wm_take_range_table(query, parser)                                                         \
+	((query)->rtable = (parser)->p_rtable, (query)->rteperminfos = (parser)->p_rteperminfos)
+#else
+#define wm_first_table_rights(query) linitial_node(RangeTblEntry, (query)->rtable)
+#define wm_take_range_table(query, parser) ((query)->rtable = (parser)->p_rtable)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define wm_plan_subquery(root, query) subquery_planner((root)->glob, query, root, false, 0, NULL)
+#define wm_note_subplan_path(glob, path) ((glob)->subpaths = lappend((glob)->subpaths, path))
+#else
+#define wm_plan_subquery(root, query) subquery_planner((root)->glob, query, root, false, 0)
+#define wm_note_subplan_path(glob, path) ((void) 0)
+#endif
+
+/* The header that declares ExplainPropertyText and its like. */
+#if PG_VERSION_NUM >= 180000
+#define WM_EXPLAIN_FORMAT_H "commands/explain_format.h"
+#else
+#define WM_EXPLAIN_FORMAT_H "commands/explain.h"
+#endif
+
 /* From 18, a grouped query's targets refer to its keys through a range table entry. */
 #if PG_VERSION_NUM >= 180000
 #define wm_ungrouped_targets(query)                                                                \

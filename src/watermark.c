@@ -1,5 +1,5 @@
 /*
- * The library's entry point: settings, shared memory and the launcher.
+ * The library's entry point: settings, shared memory, the scan of live views and the launcher.
  */
 #include "postgres.h"
 
@@ -8,6 +8,7 @@
 #include "storage/ipc.h"
 
 #include "base/settings.h"
+#include "live/plan.h"
 #include "state/shared.h"
 #include "state/wake.h"
 #include "worker/launcher.h"
@@ -49,5 +50,6 @@ _PG_init(void)
 	shmem_request_hook = request_shared_memory;
 	previous_startup = shmem_startup_hook;
 	shmem_startup_hook = start_shared_memory;
+	wm_register_live_scan();
 	wm_register_launcher();
 }

@@ -13,6 +13,7 @@
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
 
+#include "catalog/live_view.h"
 #include "catalog/query.h"
 
 #define SHAPE_HINT "Write SELECT ... FROM one stream [WHERE ...] [GROUP BY ...]."
@@ -94,12 +95,11 @@ wm_parse_query(const char *text, Oid *table)
 }
 
 Query *
-wm_rollup_query(Oid live_view)
+wm_view_query(Oid relid)
 {
-	HeapTuple rule = SearchSysCache2(RULERELNAME, ObjectIdGetDatum(live_view),
-									 CStringGetDatum(ViewSelectRuleName));
-	const Query *view;
-	const CommonTableExpr *first;
+	HeapTuple rule =
+		SearchSysCache2(RULERELNAME, ObjectIdGetDatum(relid), CStringGetDatum(ViewSelectRuleName));
+	Query *view;
 	bool is_null;
 
 	if (!HeapTupleIsValid(rule))
@@ -107,12 +107,18 @@ wm_rollup_query(Oid live_view)
 	view = linitial_node(Query, (List *) stringToNode(TextDatumGetCString(SysCacheGetAttr(
 									RULERELNAME, rule, Anum_pg_rewrite_ev_action, &is_null))));
 	ReleaseSysCache(rule);
+	return view;
+}
 
-	first = view->cteList == NIL ? NULL : linitial(view->cteList);
-	if (first == NULL || strcmp(first->ctename, WM_QUERY_NAME) != 0)
-		return NULL;
-	(void) check_shape(castNode(Query, first->ctequery));
-	return (Query *) first->ctequery;
+Query *
+wm_rollup_query(Oid live_view)
+{
+	const Query *view = wm_view_query(live_view);
+	Query *query = view == NULL ? NULL : wm_query_in_view(view);
+
+	if (query != NULL)
+		(void) check_shape(query);
+	return query;
 }
 
 char *

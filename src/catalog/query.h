@@ -51,6 +51,9 @@ extern void wm_plan_stored_query(WmPlan *plan, const Query *query, const WmRollu
 /* The value for a rollup's "layouts", when this plan is its first. */
 extern bytea *wm_describe_plan(const WmPlan *plan);
 
+/* The definition of any view, or NULL. Takes no lock on it. */
+extern Query *wm_view_query(Oid relid);
+
 /* Both give NULL when the view is gone or is no live view. They take no lock on it. */
 extern Query *wm_rollup_query(Oid live_view);
 extern char *wm_rollup_query_text(Oid live_view);

@@ -12,12 +12,13 @@
 #include "optimizer/clauses.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/ruleutils.h"
+#include "utils/typcache.h"
 
 #include "aggregate/value.h"
+#include "base/attempt.h"
+#include "catalog/live_view.h"
 #include "catalog/owner.h"
 #include "catalog/query.h"
 #include "catalog/structure.h"
@@ -49,6 +50,54 @@ check_names(const List *columns)
 	}
 }
 
+static void
+check_null(void *domain)
+{
+	domain_check((Datum) 0, true, *(Oid *) domain, NULL, NULL);
+}
+
+/* Whether an array or a row of that type has the domain among its elements or fields. */
+static bool
+has_part(Oid type, Oid collation, void *domain)
+{
+	TupleDesc fields;
+	bool found = get_element_type(type) == *(Oid *) domain;
+
+	if (!OidIsValid(get_typ_typrelid(type)))
+		return found;
+	fields = lookup_rowtype_tupdesc(type, -1);
+	for (int i = 0; i < fields->natts; i++)
+		found |= TupleDescAttr(fields, i)->atttypid == *(Oid *) domain;
+	ReleaseTupleDesc(fields);
+	return found;
+}
+
+/*
+ * An aggregate can be NULL although its type is a domain that refuses NULL. An array or a row takes
+ * such a value unchecked, and a dump of the result table could then not be restored.
+ */
+static bool
+check_nested_aggregates(Node *node, void *arg)
+{
+	const TargetEntry *target = arg;
+	Oid type;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Aggref))
+		return expression_tree_walker(node, check_nested_aggregates, arg);
+	type = exprType(node);
+	if (get_typtype(type) == TYPTYPE_DOMAIN &&
+		wm_any_part(exprType((Node *) target->expr), InvalidOid, has_part, &type) &&
+		wm_attempt(check_null, &type) != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("column \"%s\" could hold a null of domain %s", target->resname,
+					   format_type_be(type)),
+				errdetail("An aggregate can be null, which that domain does not allow."),
+				errhint("Cast the aggregate's argument to %s.", format_type_be(getBaseType(type))));
+	return false;
+}
+
 static List *
 result_columns(const Query *query)
 {
@@ -71,17 +120,6 @@ result_columns(const Query *query)
 	}
 	columns = lappend(columns, plain_column("revision", INT8OID));
 	return lappend(columns, plain_column("flush_id", INT8OID));
-}
-
-static char *
-type_of(const ColumnDef *column)
-{
-	char *type = format_type_with_typemod(column->typeName->typeOid, column->typeName->typemod);
-
-	if (!OidIsValid(column->collOid) ||
-		column->collOid == get_typcollation(column->typeName->typeOid))
-		return type;
-	return psprintf("%s COLLATE %s", type, generate_collation_name(column->collOid));
 }
 
 static bool
@@ -110,10 +148,37 @@ live_name(Oid result)
 	return psprintf("%s" LIVE_SUFFIX, get_rel_name(result));
 }
 
-static bool
-has_live_view(Oid result)
+/*
+ * The live view that a schema-only dump has left with a table, or InvalidOid. Either may have been
+ * renamed or moved. Anyone can copy a view's definition, so the table's owner's come first.
+ */
+static Oid
+left_live_view(Oid result)
 {
-	return wm_rollup_query(get_relname_relid(live_name(result), get_rel_namespace(result))) != NULL;
+	Oid named = get_relname_relid(live_name(result), get_rel_namespace(result));
+	List *views = NIL;
+	List *owners_views = NIL;
+	ListCell *cell;
+
+	foreach(cell, wm_live_views_of(result))
+	{
+		if (get_rel_persistence(lfirst_oid(cell)) == RELPERSISTENCE_TEMP)
+			continue;
+		views = lappend_oid(views, lfirst_oid(cell));
+		if (wm_relation_owner(lfirst_oid(cell)) == wm_relation_owner(result))
+			owners_views = lappend_oid(owners_views, lfirst_oid(cell));
+	}
+	if (owners_views != NIL)
+		views = owners_views;
+	if (list_member_oid(views, named))
+		return named;
+	if (list_length(views) > 1)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("both \"%s\" and \"%s\" could be the live view of \"%s\"",
+					   get_rel_name(linitial_oid(views)), get_rel_name(lsecond_oid(views)),
+					   get_rel_name(result)),
+				errhint("Drop the one that is a copy."));
+	return views == NIL ? InvalidOid : linitial_oid(views);
 }
 
 static const char *
@@ -126,10 +191,10 @@ column_name(Oid result, int number)
 static bool
 has_live_view_of(Oid result, const List *columns)
 {
-	Oid view = get_relname_relid(live_name(result), get_rel_namespace(result));
+	Oid view = left_live_view(result);
 	AttrNumber last = (AttrNumber) (list_length(columns) - 2);
 
-	return has_live_view(result) && OidIsValid(get_atttype(view, last)) &&
+	return OidIsValid(view) && OidIsValid(get_atttype(view, last)) &&
 		   !OidIsValid(get_atttype(view, last + 1));
 }
 
@@ -165,7 +230,9 @@ create_table(const char *name, const List *columns)
 		bool is_ours = i < WM_WINDOW_COLUMNS || i >= list_length(columns) - 2;
 
 		appendStringInfo(&list, "%s%s %s%s", i == 0 ? "" : ", ", quote_identifier(column->colname),
-						 type_of(column), is_ours ? " NOT NULL" : "");
+						 wm_column_type_sql(column->typeName->typeOid, column->typeName->typemod,
+											column->collOid),
+						 is_ours ? " NOT NULL" : "");
 	}
 
 	/* A key may be NULL, which rules the unique index out as the identity. */
@@ -178,12 +245,16 @@ wm_make_result_table(Oid schema, const char *name, const Query *query)
 {
 	List *columns = result_columns(query);
 	Oid relid = get_relname_relid(name, schema);
+	ListCell *cell;
 
 	check_names(columns);
+	foreach(cell, query->targetList)
+		(void) check_nested_aggregates((Node *) lfirst_node(TargetEntry, cell)->expr, lfirst(cell));
 	if (isAnyTempNamespace(schema))
 		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				errmsg("rollup \"%s\" cannot be temporary", name), errhint("Name another schema."));
-	if (strlen(name) + strlen(LIVE_SUFFIX) >= NAMEDATALEN)
+	if (strlen(name) + strlen(LIVE_SUFFIX) >= NAMEDATALEN &&
+		(!OidIsValid(relid) || !OidIsValid(left_live_view(relid))))
 		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG),
 				errmsg("rollup name \"%s\" is too long", name),
 				errhint("Use at most %d bytes, which leaves room for \"%s\".",
@@ -231,41 +302,13 @@ wm_make_result_index(Oid result, const Query *query)
 				   list.data);
 }
 
-/* The first two WITH queries never run: they hold the query, and the columns that it relies on. */
 Oid
 wm_make_live_view(Oid result, const Query *query)
 {
-	Oid schema = get_rel_namespace(result);
-	const char *name = live_name(result);
-	const char *table = wm_qualified_name(result);
-	List *columns = result_columns(query);
-	int level = wm_use_portable_text();
-	StringInfo stored = makeStringInfo();
-	StringInfo fresh = makeStringInfo();
-	StringInfo declared = makeStringInfo();
+	Oid view = left_live_view(result);
 
-	for (int i = 0; i < list_length(columns) - 2; i++)
-	{
-		const ColumnDef *column = list_nth(columns, i);
-
-		appendStringInfo(stored, "%sr.%s AS %s", i == 0 ? "" : ", ", column_name(result, i + 1),
-						 quote_identifier(column->colname));
-		appendStringInfo(fresh, "%sf.c%d", i == 0 ? "" : ", ", i);
-		appendStringInfo(declared, ", c%d %s", i, type_of(column));
-	}
-	wm_execute_sql(
-		"CREATE %s VIEW %s AS WITH " WM_QUERY_NAME " AS (%s),"
-		" wm_columns AS (SELECT %s, %s FROM ONLY %s),"
-		" wm_fresh AS MATERIALIZED (SELECT * FROM"
-		"  wm_catalog.live_rows('%u'::pg_catalog.regclass) f (replaces pg_catalog.tid%s))"
-		" SELECT %s FROM ONLY %s r WHERE NOT r.ctid OPERATOR(pg_catalog.=) ANY"
-		"  (SELECT replaces FROM wm_fresh WHERE replaces IS NOT NULL)"
-		" UNION ALL SELECT %s FROM wm_fresh f WHERE f.replaces IS NULL",
-		has_live_view(result) ? "OR REPLACE" : "",
-		quote_qualified_identifier(get_namespace_name(schema), name),
-		pg_get_querydef(copyObject(unconstify(Query *, query)), false),
-		column_name(result, list_length(columns) - 1), column_name(result, list_length(columns)),
-		table, result, declared->data, stored->data, table, fresh->data);
-	AtEOXact_GUC(true, level);
-	return get_relname_relid(name, schema);
+	if (!OidIsValid(view))
+		return wm_create_live_view(result, live_name(result), query);
+	wm_redefine_live_view(view, result, query);
+	return view;
 }

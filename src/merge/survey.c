@@ -107,10 +107,9 @@ sum_up(const WmStore *store, WmSurveyedWindow *window, WmPane *first, const WmPa
 	window->since = window->published.published_by;
 }
 
-List *
-wm_survey_windows(const WmStore *store, List *due, const List *unflushed, TimestampTz horizon)
+static List *
+survey(const WmStore *store, List *windows, const List *unflushed)
 {
-	List *windows = windows_of(&store->rollup->window, due, horizon);
 	List *rows = list_concat(stored_panes(store, windows), unflushed);
 	WmPane *panes = palloc_extended(list_length(rows) * sizeof(WmPane), MCXT_ALLOC_HUGE);
 	WmPane *end = panes;
@@ -133,4 +132,39 @@ wm_survey_windows(const WmStore *store, List *due, const List *unflushed, Timest
 		sum_up(store, window, panes, end);
 	}
 	return windows;
+}
+
+List *
+wm_survey_windows(const WmStore *store, List *due, const List *unflushed, TimestampTz horizon)
+{
+	return survey(store, windows_of(&store->rollup->window, due, horizon), unflushed);
+}
+
+static bool
+is_within(TimestampTz time, WmTimeBounds bounds)
+{
+	return time >= bounds.least && time <= bounds.most;
+}
+
+List *
+wm_survey_within(const WmStore *store, List *due, const List *unflushed, WmWindowBounds bounds)
+{
+	List *panes = NIL;
+	List *windows = NIL;
+	ListCell *cell;
+
+	foreach(cell, due)
+	{
+		if (is_within(((WmPaneRow *) lfirst(cell))->start,
+					  (WmTimeBounds){bounds.start.least, bounds.end.most}))
+			panes = lappend(panes, lfirst(cell));
+	}
+	foreach(cell, windows_of(&store->rollup->window, panes, WM_NEVER))
+	{
+		const WmWindow *window = lfirst(cell);
+
+		if (is_within(window->start, bounds.start) && is_within(window->end, bounds.end))
+			windows = lappend(windows, lfirst(cell));
+	}
+	return survey(store, windows, unflushed);
 }

@@ -34,6 +34,24 @@ typedef struct WmSurveyedWindow
 extern List *wm_survey_windows(const WmStore *store, List *due, const List *unflushed,
 							   TimestampTz horizon);
 
+typedef struct WmTimeBounds
+{
+	TimestampTz least;
+	TimestampTz most;
+} WmTimeBounds;
+
+typedef struct WmWindowBounds
+{
+	WmTimeBounds start;
+	WmTimeBounds end;
+} WmWindowBounds;
+
+#define WM_ALL_WINDOWS ((WmWindowBounds){{WM_NO_TIME, WM_NEVER}, {WM_NO_TIME, WM_NEVER}})
+
+/* The same for the windows within these bounds. No pane of any other window is looked up. */
+extern List *wm_survey_within(const WmStore *store, List *due, const List *unflushed,
+							  WmWindowBounds bounds);
+
 static inline bool
 wm_awaits_publishing(const WmSurveyedWindow *window)
 {

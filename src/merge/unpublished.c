@@ -78,13 +78,13 @@ wm_visit_unpublished_windows(WmUnpublished *reader)
 	List *changed = NIL;
 	ListCell *cell;
 
-	foreach(cell, wm_survey_windows(&reader->store, list_concat(due, reader->unflushed),
-									reader->unflushed, WM_NEVER))
+	foreach(cell, wm_survey_within(&reader->store, list_concat(due, reader->unflushed),
+								   reader->unflushed, reader->bounds))
 	{
 		if (wm_awaits_publishing(lfirst(cell)))
 			changed = lappend(changed, lfirst(cell));
 	}
-	wm_merge_windows(&reader->store, changed, WM_ALL_HASHES, emit_group, reader);
+	wm_merge_windows(&reader->store, changed, reader->hashes, emit_group, reader);
 }
 
 static void
@@ -107,6 +107,23 @@ collect_piece(const WmEntry *entry, void *set)
 	wm_pane_set_merge(set, wm_pane_set_find(set, WM_TIME_MIN), entry);
 }
 
+/* The row's own hash is not used: it may be one that the key no longer has. */
+static bool
+has_wanted_key(const WmUnpublished *reader, const WmSessionRow *row)
+{
+	uint32 hash;
+
+	if (reader->hashes.only == NULL)
+		return true;
+	hash = wm_rehash_key(&reader->store.rollup->plan.layout.keys, row->key).hash;
+	for (int i = 0; i < reader->hashes.only_count; i++)
+	{
+		if (reader->hashes.only[i] == hash)
+			return true;
+	}
+	return false;
+}
+
 /* Keys that were different may be equal now. An empty piece joins the sessions that it overlaps. */
 static void
 collect_due(const WmUnpublished *reader, WmPaneSet *pieces, WmHashFilter filter)
@@ -119,7 +136,7 @@ collect_due(const WmUnpublished *reader, WmPaneSet *pieces, WmHashFilter filter)
 	{
 		WmKey key = wm_rehash_key(&rollup->plan.layout.keys, row.key);
 
-		if (key.hash >= filter.from && key.hash <= filter.to)
+		if (key.hash >= filter.from && key.hash <= filter.to && has_wanted_key(reader, &row))
 			wm_pane_set_add_span(pieces, key, (WmWindow){row.start, row.end});
 	}
 	wm_scan_end(scan);
@@ -130,8 +147,8 @@ wm_visit_unpublished_sessions(WmUnpublished *reader)
 {
 	const WmRollup *rollup = reader->store.rollup;
 	int passes = wm_pass_count(reader->unflushed_bytes);
-	MemoryContext home =
-		AllocSetContextCreate(reader->context, "watermark pieces", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext home = AllocSetContextCreate(caller, "watermark pieces", ALLOCSET_DEFAULT_SIZES);
 	WmScan *scan = wm_scan_due_sessions(rollup->id, reader->store.snapshot, WM_NEVER);
 	WmSessionRow row;
 	ListCell *cell;
@@ -139,7 +156,7 @@ wm_visit_unpublished_sessions(WmUnpublished *reader)
 	reader->absorbed = hash_create("watermark sessions", 64,
 								   &(HASHCTL){.keysize = sizeof(ItemPointerData),
 											  .entrysize = sizeof(ItemPointerData),
-											  .hcxt = reader->context},
+											  .hcxt = caller},
 								   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	for (int pass = 0; pass < passes; pass++)
 	{
@@ -147,9 +164,9 @@ wm_visit_unpublished_sessions(WmUnpublished *reader)
 
 		foreach(cell, reader->unflushed)
 			wm_read_blocks(&reader->store, ((WmPane *) lfirst(cell))->blocks,
-						   wm_pass_filter(WM_ALL_HASHES, pass, passes), collect_piece, &pieces);
+						   wm_pass_filter(reader->hashes, pass, passes), collect_piece, &pieces);
 		if (reader->store.hashes_in_doubt)
-			collect_due(reader, &pieces, wm_pass_filter(WM_ALL_HASHES, pass, passes));
+			collect_due(reader, &pieces, wm_pass_filter(reader->hashes, pass, passes));
 		if (pieces.panes != NIL)
 			wm_join_sessions(&reader->store, ((WmLocalPane *) linitial(pieces.panes))->groups,
 							 emit_session, reader);
@@ -164,10 +181,13 @@ wm_visit_unpublished_sessions(WmUnpublished *reader)
 		if (hash_search(reader->absorbed, &row.tid, HASH_FIND, NULL) != NULL)
 			continue;
 		MemoryContextSwitchTo(home);
-		replaced = wm_session_results(&row, &count);
-		reader->visit((WmWindow){row.start, row.end}, wm_session_group(rollup, &row), home,
-					  replaced, count, reader->arg);
-		MemoryContextSwitchTo(reader->context);
+		if (has_wanted_key(reader, &row))
+		{
+			replaced = wm_session_results(&row, &count);
+			reader->visit((WmWindow){row.start, row.end}, wm_session_group(rollup, &row), home,
+						  replaced, count, reader->arg);
+		}
+		MemoryContextSwitchTo(caller);
 		MemoryContextReset(home);
 	}
 	wm_scan_end(scan);

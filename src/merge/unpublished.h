@@ -7,6 +7,7 @@
 
 #include "utils/hsearch.h"
 
+#include "merge/survey.h"
 #include "state/blocks.h"
 
 /* "replaced" are the windows of the group's result rows that its new row would replace. */
@@ -20,6 +21,13 @@ typedef struct WmUnpublished
 	WmUnpublishedVisitor visit;
 	void *arg;
 
+	/*
+	 * What a visit may be narrowed to. Sessions take no notice of the bounds, since a session
+	 * outside them can replace a stored row within them.
+	 */
+	WmWindowBounds bounds;
+	WmHashFilter hashes;
+
 	MemoryContext context;
 	List *unflushed; /* of WmPane */
 	int64 unflushed_bytes;
@@ -29,7 +37,7 @@ typedef struct WmUnpublished
 /* Reads the journal, and this transaction's events that are not yet in it. */
 extern void wm_unpublished_begin(WmUnpublished *reader);
 
-/* The visit_unpublished method of each kind of store. */
+/* The visit_unpublished method of each kind of store. Either may be called many times. */
 extern void wm_visit_unpublished_windows(WmUnpublished *reader);
 extern void wm_visit_unpublished_sessions(WmUnpublished *reader);
 

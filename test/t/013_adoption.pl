@@ -62,4 +62,33 @@ $node->safe_psql('copy', <<~'SQL');
 is($node->safe_psql('copy', 'SELECT b.count, k.count, sum FROM bursts b, by_key k, report'),
 	'1|1|1', 'events then count once');
 
+# A dump keeps the names that a rollup's parts have now, which its query knows nothing of.
+my %changes = (
+	table => 'ALTER TABLE r RENAME TO totals; ALTER TABLE totals RENAME n TO events',
+	view => 'ALTER VIEW r_live RENAME n TO events; ALTER VIEW r_live RENAME TO current',
+	moved => 'ALTER TABLE r SET SCHEMA other; ALTER VIEW r_live SET (security_invoker)',
+	long => 'ALTER VIEW r_live SET SCHEMA other; ALTER TABLE r RENAME TO ' . 'r' x 63,
+	swapped => 'ALTER TABLE r RENAME TO t; ALTER TABLE s RENAME TO r; ALTER TABLE t RENAME TO s');
+my $setup = q{};
+
+for my $case (sort keys %changes)
+{
+	$setup .= <<~"SQL" =~ s/SCHEMA other/SCHEMA ${case}_2/gr;
+		CREATE SCHEMA ${case}_1; CREATE SCHEMA other; SET search_path = ${case}_1, public;
+		CREATE TABLE e (ts bigint, key text);
+		SELECT wm_create_stream('e', 'ts', flush_interval => '0');
+		SELECT wm_create_rollup('r', 'SELECT key, count(*) AS n FROM e GROUP BY key', size => '10 s');
+		SELECT wm_create_rollup('s', 'SELECT max(ts) FROM e', size => '10 s');
+		CREATE VIEW report AS SELECT sum(n) FROM r_live;
+		$changes{$case};
+		SQL
+}
+$node->safe_psql('postgres', "$setup CREATE DATABASE renamed;");
+$schema = schema_of('postgres');
+$node->safe_psql('renamed', $schema);
+$node->safe_psql('renamed', $node->safe_psql('postgres', 'SELECT wm_definitions()'));
+is(schema_of('renamed'), $schema, 'renamed and moved tables, views and columns are adopted as they are');
+is($node->safe_psql('renamed', "INSERT INTO ${_}_1.e VALUES (1), (2); TABLE ${_}_1.report"), 2, "and count: $_")
+  for sort keys %changes;
+
 done_testing();

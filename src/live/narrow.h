@@ -1,0 +1,29 @@
+/*
+ * Which of a reader's conditions tell what unpublished windows and groups can be passed over.
+ * They only save work: every row that is read is still tested by all the conditions.
+ */
+#ifndef WM_LIVE_NARROW_H
+#define WM_LIVE_NARROW_H
+
+#include "nodes/execnodes.h"
+
+#include "merge/survey.h"
+
+typedef struct WmNarrowing
+{
+	const WmRollup *rollup;
+	List *on_window;
+	List *on_key; /* one for each key, in order, or NIL unless all keys have an equality */
+} WmNarrowing;
+
+/* In the conditions, the Vars of "varno" are the view's columns. */
+extern WmNarrowing wm_find_narrowing(const WmRollup *rollup, const List *conditions, int varno);
+
+/* For the executor, once. */
+extern void wm_prepare_narrowing(const WmNarrowing *narrowing, PlanState *scan);
+
+/* "key" has room for the keys, and is filled if on_key is. False when no row can match. */
+extern bool wm_evaluate_narrowing(const WmNarrowing *narrowing, ExprContext *context,
+								  WmWindowBounds *bounds, Datum *key);
+
+#endif

@@ -1,0 +1,155 @@
+/*
+ * The unpublished rows of a live view. See rows.h.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "base/settings.h"
+#include "catalog/owner.h"
+#include "flush/methods.h"
+#include "live/rows.h"
+#include "merge/finish.h"
+#include "storage/installation.h"
+
+const WmStream *
+wm_open_live_rollup(Oid result)
+{
+	Oid relid;
+	WmRollupRow rollup = wm_rollup_row(result, &relid);
+	const WmStream *stream = wm_open_rollup(relid, &rollup);
+
+	if (stream == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the rollup has been dropped"));
+	return stream;
+}
+
+void
+wm_check_live_columns(const WmRollup *rollup, TupleDesc columns, int first)
+{
+	Relation result = table_open(rollup->relid, AccessShareLock);
+	int width = columns->natts - first;
+	bool fits = width == WM_WINDOW_COLUMNS + rollup->plan.output_count &&
+				width <= RelationGetNumberOfAttributes(result);
+
+	for (int i = 0; fits && i < width; i++)
+		fits = TupleDescAttr(columns, first + i)->atttypid ==
+			   TupleDescAttr(RelationGetDescr(result), i)->atttypid;
+	if (!fits)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("the columns asked for are not those of rollup \"%s\"",
+					   RelationGetRelationName(result)),
+				errhint("Read its live view."));
+	table_close(result, NoLock);
+}
+
+/* A group that has no result is left as it was last published, as a flush would leave it. */
+static void
+emit(WmWindow window, WmGroup *group, MemoryContext home, const WmWindow *replaced, int count,
+	 void *arg)
+{
+	WmLiveRows *rows = arg;
+	WmFinisher *finisher = rows->finisher;
+	ItemPointerData tid;
+
+	wm_begin_row(finisher, window, wm_group_key(&finisher->rollup->plan.layout, group));
+	if (wm_finish_row(finisher, group, home) != NULL)
+		return;
+	rows->add(finisher->values, finisher->nulls, rows->arg);
+	for (int i = 0; i < count; i++)
+	{
+		if (wm_find_result(finisher, replaced[i], rows->reader.store.snapshot, &tid, NULL))
+			rows->replace(&tid, rows->arg);
+	}
+}
+
+void
+wm_live_rows_begin(WmLiveRows *rows, const WmStream *stream, Snapshot snapshot)
+{
+	rows->reader = (WmUnpublished){.store = {.stream = stream,
+											 .rollup = stream->rollups,
+											 .snapshot = RegisterSnapshot(snapshot),
+											 .closed = WM_NEVER},
+								   .visit = emit,
+								   .arg = rows};
+	rows->context =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark live", ALLOCSET_DEFAULT_SIZES);
+	rows->has_read_journal = false;
+}
+
+static uint32
+hash_of(const WmKeyLayout *layout, const Datum *key)
+{
+	StringInfo packed = makeStringInfo();
+
+	for (int i = 0; i < layout->count; i++)
+		(void) wm_key_pack(&layout->columns[i], key[i], false, packed);
+	return wm_key(layout, packed->data, packed->len).hash;
+}
+
+/* The rollup's own code runs as it does in a flush, whoever reads. */
+static void
+read_as_owner(WmLiveRows *rows, const Datum *key)
+{
+	WmUnpublished *reader = &rows->reader;
+	const WmRollup *rollup = reader->store.rollup;
+	WmSavedRole saved = wm_enter_role(wm_relation_owner(rollup->relid), rollup->search_path);
+	MemoryContext scratch =
+		AllocSetContextCreate(rows->context, "watermark live read", ALLOCSET_DEFAULT_SIZES);
+
+	if (!rows->has_read_journal)
+	{
+		wm_check_snapshot_sees_state(reader->store.snapshot);
+		wm_unpublished_begin(reader);
+		rows->has_read_journal = true;
+		wm_wait_point("live:journal read");
+	}
+
+	MemoryContextSwitchTo(scratch);
+	reader->hashes = WM_ALL_HASHES;
+	if (key != NULL)
+	{
+		uint32 *hash = palloc(sizeof(uint32));
+
+		*hash = hash_of(&rollup->plan.layout.keys, key);
+		reader->hashes.only = hash;
+		reader->hashes.only_count = 1;
+	}
+	rows->finisher = wm_finisher_open(rollup, AccessShareLock);
+	wm_methods(rollup)->visit_unpublished(reader);
+	wm_finisher_close(rows->finisher);
+
+	MemoryContextSwitchTo(rows->context);
+	MemoryContextDelete(scratch);
+	wm_leave_role(saved);
+}
+
+void
+wm_live_rows_read(WmLiveRows *rows, WmWindowBounds bounds, const Datum *key)
+{
+	MemoryContext caller = MemoryContextSwitchTo(rows->context);
+	Oid outer_stream = wm_reading_state_of(rows->reader.store.stream->relid);
+
+	rows->reader.bounds = bounds;
+	PG_TRY();
+	{
+		read_as_owner(rows, key);
+	}
+	PG_FINALLY();
+	{
+		(void) wm_reading_state_of(outer_stream);
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+}
+
+void
+wm_live_rows_end(WmLiveRows *rows)
+{
+	wm_unpublished_end(&rows->reader);
+	MemoryContextDelete(rows->context);
+	UnregisterSnapshot(rows->reader.store.snapshot);
+}

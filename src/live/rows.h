@@ -1,0 +1,41 @@
+/*
+ * What a live view adds to its result table: the rows that a forced flush would write if it ran
+ * with the reader's snapshot, and the rows that those would replace. Nothing is written, and no
+ * privilege is checked.
+ */
+#ifndef WM_LIVE_ROWS_H
+#define WM_LIVE_ROWS_H
+
+#include "merge/survey.h"
+#include "merge/unpublished.h"
+
+typedef struct WmLiveRows
+{
+	/* Set by the caller. The values are the view's columns. Both run as the rollup's owner. */
+	void (*add)(Datum *values, bool *nulls, void *arg);
+	void (*replace)(ItemPointer stored, void *arg);
+	void *arg;
+
+	WmUnpublished reader;
+	struct WmFinisher *finisher;
+	MemoryContext context;
+	bool has_read_journal;
+} WmLiveRows;
+
+/* The stream of a result table, with that rollup alone. */
+extern const WmStream *wm_open_live_rollup(Oid result);
+
+/* Refuses "columns", from "first" on, unless they are the live view's in number and type. */
+extern void wm_check_live_columns(const WmRollup *rollup, TupleDesc columns, int first);
+
+extern void wm_live_rows_begin(WmLiveRows *rows, const WmStream *stream, Snapshot snapshot);
+
+/*
+ * Gives at least the rows whose window is within the bounds and, unless "key" is NULL, that have
+ * those values in their keys. It may be called again, and reads the journal only once.
+ */
+extern void wm_live_rows_read(WmLiveRows *rows, WmWindowBounds bounds, const Datum *key);
+
+extern void wm_live_rows_end(WmLiveRows *rows);
+
+#endif
