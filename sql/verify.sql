@@ -118,6 +118,21 @@ TABLE changes;
 SELECT * FROM problems('sessions', 8, 9);
 SELECT * FROM problems('sessions', 21, 50);
 
+-- Stored rows that reach beyond such a session are still missed.
+SELECT wm_alter_stream('events', on_insert => 'ignore');
+INSERT INTO events VALUES (t(4), 'a', 1), (t(0), 'a', 1);
+SELECT * FROM problems('sessions');
+
+-- So does imported history.
+CALL fresh();
+CALL add_rollup('sessions', $$gap => '5 s'$$);
+INSERT INTO events VALUES (t(1), 'a', 1), (t(100), 'a', 1);
+SELECT wm_flush('events');
+INSERT INTO r VALUES (t(20), t(30), 'a', 5, 5, 1, 0), (t(20), t(30), 'b', 5, 5, 1, 0), (t(0), t(10), 'b', 5, 5, 1, 0);
+INSERT INTO sessions VALUES (t(20), t(30), 'a', 5, 5, 1, 0);
+INSERT INTO events VALUES (t(50), 'a', 1);
+TABLE all_problems;
+
 -- Windows past retention are left out.
 CALL fresh($$allowed_lateness => '0'$$);
 CALL every_kind();
@@ -127,6 +142,8 @@ INSERT INTO events SELECT t(s), 'unbroken', 1 FROM generate_series(0, 100, 3) s;
 SELECT wm_flush('events') > 0;
 SELECT wm_flush('events');
 SELECT seconds(min(window_start)) FROM r;
+TABLE all_problems;
+SELECT wm_rewind('events', t(20));
 TABLE all_problems;
 
 -- Floats agree up to rounding, even when all that is left of a sum is rounding.

@@ -18,11 +18,13 @@
 
 #include "catalog/owner.h"
 #include "compat.h"
+#include "flush/expired.h"
 #include "inspect/verify.h"
 #include "state/image.h"
 #include "state/letters.h"
 #include "storage/installation.h"
 #include "storage/streams.h"
+#include "storage/windows.h"
 
 typedef struct Walk
 {
@@ -104,7 +106,13 @@ describe_keys(const Walk *walk, const TupleTableSlot *row)
 	return describe_values(walk);
 }
 
-/* Whether the next of the rows has that window, or is a session of that group that overlaps it. */
+static bool
+is_within(WmWindow inner, WmWindow outer)
+{
+	return inner.start >= outer.start && inner.end <= outer.end;
+}
+
+/* Whether the next of the rows has that row's window, or is a part of that row's session. */
 static bool
 next_belongs_to(const Walk *walk, const WmSortedRows *rows, const TupleTableSlot *row)
 {
@@ -116,7 +124,7 @@ next_belongs_to(const Walk *walk, const WmSortedRows *rows, const TupleTableSlot
 	a = wm_window_of_row(rows->row);
 	if (walk->check->rollup->window.kind != WM_SESSION)
 		return a.start == b.start && a.end == b.end;
-	return wm_overlap(a, b) && wm_compare_row_keys(walk->check, rows->row, row) == 0;
+	return is_within(a, b) && wm_compare_row_keys(walk->check, rows->row, row) == 0;
 }
 
 /* Reports the row's window once, and passes over all that belongs to it. */
@@ -146,18 +154,42 @@ is_withheld(Walk *walk, const WmSortedRows *rows)
 	return compare_next(walk, &walk->withheld, rows) == 0;
 }
 
+/* A rewind, or a longer retention, does not bring back what retention has deleted. */
+static bool
+was_deleted(const WmVerification *check, WmWindow window)
+{
+	ListCell *cell;
+
+	foreach(cell, check->deleted)
+	{
+		if (is_within(window, ((WmExpired *) lfirst(cell))->span))
+			return !wm_find_window(check->rollup->id, check->snapshot, window, NULL);
+	}
+	return false;
+}
+
+static void
+check_expected(Walk *walk, const TupleTableSlot *actual)
+{
+	WmWindow window = wm_window_of_row(walk->expected.row);
+
+	if (actual == NULL && was_deleted(walk->check, window))
+		return;
+	if (!wm_values_agree(walk->comparer, walk->expected.row, actual, walk->values, walk->nulls,
+						 walk->left_out) ||
+		is_withheld(walk, &walk->expected))
+		report(walk, window, actual != NULL ? "differs" : "missing",
+			   actual != NULL ? describe_actual(walk) : NULL, describe_values(walk));
+}
+
 /* "order" is that of the next actual row against the next expected one. */
 static void
 compare_group(Walk *walk, int order)
 {
 	if (order < 0)
 		report(walk, wm_window_of_row(walk->actual.row), "extra", describe_actual(walk), NULL);
-	else if (!wm_values_agree(walk->comparer, walk->expected.row,
-							  order == 0 ? walk->actual.row : NULL, walk->values, walk->nulls,
-							  walk->left_out) ||
-			 is_withheld(walk, &walk->expected))
-		report(walk, wm_window_of_row(walk->expected.row), order == 0 ? "differs" : "missing",
-			   order == 0 ? describe_actual(walk) : NULL, describe_values(walk));
+	else
+		check_expected(walk, order == 0 ? walk->actual.row : NULL);
 
 	if (order <= 0)
 		wm_next_sorted_row(&walk->actual);
@@ -249,7 +281,7 @@ compare(WmVerification *check, ReturnSetInfo *out)
 	walk.nulls = palloc(walk.columns->natts * sizeof(bool));
 	walk.left_out = palloc(walk.columns->natts * sizeof(bool));
 
-	shown = wm_read_actual(check, &walk.actual);
+	shown = wm_read_results(check, check->rollup->live_view, WM_NEVER, &walk.actual);
 	if (check->rollup->window.kind == WM_SESSION)
 		read_expected_sessions(&walk, shown, measures);
 	else
@@ -288,15 +320,16 @@ refuse_row_security(const WmVerification *check, Oid table, Oid reader)
 					"... NO FORCE ROW LEVEL SECURITY."));
 }
 
-static TimestampTz
-expired_through(const WmVerification *check)
+static void
+find_retention(WmVerification *check)
 {
-	WmStreamStateRow state;
+	WmFlush as_of = {.stream = check->stream};
 
-	if (check->rollup->retention == 0 ||
-		!wm_find_stream_state(check->stream->id, check->snapshot, &state))
-		return WM_NO_TIME;
-	return Min(wm_time_add(state.watermark, -check->rollup->retention), state.final_before);
+	check->expired = WM_NO_TIME;
+	if (!wm_find_stream_state(check->stream->id, check->snapshot, &as_of.state))
+		return;
+	check->expired = wm_retention_cut(&as_of, check->rollup);
+	check->deleted = wm_expired_spans(&as_of, check->rollup);
 }
 
 /* A rewritten table looks empty to an older snapshot, so all is locked before that is taken. */
@@ -318,7 +351,7 @@ verify(WmVerification *check, ReturnSetInfo *out)
 	check->snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	PushActiveSnapshot(check->snapshot);
 	wm_check_snapshot_sees_state(check->snapshot);
-	check->expired = expired_through(check);
+	find_retention(check);
 
 	saved = wm_enter_role(owner, rollup->search_path);
 	(void) wm_use_portable_text();

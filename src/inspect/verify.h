@@ -35,6 +35,7 @@ typedef struct WmVerification
 	Snapshot snapshot;
 	WmWindow range;
 	TimestampTz expired; /* windows that end by then are past retention */
+	List *deleted;       /* of WmExpired: where retention has deleted results */
 
 	/* The rollup's query, taken apart. */
 	const Query *query;
@@ -104,8 +105,12 @@ extern void wm_take_query_apart(WmVerification *check);
 /* An expression of the rollup's query as SQL, for WM_SAFE_SEARCH_PATH. */
 extern char *wm_verify_sql(const WmVerification *check, const void *expression);
 
-/* After its keys, a row has each of the view's columns. */
-extern WmWindow wm_read_actual(const WmVerification *check, WmSortedRows *rows);
+/*
+ * The rows of the live view or the result table that end by "through". After its keys, a row has
+ * each of the query's columns.
+ */
+extern WmWindow wm_read_results(const WmVerification *check, Oid relation, TimestampTz through,
+								WmSortedRows *rows);
 
 /* From the stored rows with a time in "times". A row has the aggregates, and then the measures. */
 extern WmWindow wm_read_expected(const WmVerification *check, WmWindow times, const List *measures,
@@ -126,7 +131,7 @@ extern const char *wm_unused_name(const WmVerification *check, const char *name)
 
 /* verify_exceptions.c: what is reported whatever its values. Both are sorted. */
 
-/* A window may be listed many times. Only sessions have keys, and may be listed in pieces. */
+/* A window may be listed many times. Keys matter only for sessions, which may come in pieces. */
 extern WmSortedRows wm_unverifiable_windows(const WmVerification *check);
 extern WmSortedRows wm_withheld_results(const WmVerification *check);
 

@@ -169,6 +169,75 @@ list_unflushed(const WmPaneSet *set, void *lister)
 		list_unflushed_pane(lister, lfirst(cell));
 }
 
+static bool
+has_session(const WmVerification *check, const TupleTableSlot *result)
+{
+	const WmKeyLayout *keys = &check->rollup->plan.layout.keys;
+	WmWindow window = wm_window_of_row(result);
+	StringInfo packed = makeStringInfo();
+	bool found = false;
+	WmSessionRow row;
+	WmScan *scan;
+	WmKey key;
+
+	for (int i = 0; i < keys->count; i++)
+		(void) wm_key_pack(&keys->columns[i], result->tts_values[WM_WINDOW_COLUMNS + i],
+						   result->tts_isnull[WM_WINDOW_COLUMNS + i], packed);
+	key = wm_key(keys, packed->data, packed->len);
+	scan = wm_scan_sessions_of_hash(check->rollup->id, check->snapshot, key.hash, window.start);
+	while (wm_scan_next_kept(scan, &row))
+	{
+		if (wm_key_equal(keys, key, wm_stored_key(row.key, key.hash)))
+		{
+			found = row.start < window.end;
+			break;
+		}
+	}
+	wm_scan_end(scan);
+	return found;
+}
+
+/* The rule of ingest/imports.h, but under our snapshot: no flush has a record of the row. */
+static bool
+is_imported(const WmVerification *check, const TupleTableSlot *result)
+{
+	WmWindow window = wm_window_of_row(result);
+	int32 id = check->rollup->id;
+	WmWindowRow record;
+
+	if (check->rollup->window.kind == WM_SESSION)
+		return !has_session(check, result);
+	if (wm_find_window(id, check->snapshot, window, &record))
+		return record.events == WM_TRUNCATED;
+	return !wm_scan_first(wm_scan_panes(id, check->snapshot, window.start, window.end), NULL);
+}
+
+static void
+list_imports(Lister *lister)
+{
+	const WmVerification *check = lister->check;
+	WmSortedRows results;
+	MemoryContext caller;
+
+	if (check->rollup->imported_before == WM_NO_TIME)
+		return;
+	(void) wm_read_results(check, check->rollup->relid, check->rollup->imported_before, &results);
+	wm_sort_rows(&results);
+	caller = MemoryContextSwitchTo(lister->scratch);
+	for (; !TTS_EMPTY(results.row); wm_next_sorted_row(&results))
+	{
+		const TupleTableSlot *row = results.row;
+
+		if (is_unverifiable((Origin){.imported = is_imported(check, row)}))
+			wm_add_sorted_row(&lister->rows, wm_window_of_row(row),
+							  row->tts_values + WM_WINDOW_COLUMNS,
+							  row->tts_isnull + WM_WINDOW_COLUMNS);
+		MemoryContextReset(lister->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	wm_end_sorted_rows(&results);
+}
+
 WmSortedRows
 wm_unverifiable_windows(const WmVerification *check)
 {
@@ -180,6 +249,7 @@ wm_unverifiable_windows(const WmVerification *check)
 		list_stored_sessions(&lister);
 	else
 		list_stored_windows(&lister);
+	list_imports(&lister);
 
 	(void) wm_find_stream_state(state.stream_id, check->snapshot, &state);
 	wm_fold_begin(&fold, check->stream);

@@ -2,7 +2,8 @@
  * wm_verify's two queries: one of the live view, and the plain GROUP BY. See verify.h.
  *
  * The second gives the aggregates and not the expressions over them. Those are computed row by row
- * afterwards, so that one that fails is reported, and so that rounding errors can be traced through.
+ * afterwards, so that one that fails is reported, and so that rounding errors can be traced
+ * through.
  */
 #include "postgres.h"
 
@@ -78,22 +79,22 @@ wm_verify_sql(const WmVerification *check, const void *expression)
 }
 
 static ParamListInfo
-two_times(TimestampTz first, TimestampTz second)
+time_parameters(const TimestampTz *times, int count)
 {
-	ParamListInfo parameters = makeParamList(2);
+	ParamListInfo parameters = makeParamList(count);
 
-	for (int i = 0; i < 2; i++)
-		parameters->params[i] = (ParamExternData){TimestampTzGetDatum(i == 0 ? first : second),
-												  false, PARAM_FLAG_CONST, TIMESTAMPTZOID};
+	for (int i = 0; i < count; i++)
+		parameters->params[i] = (ParamExternData){TimestampTzGetDatum(times[i]), false,
+												  PARAM_FLAG_CONST, TIMESTAMPTZOID};
 	return parameters;
 }
 
 WmWindow
-wm_read_actual(const WmVerification *check, WmSortedRows *rows)
+wm_read_results(const WmVerification *check, Oid relation, TimestampTz through, WmSortedRows *rows)
 {
 	const WmPlan *plan = &check->rollup->plan;
-	WmVerifyQuery query = {makeStringInfo(),
-						   two_times(Max(check->range.start, check->expired), check->range.end)};
+	TimestampTz times[] = {Max(check->range.start, check->expired), check->range.end, through};
+	WmVerifyQuery query = {makeStringInfo(), time_parameters(times, lengthof(times))};
 	StringInfo columns = makeStringInfo();
 
 	for (int i = 0; i < plan->output_count; i++)
@@ -102,9 +103,9 @@ wm_read_actual(const WmVerification *check, WmSortedRows *rows)
 	for (int i = 0; i < plan->layout.keys.count; i++)
 		appendStringInfo(query.sql, ", c%d", plan->key_outputs[i]);
 	appendStringInfo(query.sql,
-					 "%s FROM %s v (window_start, window_end%s)"
-					 " WHERE window_end > $1 AND window_start < $2",
-					 columns->data, wm_qualified_name(check->rollup->live_view), columns->data);
+					 "%s FROM ONLY %s v (window_start, window_end%s)"
+					 " WHERE window_end > $1 AND window_start < $2 AND window_end <= $3",
+					 columns->data, wm_qualified_name(relation), columns->data);
 
 	*rows = wm_sorted_rows(check, check->outputs);
 	return wm_add_query_rows(check, &query, rows);
@@ -140,10 +141,9 @@ with_session_starts(const WmVerification *check, const char *rows, const char *t
 					const char *start, const char *gap)
 {
 	const char *previous = wm_unused_name(check, "previous");
-	const char *window =
-		check->keys == NIL
-			? psprintf("ORDER BY %s", time)
-			: psprintf("PARTITION BY %s ORDER BY %s", list_sql(check, check->keys) + 1, time);
+	const char *window = check->keys == NIL ? psprintf("ORDER BY %s", time)
+											: psprintf("PARTITION BY %s ORDER BY %s",
+													   list_sql(check, check->keys) + 1, time);
 
 	return psprintf("SELECT *, max(%s) FILTER (WHERE %s IS NULL OR %s + %s <= %s)"
 					" OVER (%s ROWS UNBOUNDED PRECEDING) AS %s"
