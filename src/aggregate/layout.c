@@ -2,7 +2,8 @@
  * Layouts, and their stored descriptions. See layout.h.
  *
  * A description is: its version; the signature; the keys and the states, each as a count and then
- * (id, tag, version, type, form, length); and for each aggregate, the position of its state.
+ * (id, tag, version, type, form, length); for each aggregate, the position of its state; and the
+ * basis.
  */
 #include "postgres.h"
 
@@ -11,6 +12,7 @@
 #include "utils/builtins.h"
 
 #include "aggregate/layout.h"
+#include "compat.h"
 
 #define DESCRIPTION_VERSION 1
 #define KEY_VERSION 1
@@ -102,7 +104,7 @@ save_parts(StringInfo out, const WmLayoutPart *parts, int count)
 }
 
 bytea *
-wm_save_layout(const WmLayout *layout, const WmAggregate *aggregates, int count)
+wm_save_layout(const WmLayout *layout, const WmAggregate *aggregates, int count, const bytea *basis)
 {
 	WmStoredLayout stored = describe(layout, aggregates, count);
 	StringInfoData out;
@@ -115,6 +117,7 @@ wm_save_layout(const WmLayout *layout, const WmAggregate *aggregates, int count)
 	wm_put_uint(&out, count);
 	for (int i = 0; i < count; i++)
 		wm_put_int(&out, stored.aggregates[i]);
+	wm_put_string(&out, VARDATA_ANY(basis), (int) VARSIZE_ANY_EXHDR(basis));
 	return cstring_to_text_with_len(out.data, out.len);
 }
 
@@ -175,6 +178,7 @@ wm_load_layouts(const bytea *stored)
 	do
 	{
 		WmStoredLayout *layout = palloc(sizeof(WmStoredLayout));
+		WmReader basis;
 
 		if (wm_get_uint(&in) != DESCRIPTION_VERSION)
 			wm_damaged("a layout of an unknown version");
@@ -191,6 +195,8 @@ wm_load_layouts(const bytea *stored)
 				wm_damaged("a layout with an aggregate that has no state");
 			layout->aggregates[i] = (int) position;
 		}
+		basis = wm_get_string(&in);
+		layout->basis = cstring_to_text_with_len(basis.at, (int) wm_remaining(&basis));
 		layouts = lappend(layouts, layout);
 	} while (wm_remaining(&in) > 0);
 	return layouts;

@@ -29,7 +29,8 @@ typedef struct WmStoredLayout
 	int state_count;
 	WmLayoutPart *states;
 	int aggregate_count;
-	int *aggregates; /* the position of each one's state; -1 for a plain count(*) */
+	int *aggregates;    /* the position of each one's state; -1 for a plain count(*) */
+	const bytea *basis; /* see catalog/basis.h */
 } WmStoredLayout;
 
 typedef struct WmLayout
@@ -49,7 +50,8 @@ extern WmAggState *wm_layout_add_state(WmLayout *layout, const WmAggState *state
 extern void wm_layout_sign(WmLayout *layout);
 
 /* Describes a rollup's first layout. The descriptions of later ones are appended to it. */
-extern bytea *wm_save_layout(const WmLayout *layout, const WmAggregate *aggregates, int count);
+extern bytea *wm_save_layout(const WmLayout *layout, const WmAggregate *aggregates, int count,
+							 const bytea *basis);
 extern List *wm_load_layouts(const bytea *stored);
 
 /* Takes on the stored layouts. False unless the last of them describes this one. */

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
@@ -12,9 +13,15 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
+#include "catalog/basis.h"
 #include "catalog/query.h"
+#include "catalog/watch.h"
 #include "compat.h"
+
+#define ROW_HINT                                                                                   \
+	"Cast the row to a composite type, as in ROW(a, b)::my_type, or give each field a column of its own."
 
 typedef struct Planner
 {
@@ -40,6 +47,31 @@ find_mutable_function(Node *node, void *found)
 							check_functions_in_node(node, is_mutable_function, found));
 }
 
+/* "function" is InvalidOid for an expression such as CURRENT_DATE. */
+static const char *
+hint_for_mutable(Oid function)
+{
+	Oid *arguments = NULL;
+	int count = 0;
+	Oid result =
+		OidIsValid(function) ? get_func_signature(function, &arguments, &count) : InvalidOid;
+
+	if (OidIsValid(function) && get_func_namespace(function) != PG_CATALOG_NAMESPACE)
+		return "If its result depends only on its arguments, declare it IMMUTABLE. Otherwise apply "
+			   "it when reading the results.";
+	if (count > 0 && (result == CSTRINGOID || strcmp(get_func_name(function), "to_char") == 0))
+		return "Its text depends on the session's settings. Keep the value itself, or a part of it "
+			   "from extract() or date_trunc(), and format that when reading the results.";
+	for (int i = 0; i < count; i++)
+	{
+		if (arguments[i] == TIMESTAMPTZOID)
+			return "A rollup needs no time bucket, since it adds window_start. For other uses of a "
+				   "timestamptz, apply AT TIME ZONE first.";
+	}
+	return "Use only the event's columns and immutable functions, or apply it when reading the "
+		   "results.";
+}
+
 static void
 require_immutable(Node *expression)
 {
@@ -47,14 +79,15 @@ require_immutable(Node *expression)
 
 	if (!contain_mutable_functions(expression))
 		return;
+	if (!find_mutable_function(expression, &function))
+		function = InvalidOid;
 	ereport(
 		ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-		find_mutable_function(expression, &function)
+		OidIsValid(function)
 			? errmsg("function %s cannot be used in a rollup", get_func_name(function))
 			: errmsg("an expression that reads the time or a setting cannot be used in a rollup"),
 		errdetail("It is not immutable, so one event could give different results."),
-		errhint("Use immutable expressions. A rollup needs no time bucket, since it adds "
-				"window_start; for other uses of a timestamptz, apply AT TIME ZONE first."));
+		errhint("%s", hint_for_mutable(function)));
 }
 
 static bool
@@ -179,6 +212,10 @@ plan_aggregate(Planner *planner, const Aggref *call, WmAggregate *aggregate)
 
 	if (call->aggfnoid == F_COUNT_ && call->aggfilter == NULL)
 		return;
+	if (get_typtype(call->aggtype) == TYPTYPE_PSEUDO)
+		wm_refuse_aggregate(
+			call, psprintf("A value of type %s cannot be stored.", format_type_be(call->aggtype)),
+			ROW_HINT);
 	if (is_stored_as_generic(planner, aggregate) ||
 		(!wm_choose_distinct(call, &state, aggregate) &&
 		 !(plain && wm_choose_native(call, planner->as_first_release, &state, aggregate)) &&
@@ -236,6 +273,23 @@ refer_to_group(Node *node, void *context)
 }
 
 static void
+note_output_types(WmPlan *plan, const List *targets)
+{
+	plan->output_types = palloc(plan->output_count * sizeof(Oid));
+	for (int i = 0; i < plan->output_count; i++)
+	{
+		const TargetEntry *target = list_nth(targets, i);
+		Oid type = plan->output_types[i] = exprType((Node *) target->expr);
+
+		if (get_typtype(type) == TYPTYPE_PSEUDO)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("column \"%s\" is of type %s, which a result table cannot hold",
+						   target->resname, format_type_be(type)),
+					errhint("%s", type == VOIDOID ? "Leave it out." : ROW_HINT));
+	}
+}
+
+static void
 plan_query(Planner planner, const Query *query, const WmRollupRow *row)
 {
 	WmPlan *plan = planner.plan;
@@ -243,7 +297,7 @@ plan_query(Planner planner, const Query *query, const WmRollupRow *row)
 	ListCell *cell;
 
 	planner.table = linitial(query->rtable);
-	*plan = (WmPlan){.output_count = list_length(targets)};
+	*plan = (WmPlan){.query = query, .output_count = list_length(targets)};
 	plan->where = event_input(&planner, query->jointree->quals);
 	plan_keys(&planner, query->groupClause, targets);
 
@@ -264,6 +318,7 @@ plan_query(Planner planner, const Query *query, const WmRollupRow *row)
 								   &(WmAggState){.kind = &wm_span_kind, .filter = WM_NO_INPUT});
 	foreach(cell, planner.calls)
 		plan_aggregate(&planner, lfirst(cell), &plan->aggregates[foreach_current_index(cell)]);
+	note_output_types(plan, targets);
 	plan->group_columns = ExecTypeFromExprList(list_concat_copy(planner.keys, planner.calls));
 	wm_layout_sign(&plan->layout);
 }
@@ -274,26 +329,87 @@ wm_plan_query(WmPlan *plan, const Query *query, const WmRollupRow *row)
 	plan_query((Planner){plan}, query, row);
 }
 
+static void __attribute__((noreturn))
+refuse_change(Oid result, const char *what, const char *detail)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("rollup \"%s\" no longer fits its %s", get_rel_name(result), what),
+		errdetail("%s", detail),
+		errhint(
+			"Undo the change. Or drop the rollup with wm_drop_rollup(), which keeps its table."));
+}
+
+static int
+result_width(const WmPlan *plan)
+{
+	return WM_WINDOW_COLUMNS + plan->output_count + 2;
+}
+
+/* "type" is InvalidOid for a column that is missing. An aggregate's column drops its domain. */
+static void
+check_result_column(const WmPlan *plan, Oid result, int position, Oid type)
+{
+	int output = position - WM_WINDOW_COLUMNS;
+	Oid wanted = output < 0                    ? TIMESTAMPTZOID
+				 : output < plan->output_count ? plan->output_types[output]
+											   : INT8OID;
+
+	if (type != wanted && type != getBaseType(wanted))
+		refuse_change(
+			result, "result table",
+			psprintf("Column %d must be of type %s.", position + 1, format_type_be(wanted)));
+}
+
+void
+wm_check_result_table(const WmPlan *plan, Relation result)
+{
+	TupleDesc columns = RelationGetDescr(result);
+
+	if (result->rd_rel->relkind != RELKIND_RELATION)
+		refuse_change(RelationGetRelid(result), "result table", "It is not a plain table.");
+	for (int i = 0; i < result_width(plan); i++)
+		check_result_column(plan, RelationGetRelid(result), i,
+							i < columns->natts ? TupleDescAttr(columns, i)->atttypid : InvalidOid);
+}
+
+static void
+watch_surroundings(const Query *query, const WmRollupRow *row)
+{
+	Oid stream = linitial_node(RangeTblEntry, query->rtable)->relid;
+	ListCell *cell;
+
+	wm_watch_relation(row->relid, stream);
+	wm_watch_relation(row->live_view, stream);
+	foreach(cell, wm_kept_types(query))
+		wm_watch_type(lfirst_oid(cell), stream);
+}
+
 void
 wm_plan_stored_query(WmPlan *plan, const Query *query, const WmRollupRow *row)
 {
 	List *layouts = row->layouts == NULL ? NIL : wm_load_layouts(row->layouts);
 	const WmStoredLayout *stored = layouts == NIL ? NULL : llast(layouts);
+	const char *change;
+
+	watch_surroundings(query, row);
+	if (stored != NULL && (change = wm_basis_change(stored->basis, query, false)) != NULL)
+		refuse_change(row->relid, "stored state", change);
 
 	plan_query((Planner){plan, .stored = stored, .as_first_release = stored == NULL}, query, row);
 	if (stored != NULL &&
 		!wm_adopt_layouts(&plan->layout, plan->aggregates, plan->aggregate_count, layouts))
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("the query of rollup \"%s\" no longer fits its stored state",
-				   get_rel_name(row->relid)),
-			errdetail("A key, an aggregate or the type of an aggregate's state has changed."),
-			errhint(
-				"Undo the change. Or drop the rollup with wm_drop_rollup(), which keeps its table."));
+		refuse_change(row->relid, "stored state",
+					  "A key, an aggregate or the type of an aggregate's state has changed.");
+
+	/* Writers do not lock the result table. Whoever opens it checks again. */
+	for (int i = 0; i < result_width(plan); i++)
+		check_result_column(plan, row->relid, i, get_atttype(row->relid, (AttrNumber) (i + 1)));
 }
 
 bytea *
 wm_describe_plan(const WmPlan *plan)
 {
-	return wm_save_layout(&plan->layout, plan->aggregates, plan->aggregate_count);
+	return wm_save_layout(&plan->layout, plan->aggregates, plan->aggregate_count,
+						  wm_save_basis(plan->query));
 }

@@ -7,7 +7,6 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
-#include "parser/parsetree.h"
 #include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
 #include "utils/ruleutils.h"
@@ -19,6 +18,12 @@
 #define SHAPE_HINT "Write SELECT ... FROM one stream [WHERE ...] [GROUP BY ...]."
 #define LATER_HINT "Apply it when reading the result table or the live view."
 
+typedef struct Obstacle
+{
+	const char *what; /* NULL when there is none */
+	const char *hint;
+} Obstacle;
+
 static void
 refuse_if(bool condition, const char *what, const char *hint)
 {
@@ -27,34 +32,47 @@ refuse_if(bool condition, const char *what, const char *hint)
 				errmsg("%s cannot be used in a rollup", what), errhint("%s", hint));
 }
 
-static Oid
-check_shape(const Query *query)
+/* Without an obstacle, the query reads one table, which is the first in its range table. */
+static Obstacle
+find_obstacle(const Query *query)
 {
-	const List *from = query->jointree->fromlist;
-	const RangeTblEntry *table;
+	const List *from = query->jointree == NULL ? NIL : query->jointree->fromlist;
+	bool has_one = list_length(from) == 1 && IsA(linitial(from), RangeTblRef) &&
+				   linitial_node(RangeTblRef, from)->rtindex == 1;
+	const RangeTblEntry *table = has_one ? linitial(query->rtable) : &(RangeTblEntry){0};
+	const struct
+	{
+		bool is_there;
+		Obstacle obstacle;
+	} checks[] = {
+		{query->commandType != CMD_SELECT, {"SELECT INTO", SHAPE_HINT}},
+		{query->setOperations != NULL, {"UNION, INTERSECT or EXCEPT", SHAPE_HINT}},
+		{query->cteList != NIL, {"WITH", SHAPE_HINT}},
+		{from == NIL, {"a query without FROM", SHAPE_HINT}},
+		{!has_one, {"a join", LATER_HINT}},
+		{table->rtekind != RTE_RELATION, {"a subquery, function or VALUES in FROM", SHAPE_HINT}},
+		{table->tablesample != NULL, {"TABLESAMPLE", SHAPE_HINT}},
+		{!table->inh, {"ONLY", SHAPE_HINT}},
+		{query->hasSubLinks, {"a subquery", LATER_HINT}},
+		{query->hasWindowFuncs || query->windowClause != NIL, {"a window function", LATER_HINT}},
+		{query->hasTargetSRFs, {"a set-returning function", LATER_HINT}},
+		{query->havingQual != NULL, {"HAVING", LATER_HINT}},
+		{query->groupingSets != NIL,
+		 {"GROUPING SETS, ROLLUP or CUBE", "Create one rollup for each grouping."}},
+		{query->distinctClause != NIL, {"SELECT DISTINCT", "Use GROUP BY."}},
+		{query->sortClause != NIL, {"ORDER BY", LATER_HINT}},
+		{query->limitCount != NULL || query->limitOffset != NULL, {"LIMIT or OFFSET", LATER_HINT}},
+		{query->rowMarks != NIL, {"FOR UPDATE or FOR SHARE", SHAPE_HINT}},
+		{!query->hasAggs && query->groupClause == NIL,
+		 {"a query with no aggregate and no GROUP BY", "Add an aggregate, such as count(*)."}},
+	};
 
-	refuse_if(query->setOperations != NULL, "UNION, INTERSECT or EXCEPT", SHAPE_HINT);
-	refuse_if(query->cteList != NIL, "WITH", SHAPE_HINT);
-	refuse_if(from == NIL, "a query without FROM", SHAPE_HINT);
-	refuse_if(list_length(from) > 1 || !IsA(linitial(from), RangeTblRef), "a join", LATER_HINT);
-	table = rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable);
-	refuse_if(table->rtekind != RTE_RELATION, "a subquery, function or VALUES in FROM", SHAPE_HINT);
-	refuse_if(table->tablesample != NULL, "TABLESAMPLE", SHAPE_HINT);
-	refuse_if(!table->inh, "ONLY", SHAPE_HINT);
-	refuse_if(query->hasSubLinks, "a subquery", LATER_HINT);
-	refuse_if(query->hasWindowFuncs || query->windowClause != NIL, "a window function", LATER_HINT);
-	refuse_if(query->hasTargetSRFs, "a set-returning function", LATER_HINT);
-	refuse_if(query->havingQual != NULL, "HAVING", LATER_HINT);
-	refuse_if(query->groupingSets != NIL, "GROUPING SETS, ROLLUP or CUBE",
-			  "Create one rollup for each grouping.");
-	refuse_if(query->distinctClause != NIL, "SELECT DISTINCT", "Use GROUP BY.");
-	refuse_if(query->sortClause != NIL, "ORDER BY", LATER_HINT);
-	refuse_if(query->limitCount != NULL || query->limitOffset != NULL, "LIMIT or OFFSET",
-			  LATER_HINT);
-	refuse_if(query->rowMarks != NIL, "FOR UPDATE or FOR SHARE", SHAPE_HINT);
-	refuse_if(!query->hasAggs && query->groupClause == NIL,
-			  "a query with no aggregate and no GROUP BY", "Add an aggregate, such as count(*).");
-	return table->relid;
+	for (size_t i = 0; i < lengthof(checks); i++)
+	{
+		if (checks[i].is_there)
+			return checks[i].obstacle;
+	}
+	return (Obstacle){NULL};
 }
 
 /* An error's position is within the query, not within the statement that carries it. */
@@ -80,6 +98,7 @@ wm_parse_query(const char *text, Oid *table)
 	List *statements;
 	Node *statement;
 	Query *query;
+	Obstacle obstacle;
 
 	error_context_stack = &context;
 	statements = raw_parser(text, RAW_PARSE_DEFAULT);
@@ -89,8 +108,9 @@ wm_parse_query(const char *text, Oid *table)
 	query = parse_analyze_fixedparams(linitial(statements), text, NULL, 0, NULL);
 	error_context_stack = context.previous;
 
-	refuse_if(query->commandType != CMD_SELECT, "SELECT INTO", SHAPE_HINT);
-	*table = check_shape(query);
+	obstacle = find_obstacle(query);
+	refuse_if(obstacle.what != NULL, obstacle.what, obstacle.hint);
+	*table = linitial_node(RangeTblEntry, query->rtable)->relid;
 	return query;
 }
 
@@ -116,9 +136,7 @@ wm_rollup_query(Oid live_view)
 	const Query *view = wm_view_query(live_view);
 	Query *query = view == NULL ? NULL : wm_query_in_view(view);
 
-	if (query != NULL)
-		(void) check_shape(query);
-	return query;
+	return query != NULL && find_obstacle(query).what == NULL ? query : NULL;
 }
 
 char *

@@ -9,6 +9,7 @@
 
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
+#include "utils/relcache.h"
 
 #include "aggregate/aggregate.h"
 #include "aggregate/layout.h"
@@ -21,6 +22,7 @@
 
 typedef struct WmPlan
 {
+	const Query *query;
 	WmLayout layout;
 
 	/* Over an event. */
@@ -35,6 +37,7 @@ typedef struct WmPlan
 	WmAggregate *aggregates;
 	int output_count;
 	WmInput *outputs;
+	Oid *output_types;
 	int *key_outputs; /* which output each key is */
 	bool may_raise;   /* whether finishing a group might raise an error */
 } WmPlan;
@@ -45,8 +48,14 @@ extern Query *wm_parse_query(const char *text, Oid *table);
 /* Refuses whatever cannot be merged. The plan lives in the current memory context. */
 extern void wm_plan_query(WmPlan *plan, const Query *query, const WmRollupRow *row);
 
-/* The same for a rollup that exists: each aggregate keeps the kind of state that it has stored. */
+/*
+ * The same for a rollup that exists: each aggregate keeps the kind of state that it has stored.
+ * Raises an error if the query, its types or the result table no longer fit what was stored.
+ */
 extern void wm_plan_stored_query(WmPlan *plan, const Query *query, const WmRollupRow *row);
+
+/* Raises an error unless the open result table's columns are of the plan's types. Cheap. */
+extern void wm_check_result_table(const WmPlan *plan, Relation result);
 
 /* The value for a rollup's "layouts", when this plan is its first. */
 extern bytea *wm_describe_plan(const WmPlan *plan);

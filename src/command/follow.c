@@ -1,15 +1,16 @@
 /*
- * The event trigger through which streams and rollups follow ordinary DDL. PostgreSQL's own
- * dependencies do the rest: see table_triggers.c and relations.c. protect.c refuses what is left.
+ * The event trigger through which streams, rollups and polling triggers follow ordinary DDL.
+ * PostgreSQL's own dependencies do the rest: see table_triggers.c and relations.c. protect.c
+ * refuses what is left, and catalog/basis.h notices it while event triggers are off.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/namespace.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
-#include "executor/spi.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -17,14 +18,17 @@
 #include "catalog/locks.h"
 #include "catalog/shape.h"
 #include "command/erase.h"
+#include "command/labels.h"
+#include "command/lost.h"
 #include "command/protect.h"
+#include "command/publications.h"
 #include "flush/frame.h"
 #include "ingest/buffer.h"
 #include "state/letters.h"
 #include "storage/installation.h"
 #include "storage/letters.h"
 #include "storage/streams.h"
-#include "trigger/trigger.h"
+#include "trigger/follow.h"
 
 /* False when there is no such stream, or no longer. */
 static bool
@@ -58,41 +62,6 @@ rename_in_letters(int32 stream_id, const char *from, const char *to)
 	CommandCounterIncrement();
 }
 
-/* The OIDs of the dropped tables and views or, with "columns", of the table of each dropped column.
- */
-static List *
-dropped_objects(List **columns)
-{
-	WmSavedRole saved = wm_enter_role(GetUserId(), WM_SAFE_SEARCH_PATH);
-	MemoryContext caller = CurrentMemoryContext;
-	List *relids = NIL;
-	bool is_null;
-
-	SPI_connect();
-	SPI_execute(psprintf("SELECT objid, address_names[3] FROM pg_event_trigger_dropped_objects()"
-						 " WHERE object_type IN (%s) AND NOT is_temporary",
-						 columns != NULL
-							 ? "'table column', 'foreign table column', 'composite type column'"
-							 : "'table', 'view'"),
-				true, 0);
-	MemoryContextSwitchTo(caller);
-	for (uint64 i = 0; i < SPI_processed; i++)
-	{
-		HeapTuple row = SPI_tuptable->vals[i];
-		Oid relid = DatumGetObjectId(SPI_getbinval(row, SPI_tuptable->tupdesc, 1, &is_null));
-
-		/* A cascade may take a column first, and then all of its table. */
-		if (columns != NULL && get_rel_name(relid) == NULL)
-			continue;
-		relids = lappend_oid(relids, relid);
-		if (columns != NULL)
-			*columns = lappend(*columns, SPI_getvalue(row, SPI_tuptable->tupdesc, 2));
-	}
-	SPI_finish();
-	wm_leave_role(saved);
-	return relids;
-}
-
 static void
 refuse_column_drop(Oid relid)
 {
@@ -109,18 +78,19 @@ is_named(const NameData *column, const char *name)
 }
 
 static void
-follow_rollup_drop(WmRollupRow *rollup, const List *altered)
+follow_rollup_drop(WmRollupRow *rollup, const List *columns)
 {
 	WmStreamRow stream;
 
 	if (!wm_find_stream_row_by_id(rollup->stream_id, &stream) ||
 		!lock_stream(stream.relid, &stream) || !wm_find_rollup_row(rollup->relid, rollup))
 		return;
-	if (list_member_oid(altered, stream.relid) && get_rel_name(rollup->relid) != NULL)
+	if (wm_find_dropped(columns, stream.relid) != NULL && get_rel_name(rollup->relid) != NULL)
 		refuse_column_drop(stream.relid);
-	if (list_member_oid(altered, rollup->relid))
+	if (wm_find_dropped(columns, rollup->relid) != NULL)
 		refuse_column_drop(rollup->relid);
 
+	wm_warn_of_lost_events(rollup);
 	wm_erase_rollup(&stream, rollup);
 	if (get_rel_name(rollup->relid) != NULL)
 		ereport(NOTICE,
@@ -141,98 +111,156 @@ follow_column_drop(Oid relid, const char *column)
 	rename_in_letters(stream.id, column, NULL);
 }
 
+static void
+follow_table_drop(Oid relid)
+{
+	WmStreamRow stream;
+	ListCell *cell;
+
+	if (!lock_stream(relid, &stream))
+		return;
+	foreach(cell, wm_rollup_rows(stream.id))
+		wm_warn_of_lost_events(lfirst(cell));
+	wm_erase_stream(&stream);
+}
+
 /* A result table cannot be dropped without its live view. */
 static void
-follow_drops(void)
+follow_drops(const WmDdl *ddl)
 {
-	List *columns = NIL;
-	List *altered = dropped_objects(&columns);
-	List *dropped = dropped_objects(NULL);
-	WmStreamRow stream;
 	ListCell *cell;
 
-	wm_protect_fields_of(altered);
-	wm_triggers_forget_columns(altered, columns);
-	foreach(cell, altered)
-		follow_column_drop(lfirst_oid(cell), list_nth(columns, foreach_current_index(cell)));
-	foreach(cell, dropped)
+	foreach(cell, ddl->dropped_columns)
+		follow_column_drop(((WmDropped *) lfirst(cell))->relid,
+						   ((WmDropped *) lfirst(cell))->column);
+	foreach(cell, ddl->dropped_relations)
+		follow_table_drop(((WmDropped *) lfirst(cell))->relid);
+	foreach(cell, ddl->dropped_relations == NIL ? NIL : wm_all_rollup_rows())
 	{
-		if (lock_stream(lfirst_oid(cell), &stream))
-			wm_erase_stream(&stream);
-	}
-	foreach(cell, dropped == NIL ? NIL : wm_all_rollup_rows())
-	{
-		if (list_member_oid(dropped, ((WmRollupRow *) lfirst(cell))->live_view))
-			follow_rollup_drop(lfirst(cell), altered);
+		if (wm_find_dropped(ddl->dropped_relations, ((WmRollupRow *) lfirst(cell))->live_view) !=
+			NULL)
+			follow_rollup_drop(lfirst(cell), ddl->dropped_columns);
 	}
 }
 
 static void
-rename_column(Name column, const RenameStmt *rename)
+rename_column(Name column, const WmDdl *ddl)
 {
-	if (is_named(column, rename->subname))
-		namestrcpy(column, rename->newname);
+	if (is_named(column, ddl->old_column))
+		namestrcpy(column, ddl->new_column);
 }
 
 static void
-follow_rename(const RenameStmt *rename)
+follow_renames(const WmDdl *ddl)
 {
-	Oid relid = RangeVarGetRelid(rename->relation, NoLock, true);
+	const AlterEnumStmt *labels = (const AlterEnumStmt *) ddl->statement;
 	WmStreamRow stream;
 	ListCell *cell;
 
-	foreach(cell, OidIsValid(relid) ? wm_shaped_by(relid) : NIL)
+	foreach(cell, ddl->renamed_in)
 	{
 		if (!lock_stream(lfirst_oid(cell), &stream))
 			continue;
-		rename_column(stream.time_column, rename);
-		rename_column(stream.source_column, rename);
+		rename_column(stream.time_column, ddl);
+		rename_column(stream.source_column, ddl);
 		wm_save_stream_row(&stream);
-		rename_in_letters(stream.id, rename->subname, rename->newname);
+		rename_in_letters(stream.id, ddl->old_column, ddl->new_column);
 		wm_announce_definition(&stream);
+	}
+	if (IsA(labels, AlterEnumStmt) && labels->oldVal != NULL)
+	{
+		Oid type = typenameTypeId(NULL, makeTypeNameFromNameList(labels->typeName));
+
+		wm_protect_label(type, labels->oldVal, labels->newVal);
+		wm_follow_label(type, labels->oldVal, labels->newVal);
 	}
 }
 
-PG_FUNCTION_INFO_V1(wm_sql_follow_stream_ddl);
-Datum
-wm_sql_follow_stream_ddl(PG_FUNCTION_ARGS)
+/*
+ * Our tables may be halfway between two versions in an update or in pg_upgrade. The events of
+ * ALTER EXTENSION itself fire while creating_extension is not set.
+ */
+static bool
+must_stand_aside(const Node *statement)
 {
-	const EventTriggerData *event = (EventTriggerData *) fcinfo->context;
-	Node *statement;
-
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		elog(ERROR, "not fired as an event trigger");
-
-	/* The tables may be halfway between two versions in an update. */
-	if (!wm_installed() ||
-		(creating_extension && CurrentExtensionObject == get_extension_oid("watermark", true)))
-		PG_RETURN_VOID();
-
-	statement = event->parsetree;
-
-	/* Buffered events must be packed while the types and functions that they use are still there.
-	 */
-	if (strcmp(event->event, "ddl_command_start") == 0)
-		wm_buffer_write();
-	else if (strcmp(event->event, "sql_drop") == 0)
-		follow_drops();
-	else if (IsA(statement, RenameStmt) &&
-			 (((RenameStmt *) statement)->renameType == OBJECT_COLUMN ||
-			  ((RenameStmt *) statement)->renameType == OBJECT_ATTRIBUTE))
-		follow_rename((RenameStmt *) statement);
-	else
-		wm_protect_from(statement);
-	PG_RETURN_VOID();
+	return IsBinaryUpgrade || !wm_installed() ||
+		   (creating_extension && CurrentExtensionObject == get_extension_oid("watermark", true)) ||
+		   (IsA(statement, AlterExtensionStmt) &&
+			strcmp(((const AlterExtensionStmt *) statement)->extname, "watermark") == 0);
 }
 
-extern Datum wm_sql_follow_ddl(PG_FUNCTION_ARGS);
+static const EventTriggerData *
+event_of(FunctionCallInfo fcinfo)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("this function can only be called as an event trigger"));
+	return (const EventTriggerData *) fcinfo->context;
+}
+
+static bool
+is_command_end(const EventTriggerData *event)
+{
+	return strcmp(event->event, "ddl_command_end") == 0;
+}
+
+static void
+handle(const EventTriggerData *event)
+{
+	WmDdl ddl;
+
+	if (must_stand_aside(event->parsetree))
+		return;
+	if (strcmp(event->event, "ddl_command_start") == 0)
+	{
+		/* Buffered events must be packed while their types and functions are still there. */
+		wm_buffer_write();
+		wm_protect_identity_index(event->parsetree);
+		wm_triggers_before_ddl(event->parsetree);
+		return;
+	}
+
+	ddl = wm_describe_ddl(event);
+	if (is_command_end(event))
+	{
+		wm_protect_from(ddl.statement);
+		wm_protect_publications(ddl.statement);
+		follow_renames(&ddl);
+	}
+	else
+	{
+		wm_protect_from_drops(ddl.dropped_columns);
+		follow_drops(&ddl);
+	}
+	wm_triggers_follow_ddl(&ddl);
+}
 
 PG_FUNCTION_INFO_V1(wm_sql_ddl_event);
 Datum
 wm_sql_ddl_event(PG_FUNCTION_ARGS)
 {
-	(void) wm_sql_follow_stream_ddl(fcinfo);
-	if (strcmp(((EventTriggerData *) fcinfo->context)->event, "sql_drop") != 0)
-		(void) wm_sql_follow_ddl(fcinfo);
+	handle(event_of(fcinfo));
+	PG_RETURN_VOID();
+}
+
+/*
+ * The event triggers of 0.1.0 call the next two until the update. The first fires at the start of
+ * every command and for drops, and the second at every end, so together they meet each event once.
+ */
+PG_FUNCTION_INFO_V1(wm_sql_follow_stream_ddl);
+Datum
+wm_sql_follow_stream_ddl(PG_FUNCTION_ARGS)
+{
+	if (!is_command_end(event_of(fcinfo)))
+		handle(event_of(fcinfo));
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(wm_sql_follow_ddl);
+Datum
+wm_sql_follow_ddl(PG_FUNCTION_ARGS)
+{
+	if (is_command_end(event_of(fcinfo)))
+		handle(event_of(fcinfo));
 	PG_RETURN_VOID();
 }

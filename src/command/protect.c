@@ -8,16 +8,16 @@
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "parser/parse_type.h"
 #include "storage/lmgr.h"
+#include "utils/catcache.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "catalog/basis.h"
 #include "catalog/query.h"
 #include "catalog/shape.h"
 #include "catalog/structure.h"
@@ -26,47 +26,26 @@
 
 bool wm_redefining_view;
 
-static bool
-add_type(Oid type, Oid collation, void *types)
+/* What a command has changed: the fields of some types, one label of one, or an aggregate. */
+typedef struct Change
 {
-	if (type_is_enum(type) || OidIsValid(get_typ_typrelid(type)))
-		*(List **) types = list_append_unique_oid(*(List **) types, type);
-	return false;
-}
+	List *types;
+	const char *old_label;
+	const char *new_label;
+	Oid aggregate;
+} Change;
 
-/* Keys and the arguments of aggregates are all target entries. */
-static bool
-add_kept_types(Node *node, void *types)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, TargetEntry))
-		(void) wm_any_part(exprType((Node *) ((TargetEntry *) node)->expr), InvalidOid, add_type,
-						   types);
-	return expression_tree_walker(node, add_kept_types, types);
-}
-
-/* The enums and composite types whose values a rollup's state may hold. */
-static List *
-types_of_rollup(const Query *query)
-{
-	List *types = NIL;
-
-	if (query != NULL)
-		(void) add_kept_types((Node *) query->targetList, &types);
-	return types;
-}
-
+/* A source column may be an enum, but never holds one inside another type. */
 static List *
 types_of_stream(const WmStreamRow *stream)
 {
-	List *types = NIL;
+	Oid type = stream->source_column == NULL
+				   ? InvalidOid
+				   : get_atttype(stream->relid,
+								 get_attnum(stream->relid, NameStr(*stream->source_column)));
 
-	if (stream->source_column != NULL)
-		(void) wm_any_part(
-			get_atttype(stream->relid, get_attnum(stream->relid, NameStr(*stream->source_column))),
-			InvalidOid, add_type, &types);
-	return types;
+	return OidIsValid(type) && type_is_enum(getBaseType(type)) ? list_make1_oid(getBaseType(type))
+															   : NIL;
 }
 
 /* A change of labels takes ExclusiveLock on the enum, and one of fields locks the relation. */
@@ -89,7 +68,7 @@ hold_types(const List *types)
 void
 wm_hold_rollup_types(const Query *query)
 {
-	hold_types(types_of_rollup(query));
+	hold_types(wm_kept_types(query));
 }
 
 void
@@ -98,39 +77,75 @@ wm_hold_stream_types(const WmStreamRow *stream)
 	hold_types(types_of_stream(stream));
 }
 
-static void
-refuse_if_kept(const List *changed, const char *label, const List *kept, const char *kind,
-			   Oid relid)
+/* The first of these types that has changed, or InvalidOid. */
+static Oid
+changed_among(const List *types, const Change *change)
 {
 	ListCell *cell;
 
-	foreach(cell, kept)
+	foreach(cell, types)
 	{
-		if (!list_member_oid(changed, lfirst_oid(cell)))
-			continue;
-		ereport(
-			ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-			label != NULL
-				? errmsg("cannot rename enum label \"%s\" because %s \"%s\" depends on it", label,
-						 kind, get_rel_name(relid))
-				: errmsg("cannot change the fields of type \"%s\" because %s \"%s\" depends on it",
-						 get_rel_name(get_typ_typrelid(lfirst_oid(cell))), kind,
-						 get_rel_name(relid)),
-			errdetail("Its stored state holds values of that type as text."),
-			errhint("Drop the %s first.", kind));
+		if (list_member_oid(change->types, lfirst_oid(cell)))
+			return lfirst_oid(cell);
 	}
+	return InvalidOid;
 }
 
-/* "label" is the one that was renamed, or NULL when fields have changed. */
 static void
-protect_types(const List *changed, const char *label)
+refuse_type_change(const Change *change, Oid type, const char *kind, Oid relid)
+{
+	ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			change->old_label != NULL
+				? errmsg("cannot rename enum label \"%s\" because %s \"%s\" depends on it",
+						 change->old_label, kind, get_rel_name(relid))
+				: errmsg("cannot change the fields of type \"%s\" because %s \"%s\" depends on it",
+						 get_rel_name(get_typ_typrelid(type)), kind, get_rel_name(relid)),
+			errdetail("Its stored state holds values of that type as text."),
+			errhint("Drop the %s first.", kind));
+}
+
+/*
+ * Whether the command has left all as the rollup's state expects it: it changed nothing after all,
+ * or it undid a change that was made while event triggers were off. A label that is not in the
+ * basis has been added since, and the state may hold it.
+ */
+static bool
+is_harmless(const Change *change, const WmRollupRow *rollup, const Query *query)
+{
+	const bytea *basis = wm_stored_basis(rollup);
+
+	return basis != NULL && wm_basis_change(basis, query, OidIsValid(change->aggregate)) == NULL &&
+		   (change->new_label == NULL ||
+			wm_basis_has_label(basis, query, linitial_oid(change->types), change->new_label));
+}
+
+static void
+protect_rollup(const Change *change, const WmRollupRow *rollup)
+{
+	const Query *query = wm_rollup_query(rollup->live_view);
+	Oid type = changed_among(wm_kept_types(query), change);
+
+	if ((!OidIsValid(type) && !wm_calls_aggregate(query, change->aggregate)) ||
+		is_harmless(change, rollup, query))
+		return;
+	if (OidIsValid(type))
+		refuse_type_change(change, type, "rollup", rollup->relid);
+	ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			errmsg("cannot replace aggregate %s because rollup \"%s\" depends on it",
+				   get_func_name(change->aggregate), get_rel_name(rollup->relid)),
+			errdetail("Its stored state was computed under the present definition."),
+			errhint("Create an aggregate of another name, or drop the rollup first."));
+}
+
+static void
+protect_state(const Change *change)
 {
 	MemoryContext scratch;
 	MemoryContext caller;
 	List *rollups;
 	ListCell *cell;
 
-	if (changed == NIL)
+	if (change->types == NIL && !OidIsValid(change->aggregate))
 		return;
 	rollups = wm_all_rollup_rows();
 	scratch =
@@ -138,40 +153,67 @@ protect_types(const List *changed, const char *label)
 	caller = MemoryContextSwitchTo(scratch);
 	foreach(cell, rollups)
 	{
-		const WmRollupRow *rollup = lfirst(cell);
-
 		CHECK_FOR_INTERRUPTS();
-		refuse_if_kept(changed, label, types_of_rollup(wm_rollup_query(rollup->live_view)),
-					   "rollup", rollup->relid);
+		protect_rollup(change, lfirst(cell));
 		MemoryContextReset(scratch);
 	}
 	foreach(cell, wm_stream_rows())
 	{
 		const WmStreamRow *stream = lfirst(cell);
+		Oid type = changed_among(types_of_stream(stream), change);
 
-		refuse_if_kept(changed, label, types_of_stream(stream), "stream", stream->relid);
+		if (OidIsValid(type))
+			refuse_type_change(change, type, "stream", stream->relid);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 }
 
-static void
-protect_labels(const AlterEnumStmt *statement)
+void
+wm_protect_label(Oid type, const char *from, const char *to)
 {
-	protect_types(
-		list_make1_oid(typenameTypeId(NULL, makeTypeNameFromNameList(statement->typeName))),
-		statement->oldVal);
+	protect_state(&(Change){list_make1_oid(type), from, to});
 }
 
-void
-wm_protect_fields_of(const List *relids)
+static void
+protect_fields_of(const List *relids)
 {
-	List *types = NIL;
+	Change change = {NIL};
 	ListCell *cell;
 
 	foreach(cell, relids)
-		types = lappend_oid(types, get_rel_type_id(lfirst_oid(cell)));
-	protect_types(types, NULL);
+		change.types = lappend_oid(change.types, get_rel_type_id(lfirst_oid(cell)));
+	protect_state(&change);
+}
+
+void
+wm_protect_from_drops(const List *dropped_columns)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, dropped_columns)
+		relids = lappend_oid(relids, ((WmDropped *) lfirst(cell))->relid);
+	protect_fields_of(relids);
+}
+
+/* Of the aggregates with that name, the command has replaced one that this transaction wrote. */
+static void
+protect_aggregate(const DefineStmt *statement)
+{
+	CatCList *functions =
+		SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(strVal(llast(statement->defnames))));
+
+	for (int i = 0; i < functions->n_members; i++)
+	{
+		HeapTuple tuple = &functions->members[i]->tuple;
+		Form_pg_proc function = (Form_pg_proc) GETSTRUCT(tuple);
+
+		if (function->prokind == PROKIND_AGGREGATE &&
+			TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)))
+			protect_state(&(Change){.aggregate = function->oid});
+	}
+	ReleaseCatCacheList(functions);
 }
 
 /* False for sure when this transaction has not written the last column's definition. */
@@ -206,25 +248,34 @@ protect_from_new_columns(Oid relid)
 		if (may_have_grown(lfirst_oid(cell)))
 			grown = lappend_oid(grown, lfirst_oid(cell));
 	}
-	wm_protect_fields_of(grown);
+	protect_fields_of(grown);
+}
+
+static bool
+keeps_its_query(const WmRollupRow *rollup)
+{
+	const Query *query = wm_rollup_query(rollup->live_view);
+	const bytea *basis = wm_stored_basis(rollup);
+
+	return query != NULL && (basis == NULL || wm_basis_change(basis, query, false) == NULL);
 }
 
 static void
-protect_view(const ViewStmt *statement)
+protect_view(Oid view)
 {
-	Oid view =
-		get_relname_relid(statement->view->relname, RangeVarGetCreationNamespace(statement->view));
 	ListCell *cell;
 
 	foreach(cell, wm_all_rollup_rows())
 	{
-		if (((WmRollupRow *) lfirst(cell))->live_view == view && !wm_redefining_view)
+		const WmRollupRow *rollup = lfirst(cell);
+
+		if (rollup->live_view == view && !(wm_redefining_view && keeps_its_query(rollup)))
 			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 					errmsg("cannot replace \"%s\", the live view of a rollup", get_rel_name(view)),
 					errhint("Create a rollup with the new query, under another name."));
 	}
 	if (may_have_grown(view))
-		wm_protect_fields_of(list_make1_oid(view));
+		protect_fields_of(list_make1_oid(view));
 }
 
 static void
@@ -254,6 +305,7 @@ protect_table(const AlterTableStmt *statement)
 {
 	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
 	bool adds_column = false;
+	bool retypes_column = false;
 	ListCell *cell;
 
 	foreach(cell, OidIsValid(relid) ? statement->cmds : NIL)
@@ -263,8 +315,11 @@ protect_table(const AlterTableStmt *statement)
 		if (change == AT_AttachPartition)
 			protect_partitions();
 		adds_column |= change == AT_AddColumn;
+		retypes_column |= change == AT_AlterColumnType;
 	}
-	if (adds_column)
+	if (retypes_column)
+		protect_fields_of(wm_shaped_by(relid));
+	else if (adds_column)
 		protect_from_new_columns(relid);
 }
 
@@ -294,7 +349,13 @@ wm_protect_from(const Node *statement)
 			 ((const RenameStmt *) statement)->renameType == OBJECT_TRIGGER)
 		protect_trigger((const RenameStmt *) statement);
 	else if (IsA(statement, ViewStmt) && ((const ViewStmt *) statement)->replace)
-		protect_view((const ViewStmt *) statement);
-	else if (IsA(statement, AlterEnumStmt) && ((const AlterEnumStmt *) statement)->oldVal != NULL)
-		protect_labels((const AlterEnumStmt *) statement);
+	{
+		const RangeVar *view = ((const ViewStmt *) statement)->view;
+
+		protect_view(get_relname_relid(view->relname, RangeVarGetCreationNamespace(view)));
+	}
+	else if (IsA(statement, RuleStmt) && ((const RuleStmt *) statement)->event == CMD_SELECT)
+		protect_view(RangeVarGetRelid(((const RuleStmt *) statement)->relation, NoLock, true));
+	else if (IsA(statement, DefineStmt) && ((const DefineStmt *) statement)->replace)
+		protect_aggregate((const DefineStmt *) statement);
 }

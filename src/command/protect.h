@@ -13,7 +13,8 @@ extern bool wm_redefining_view;
 
 /* These run after the change has been made, and raise an error to undo it. */
 extern void wm_protect_from(const Node *statement);
-extern void wm_protect_fields_of(const List *relids);
+extern void wm_protect_from_drops(const List *dropped_columns);
+extern void wm_protect_label(Oid type, const char *from, const char *to);
 
 /* Those cannot see an uncommitted definition, so its creator makes changes to its types wait. */
 extern void wm_hold_stream_types(const WmStreamRow *stream);

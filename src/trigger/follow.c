@@ -1,18 +1,17 @@
 /*
- * Event triggers that keep the definitions of polling triggers in step with DDL.
+ * Following DDL. See follow.h.
  *
  * A trigger never stands in the way of DDL on its source, which often belongs to someone else. What
  * is renamed is followed. What is dropped is waited for under its last name.
+ *
+ * One table may also be swapped for another: renamed away, replaced under its name, and dropped. So
+ * while a renamed relation lasts, its WmRelationRef keeps the name that it had before.
  *
  * This runs for any role's commands, also without shared memory, and writes only what has changed.
  */
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "commands/event_trigger.h"
-#include "commands/extension.h"
-#include "miscadmin.h"
-#include "storage/lock.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -20,53 +19,78 @@
 
 #include "catalog/locks.h"
 #include "catalog/shape.h"
-#include "compat.h"
-#include "storage/installation.h"
 #include "storage/triggers.h"
 #include "trigger/define.h"
+#include "trigger/follow.h"
 #include "trigger/retry.h"
 #include "trigger/trigger.h"
 
-/* What a name stood for when the command began. */
+/* Where a relation was when the command began. */
+typedef struct Place
+{
+	Oid relid;
+	Oid schema;
+	NameData name;
+} Place;
+
+/* What a trigger's names stood for when the command began. */
 typedef struct Before
 {
 	int32 trigger_id;
 	Oid handler;
 	Oid creator;
+	Place source;
+	Place stream;
 } Before;
 
 static const Node *noted_command;
 static List *noted;
 
-PG_FUNCTION_INFO_V1(wm_sql_follow_ddl);
-
-static void
-note_before(const Node *command, const List *triggers)
+static Place
+place_of(const WmRelationRef *ref)
 {
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	Place place = {wm_resolve_relation(ref)};
+	const char *name = get_rel_name(place.relid);
+
+	place.schema = get_rel_namespace(place.relid);
+	namestrcpy(&place.name, name == NULL ? "" : name);
+	return place;
+}
+
+void
+wm_triggers_before_ddl(const Node *statement)
+{
 	List *stale = noted;
+	ListCell *cell;
 
+	/* A later statement may get the address of the one that was noted. */
+	if (statement == noted_command)
+		noted_command = NULL;
+	if (!IsA(statement, RenameStmt) && !IsA(statement, AlterObjectSchemaStmt) &&
+		!IsA(statement, DropOwnedStmt))
+		return;
 	noted = NIL;
-	noted_command = command;
+	noted_command = statement;
 	list_free_deep(stale);
-	for (int i = 0; i < list_length(triggers); i++)
-		noted = lappend(noted, palloc0(sizeof(Before)));
-	MemoryContextSwitchTo(caller);
 
-	for (int i = 0; i < list_length(triggers); i++)
+	foreach(cell, wm_all_triggers())
 	{
-		const WmTriggerRow *trigger = list_nth(triggers, i);
+		const WmTriggerRow *trigger = lfirst(cell);
+		Before entry = {trigger->id,
+						wm_resolve_handler(trigger, wm_resolve_relation(&trigger->source)),
+						wm_trigger_creator(trigger->id), place_of(&trigger->source),
+						place_of(&trigger->stream)};
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-		*(Before *) list_nth(noted, i) = (Before){
-			trigger->id, wm_resolve_handler(trigger, wm_resolve_relation(&trigger->source)),
-			wm_trigger_creator(trigger->id)};
+		noted = lappend(noted, memcpy(palloc(sizeof(Before)), &entry, sizeof(Before)));
+		MemoryContextSwitchTo(caller);
 	}
 }
 
 static Before
-before(const Node *command, int32 trigger_id)
+before(const WmDdl *ddl, int32 trigger_id)
 {
-	for (int i = 0; command == noted_command && i < list_length(noted); i++)
+	for (int i = 0; ddl->statement == noted_command && i < list_length(noted); i++)
 	{
 		const Before *entry = list_nth(noted, i);
 
@@ -87,14 +111,48 @@ set_name(char **name, char *now)
 }
 
 static bool
-follow_relation(WmRelationRef *ref)
+set_names(WmRelationRef *ref, char *schema, char *name)
 {
-	WmRelationRef now = wm_relation_ref(wm_resolve_relation(ref));
-	bool changed = ref->relid != now.relid;
+	bool changed = set_name(&ref->schema, schema);
 
-	ref->relid = now.relid;
-	changed |= set_name(&ref->schema, now.schema);
-	return set_name(&ref->name, now.name) || changed;
+	return set_name(&ref->name, name) || changed;
+}
+
+/* The relation that now has the name in "ref", if it could stand in for the one there. */
+static Oid
+successor(const WmRelationRef *ref, const char *column)
+{
+	Oid relid = wm_resolve_relation(&(WmRelationRef){InvalidOid, ref->schema, ref->name});
+
+	return relid != ref->relid && (column == NULL || get_attnum(relid, column) > 0) ? relid
+																					: InvalidOid;
+}
+
+static bool
+has_moved(const Place *was)
+{
+	const char *name = get_rel_name(was->relid);
+
+	return name != NULL &&
+		   (get_rel_namespace(was->relid) != was->schema || strcmp(name, NameStr(was->name)) != 0);
+}
+
+/* "column" is one that a successor must have, or NULL. */
+static bool
+follow_relation(WmRelationRef *ref, const char *column, const Place *was, const WmDdl *ddl)
+{
+	const WmDropped *dropped = wm_find_dropped(ddl->dropped_relations, ref->relid);
+	Oid old = ref->relid;
+	bool changed = false;
+
+	/* A table that has been replaced may move on, say to an archive, before it is dropped. */
+	if (dropped != NULL && !OidIsValid(successor(ref, column)))
+		changed = set_names(ref, dropped->schema, dropped->name);
+	else if (was->relid == old && has_moved(was) &&
+			 get_rel_relkind(successor(ref, column)) != get_rel_relkind(old))
+		changed = set_names(ref, get_namespace_name(was->schema), pstrdup(NameStr(was->name)));
+	ref->relid = wm_resolve_relation(ref);
+	return changed || ref->relid != old;
 }
 
 static bool
@@ -111,34 +169,34 @@ follow_handler(WmTriggerRow *trigger, Oid handler)
 }
 
 static bool
-rename_one(char **name, const RenameStmt *rename)
+rename_one(char **name, const char *from, char *to)
 {
-	return *name != NULL && strcmp(*name, rename->subname) == 0 && set_name(name, rename->newname);
+	return *name != NULL && strcmp(*name, from) == 0 && set_name(name, to);
 }
 
 static bool
-rename_among(List *names, const RenameStmt *rename)
+rename_among(List *names, const char *from, char *to)
 {
 	bool changed = false;
 	ListCell *cell;
 
 	foreach(cell, names)
-		changed |= rename_one((char **) &lfirst(cell), rename);
+		changed |= rename_one((char **) &lfirst(cell), from, to);
 	return changed;
 }
 
 static bool
-follow_schema(WmTriggerRow *trigger, const RenameStmt *rename)
+follow_schema(WmTriggerRow *trigger, const char *from, char *to)
 {
-	bool changed = rename_one(&trigger->handler_schema, rename);
+	bool changed = rename_one(&trigger->handler_schema, from, to);
 	StringInfoData path;
 	List *schemas;
 	ListCell *cell;
 
-	changed |= rename_one(&trigger->source.schema, rename);
-	changed |= rename_one(&trigger->stream.schema, rename);
+	changed |= rename_one(&trigger->source.schema, from, to);
+	changed |= rename_one(&trigger->stream.schema, from, to);
 	if (!SplitIdentifierString(pstrdup(trigger->search_path), ',', &schemas) ||
-		!rename_among(schemas, rename))
+		!rename_among(schemas, from, to))
 		return changed;
 
 	initStringInfo(&path);
@@ -148,67 +206,42 @@ follow_schema(WmTriggerRow *trigger, const RenameStmt *rename)
 	return true;
 }
 
-/* The command may have reached the source through its parent, or through its type. */
-static bool
-renames_column_of(const Node *command, Oid source)
-{
-	const RenameStmt *rename = (const RenameStmt *) command;
-	Oid named;
-
-	if (!IsA(command, RenameStmt) ||
-		(rename->renameType != OBJECT_COLUMN && rename->renameType != OBJECT_ATTRIBUTE) ||
-		get_attnum(source, rename->subname) != InvalidAttrNumber ||
-		get_attnum(source, rename->newname) <= 0)
-		return false;
-	named = RangeVarGetRelid(rename->relation, NoLock, true);
-	return OidIsValid(named) && list_member_oid(wm_shaped_by(named), source);
-}
-
-/* Whatever changes a relation's columns holds this lock. */
-static bool
-may_have_altered(Oid relid)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	return wm_lock_held_by_me(&tag, AccessExclusiveLock);
-}
-
 /* Brings the struct up to date, and tells whether there is anything to write. */
 static bool
-follow(WmTriggerRow *trigger, const Node *command)
+follow(WmTriggerRow *trigger, const WmDdl *ddl)
 {
-	const RenameStmt *rename = (const RenameStmt *) command;
+	const RenameStmt *rename = (const RenameStmt *) ddl->statement;
+	Before was = before(ddl, trigger->id);
 	bool changed = false;
 
-	if (IsA(command, RenameStmt) && rename->renameType == OBJECT_SCHEMA)
-		changed = follow_schema(trigger, rename);
-	changed |= follow_relation(&trigger->source);
-	changed |= follow_relation(&trigger->stream);
-	changed |= follow_handler(trigger, before(command, trigger->id).handler);
-	if (renames_column_of(command, trigger->stream.relid))
-		changed |= rename_among(trigger->fed_columns, rename);
-	if (changed || may_have_altered(trigger->source.relid) ||
-		may_have_altered(trigger->stream.relid))
+	if (IsA(rename, RenameStmt) && rename->renameType == OBJECT_SCHEMA)
+		changed = follow_schema(trigger, rename->subname, rename->newname);
+	changed |= follow_relation(&trigger->source, trigger->time_column, &was.source, ddl);
+	changed |= follow_relation(&trigger->stream, NULL, &was.stream, ddl);
+	changed |= follow_handler(trigger, was.handler);
+	if (list_member_oid(ddl->renamed_in, trigger->stream.relid))
+		changed |= rename_among(trigger->fed_columns, ddl->old_column, ddl->new_column);
+	if (changed || wm_may_have_altered(trigger->source.relid) ||
+		wm_may_have_altered(trigger->stream.relid))
 		changed |= wm_note_fed_columns(trigger);
-	if (!renames_column_of(command, trigger->source.relid))
+	if (!list_member_oid(ddl->renamed_in, trigger->source.relid))
 		return changed;
 
-	(void) rename_one(&trigger->time_column, rename);
-	(void) rename_among(trigger->key_columns, rename);
-	(void) rename_among(trigger->identity_columns, rename);
+	(void) rename_one(&trigger->time_column, ddl->old_column, ddl->new_column);
+	(void) rename_among(trigger->key_columns, ddl->old_column, ddl->new_column);
+	(void) rename_among(trigger->identity_columns, ddl->old_column, ddl->new_column);
 	return true;
 }
 
 static void
-follow_command(WmTriggerRow *trigger, const Node *command)
+follow_command(WmTriggerRow *trigger, const WmDdl *ddl)
 {
-	const RenameStmt *rename = (const RenameStmt *) command;
 	int32 id = trigger->id;
-	bool disowned = IsA(command, DropOwnedStmt) && OidIsValid(before(command, id).creator) &&
+	bool disowned = IsA(ddl->statement, DropOwnedStmt) && OidIsValid(before(ddl, id).creator) &&
 					!OidIsValid(wm_trigger_creator(id));
+	bool lost_source = wm_find_dropped(ddl->dropped_relations, trigger->source.relid) != NULL;
 
-	if (!disowned && !follow(trigger, command))
+	if (!disowned && !follow(trigger, ddl))
 		return;
 	if (disowned)
 		wm_lock_polls(id);
@@ -219,59 +252,38 @@ follow_command(WmTriggerRow *trigger, const Node *command)
 
 	if (disowned)
 		wm_remove_trigger(trigger);
-	else if (follow(trigger, command))
+	else if (follow(trigger, ddl))
 	{
 		wm_save_trigger(trigger);
+		if (lost_source && OidIsValid(trigger->source.relid))
+			ereport(NOTICE,
+					errmsg("polling trigger \"%s\" now follows \"%s\"", trigger->name,
+						   trigger->source.name),
+					errdetail("That table has the name that the dropped source once had."));
 
 		/* No poll is under way, since this transaction has the source to itself. */
-		if (renames_column_of(command, trigger->source.relid))
-			wm_rename_kept_column(trigger, rename->subname, rename->newname);
+		if (list_member_oid(ddl->renamed_in, trigger->source.relid))
+			wm_rename_kept_column(trigger, ddl->old_column, ddl->new_column);
 	}
 }
 
 void
-wm_triggers_forget_columns(const List *tables, const List *columns)
+wm_triggers_follow_ddl(const WmDdl *ddl)
 {
 	ListCell *cell;
+	ListCell *column;
 
-	foreach(cell, tables == NIL ? NIL : wm_all_triggers())
+	foreach(cell, wm_all_triggers())
 	{
-		const WmTriggerRow *trigger = lfirst(cell);
+		WmTriggerRow *trigger = lfirst(cell);
 
-		/* No poll is under way, since this transaction has the source to itself. */
-		for (int i = 0; i < list_length(tables); i++)
+		foreach(column, ddl->dropped_columns)
 		{
-			if (trigger->source.relid == list_nth_oid(tables, i))
-				wm_rename_kept_column(trigger, list_nth(columns, i), NULL);
+			const WmDropped *dropped = lfirst(column);
+
+			if (dropped->relid == trigger->source.relid)
+				wm_rename_kept_column(trigger, dropped->column, NULL);
 		}
+		follow_command(trigger, ddl);
 	}
-}
-
-Datum
-wm_sql_follow_ddl(PG_FUNCTION_ARGS)
-{
-	const EventTriggerData *event = (const EventTriggerData *) fcinfo->context;
-	List *triggers;
-	ListCell *cell;
-
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("this function can only be called as an event trigger"));
-
-	/* The tables may be halfway between two versions in an upgrade, of either kind. */
-	if (IsBinaryUpgrade || !wm_installed() ||
-		(creating_extension && CurrentExtensionObject == get_extension_oid("watermark", true)))
-		PG_RETURN_VOID();
-
-	triggers = wm_all_triggers();
-	if (strcmp(event->event, "ddl_command_start") == 0)
-	{
-		note_before(event->parsetree, triggers);
-		PG_RETURN_VOID();
-	}
-	foreach(cell, triggers)
-		follow_command(lfirst(cell), event->parsetree);
-	if (event->parsetree == noted_command)
-		noted_command = NULL;
-	PG_RETURN_VOID();
 }
