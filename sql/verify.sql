@@ -253,6 +253,16 @@ ALTER TABLE r ENABLE ROW LEVEL SECURITY;
 SELECT * FROM problems();
 RESET ROLE;
 SELECT * FROM problems();
+-- In a parallel worker too.
+ALTER FUNCTION who PARALLEL SAFE;
+SET parallel_setup_cost = 0;
+SET parallel_tuple_cost = 0;
+SET min_parallel_table_scan_size = 0;
+SET parallel_leader_participation = off;
+SELECT * FROM problems();
+SET ROLE regress_wm_owner;
+SELECT * FROM problems();
+RESET ROLE;
 \pset format unaligned
 \pset tuples_only on
 SELECT refusals($$ALTER TABLE %s FORCE ROW LEVEL SECURITY; SELECT FROM wm_verify('r')$$, 'events', 'r');

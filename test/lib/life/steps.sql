@@ -137,7 +137,9 @@ COMMENT ON FUNCTION step.advance IS '2';
 
 CREATE FUNCTION step.rewind() RETURNS void LANGUAGE sql AS $$
     SELECT run('SELECT wm_rewind(%L, %L)', stream::text, (front - seconds(10 + below(400)))::text) FROM life;
-    UPDATE life SET newest = (SELECT watermark FROM wm_streams);
+    -- A shorter delay may move the watermark on from there, as it may from any newest event.
+    UPDATE life SET newest = least(newest, (SELECT watermark + delay FROM wm_streams));
+    UPDATE life SET newest = greatest(newest, (SELECT watermark FROM wm_streams));
 $$;
 COMMENT ON FUNCTION step.rewind IS '6 may be refused';
 
@@ -320,7 +322,8 @@ $$;
 COMMENT ON FUNCTION step.rename_table IS '2';
 
 CREATE FUNCTION step.rename_column() RETURNS void LANGUAGE sql AS $$
-    SELECT run('ALTER TABLE %s RENAME %I TO %I', r::text, any_column(r), new_name()) FROM any_relation() r
+    SELECT run('ALTER TABLE %s RENAME %I TO %I', r::text, any_column(r), new_name())
+    FROM (SELECT one_of(stream()::text, any_relation()::text)::regclass) c (r)
 $$;
 COMMENT ON FUNCTION step.rename_column IS '4';
 
