@@ -55,6 +55,7 @@ typedef struct Letters
 	Size array_bytes;
 	int64 count;
 	uint8 *bitmap;
+	WmWindow span; /* of their times */
 
 	/* The letter being read. */
 	WmLetterRow letter;
@@ -75,8 +76,9 @@ columns_in_use(const WmVerification *check)
 	Bitmapset *used = NULL;
 	List *columns = NIL;
 
-	pull_varattnos((Node *) list_make3(check->keys, check->aggregates, check->query->jointree->quals),
-				   1, &used);
+	pull_varattnos(
+		(Node *) list_make3(check->keys, check->aggregates, check->query->jointree->quals), 1,
+		&used);
 	for (int i = 0; i < check->stream->columns->natts; i++)
 	{
 		if (i == check->stream->time_column ||
@@ -147,6 +149,7 @@ add_letter(Letters *letters, MemoryContext home)
 
 	bit = wm_letter_bit(time, BITMAP_BYTES * 8);
 	letters->bitmap[bit / 8] |= 1 << bit % 8;
+	letters->span = (WmWindow){Min(letters->span.start, time), Max(letters->span.end, time + 1)};
 	letters->count++;
 
 	image = image_of_letter(letters, home);
@@ -176,6 +179,7 @@ collect_letters(const WmVerification *check, Letters *letters)
 	letters->one_text = CreateTemplateTupleDesc(1);
 	TupleDescInitEntry(letters->one_text, 1, "image", TEXTOID, -1, 0);
 	letters->bitmap = palloc0(BITMAP_BYTES);
+	letters->span = (WmWindow){WM_NEVER, WM_NO_TIME};
 	letters->values = palloc(width * sizeof(Datum));
 	letters->nulls = palloc(width * sizeof(bool));
 
@@ -229,9 +233,9 @@ hand_over(const Letters *letters, WmVerifyQuery *query)
 		(ParamExternData){small_bitmap(letters), false, PARAM_FLAG_CONST, BYTEAOID};
 	if (!in_array)
 		return IMAGES;
-	query->parameters->params[1] = (ParamExternData){
-		makeArrayResult(letters->array, CurrentMemoryContext), false, PARAM_FLAG_CONST,
-		TEXTARRAYOID};
+	query->parameters->params[1] =
+		(ParamExternData){makeArrayResult(letters->array, CurrentMemoryContext), false,
+						  PARAM_FLAG_CONST, TEXTARRAYOID};
 	return "unnest($2)";
 }
 
@@ -259,19 +263,25 @@ columns_sql(const Letters *letters, int count, bool for_image)
 	return sql->data;
 }
 
+static char *
+range_sql(const WmStream *stream, WmWindow times)
+{
+	Form_pg_attribute time = TupleDescAttr(stream->columns, stream->time_column);
+
+	return wm_time_range_sql(&stream->time, quote_identifier(NameStr(time->attname)), times.start,
+							 times.end);
+}
+
 /* Inheritance children are no part of a stream. */
 static char *
 stored_rows_sql(const Letters *letters, WmWindow times)
 {
 	const WmStream *stream = letters->stream;
-	Form_pg_attribute time = TupleDescAttr(stream->columns, stream->time_column);
 
 	return psprintf("SELECT %s FROM %s%s e WHERE %s",
 					columns_sql(letters, list_length(letters->columns), false),
 					get_rel_relkind(stream->relid) == RELKIND_RELATION ? "ONLY " : "",
-					wm_qualified_name(stream->relid),
-					wm_time_range_sql(&stream->time, quote_identifier(NameStr(time->attname)),
-									  times.start, times.end));
+					wm_qualified_name(stream->relid), range_sql(stream, times));
 }
 
 /*
@@ -339,11 +349,12 @@ wm_select_counted_rows(const WmVerification *check, WmWindow times, const char *
 		return;
 	}
 
-	marked = psprintf("wm_catalog.verify_may_be_letter($1, %s)", time);
-	appendStringInfo(query->sql, "%s UNION ALL SELECT * FROM (%s OFFSET 0) e WHERE %s",
-					 with_where(check, psprintf("%s AND NOT %s", is_valid, marked)),
-					 without_letters(check, &letters,
-									 psprintf("%s AND %s", stored_rows_sql(&letters, times), marked),
-									 images),
-					 with_where(check, is_valid));
+	marked = psprintf("(%s AND wm_catalog.verify_may_be_letter($1, %s))",
+					  range_sql(check->stream, letters.span), time);
+	appendStringInfo(
+		query->sql, "%s UNION ALL SELECT * FROM (%s OFFSET 0) e WHERE %s",
+		with_where(check, psprintf("%s AND NOT %s", is_valid, marked)),
+		without_letters(check, &letters,
+						psprintf("%s AND %s", stored_rows_sql(&letters, times), marked), images),
+		with_where(check, is_valid));
 }
