@@ -11,8 +11,8 @@ DECLARE
 	name text;
 BEGIN
 	FOREACH name IN ARRAY ARRAY['stream', 'stream_state', 'rollup', 'journal', 'pane', 'block',
-		'published_window', 'session', 'source', 'dead_letter', 'trigger', 'trigger_watermark',
-		'trigger_delivered', 'trigger_retry']
+		'published_window', 'session', 'source', 'dead_letter', 'caveat', 'trigger',
+		'trigger_watermark', 'trigger_delivered', 'trigger_retry']
 	LOOP
 		EXECUTE pg_catalog.format($sql$
 			CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON wm_catalog.%1$I

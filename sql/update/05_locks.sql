@@ -11,10 +11,17 @@ DECLARE
 			JOIN pg_catalog.pg_class c ON c.oid = d.objid AND c.relkind IN ('v', 'r')
 			JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid AND e.extname = 'watermark'
 		WHERE d.classid = 'pg_catalog.pg_class'::regclass AND d.deptype = 'e');
+	tables text := (
+		SELECT pg_catalog.string_agg(c.oid::regclass::text, ', ')
+		FROM (SELECT relid FROM wm_catalog.stream UNION SELECT relid FROM wm_catalog.rollup) t
+			JOIN pg_catalog.pg_class c ON c.oid = t.relid);
 BEGIN
 	PERFORM pg_catalog.set_config('lock_timeout', '20ms', true);
 	LOOP
 		BEGIN
+			IF tables IS NOT NULL THEN
+				EXECUTE 'LOCK ' || tables || ' IN SHARE ROW EXCLUSIVE MODE';
+			END IF;
 			EXECUTE 'LOCK ' || relations;
 			EXIT;
 		EXCEPTION WHEN lock_not_available THEN

@@ -94,3 +94,9 @@ wm_attempt(void (*work)(void *arg), void *arg)
 {
 	return wm_attempt_catching(work, arg, is_fault_of_data);
 }
+
+bool
+wm_is_not_interrupt(int code)
+{
+	return ERRCODE_TO_CATEGORY(code) != ERRCODE_OPERATOR_INTERVENTION;
+}

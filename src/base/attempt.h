@@ -19,4 +19,7 @@ extern ErrorData *wm_attempt_catching(void (*work)(void *arg), void *arg,
  */
 extern int wm_triggers_behind_error(void);
 
+/* For "catches": all but a cancel or a shutdown. */
+extern bool wm_is_not_interrupt(int code);
+
 #endif

@@ -153,13 +153,6 @@ wm_make_result_triggers(Oid relid, bool for_sessions)
 				   table);
 }
 
-void
-wm_try_result_triggers(Oid relid, bool for_sessions)
-{
-	if (ConditionalLockRelationOid(relid, ShareRowExclusiveLock))
-		wm_make_result_triggers(relid, for_sessions);
-}
-
 /* The stream's owner may do this, whoever has come to own the table. */
 void
 wm_drop_result_triggers(Oid relid)

@@ -38,9 +38,9 @@ extern List *wm_results_overlapping(WmResultIndex *results, WmKey key, WmWindow 
 
 extern bool wm_has_result_triggers(Oid relid);
 
-/* As the table's owner. The second does nothing if it would have to wait for a lock. */
+/* Making them takes the rights of the table's owner. */
 extern void wm_make_result_triggers(Oid relid, bool for_sessions);
-extern void wm_try_result_triggers(Oid relid, bool for_sessions);
+
 extern void wm_drop_result_triggers(Oid relid);
 
 #endif

@@ -9,6 +9,7 @@
 #include "access/table.h"
 #include "catalog/partition.h"
 #include "catalog/pg_type.h"
+#include "optimizer/optimizer.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
@@ -161,6 +162,32 @@ wm_compile_window(WmRollup *rollup, const WmRollupRow *row)
 	}
 }
 
+static Bitmapset *
+add_input(Bitmapset *columns, WmInput input)
+{
+	return input.column < 0 ? columns : bms_add_member(columns, input.column);
+}
+
+static Bitmapset *
+columns_read(const WmPlan *plan)
+{
+	Bitmapset *columns = add_input(NULL, plan->where);
+	ListCell *cell;
+
+	foreach(cell, pull_var_clause((Node *) plan->event_expressions, 0))
+		columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno - 1);
+	for (int i = 0; i < plan->layout.keys.count; i++)
+		columns = add_input(columns, plan->keys[i]);
+	for (const WmAggState *state = plan->layout.states;
+		 state < plan->layout.states + plan->layout.state_count; state++)
+	{
+		columns = add_input(columns, state->filter);
+		for (int i = 0; i < state->argument_count; i++)
+			columns = add_input(columns, state->arguments[i]);
+	}
+	return columns;
+}
+
 static void
 compile_rollup(WmRollup *rollup, const WmRollupRow *row, Oid stream)
 {
@@ -177,6 +204,19 @@ compile_rollup(WmRollup *rollup, const WmRollupRow *row, Oid stream)
 	saved = wm_enter_role(wm_relation_owner(row->relid), rollup->search_path);
 	wm_plan_stored_query(&rollup->plan, query, row);
 	wm_leave_role(saved);
+	rollup->columns = columns_read(&rollup->plan);
+}
+
+static Bitmapset *
+columns_in_use(const WmStream *stream)
+{
+	Bitmapset *columns = bms_make_singleton(stream->time_column);
+
+	if (stream->source_column >= 0)
+		columns = bms_add_member(columns, stream->source_column);
+	for (int i = 0; i < stream->rollup_count; i++)
+		columns = bms_add_members(columns, stream->rollups[i].columns);
+	return columns;
 }
 
 static WmStream *
@@ -214,6 +254,7 @@ load_stream(Oid relid, int32 only_rollup)
 	stream->rollups = palloc(stream->rollup_count * sizeof(WmRollup));
 	for (int i = 0; i < stream->rollup_count; i++)
 		compile_rollup(&stream->rollups[i], list_nth(rollups, i), relid);
+	stream->columns_in_use = columns_in_use(stream);
 	return stream;
 }
 

@@ -43,6 +43,7 @@ typedef struct WmRollup
 	TimestampTz imported_before; /* see ingest/imports.h */
 	int64 longest_import;
 	WmPlan plan;
+	Bitmapset *columns; /* of the stream, from 0: those that the plan reads */
 } WmRollup;
 
 typedef struct WmStream
@@ -56,8 +57,9 @@ typedef struct WmStream
 
 	int time_column; /* from 0 */
 	WmTimeReader time;
-	int source_column; /* from 0; else -1 */
-	WmLayout sources;  /* the key is the source; there is room for a pointer */
+	int source_column;         /* from 0; else -1 */
+	Bitmapset *columns_in_use; /* from 0: those two, and all that a rollup reads */
+	WmLayout sources;          /* the key is the source; there is room for a pointer */
 
 	/* Lengths are in microseconds. */
 	int64 delay;

@@ -164,8 +164,8 @@ wm_capture_trigger(const WmStreamRow *stream)
 static Oid
 table_with_lapse(Oid relid, const char *name)
 {
-	bool is_cloned =
-		get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE && strcmp(name, WM_STORE_TRIGGER) == 0;
+	bool is_cloned = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE &&
+					 strcmp(name, WM_COLUMNS_TRIGGER) != 0;
 	ListCell *cell;
 
 	foreach(cell, is_cloned ? find_all_inheritors(relid, NoLock, NULL) : list_make1_oid(relid))

@@ -13,6 +13,8 @@
 #define WM_STORE_TRIGGER "wm_store"
 #define WM_CONSUME_TRIGGER "zz_wm_consume"
 #define WM_COLUMNS_TRIGGER "wm_columns"
+#define WM_UPDATE_TRIGGER "wm_updated"
+#define WM_DELETE_TRIGGER "wm_deleted"
 
 /* The numbers of a result table's window and key columns, and its unique index on them, if any. */
 extern List *wm_result_key_columns(const Query *query);

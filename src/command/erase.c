@@ -12,6 +12,7 @@
 #include "state/cache.h"
 #include "state/marks.h"
 #include "state/wake.h"
+#include "storage/caveats.h"
 #include "storage/journal.h"
 #include "storage/letters.h"
 #include "storage/panes.h"
@@ -26,6 +27,7 @@ wm_erase_rollup_state(int32 rollup_id)
 	wm_delete_panes(rollup_id);
 	wm_delete_windows(rollup_id);
 	wm_delete_sessions(rollup_id);
+	(void) wm_remove_caveats(rollup_id, (WmWindow){WM_NO_TIME, WM_NEVER});
 	(void) wm_scan_delete_all(wm_scan_withheld(rollup_id, NULL, WM_NO_TIME, WM_NEVER));
 }
 

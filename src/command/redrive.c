@@ -13,6 +13,7 @@
 #include "base/attempt.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
+#include "flush/expire.h"
 #include "flush/mend.h"
 #include "flush/publish.h"
 #include "flush/result.h"
@@ -267,6 +268,8 @@ discard_letter(const Candidate *candidate)
 		return false;
 	if (letter.withheld_by != 0 && wm_find_stream_row_by_id(letter.stream_id, &stream))
 		(void) wm_with_flush(stream.relid, remove_old_result, &letter);
+	else if (letter.stored && wm_find_stream_row_by_id(letter.stream_id, &stream))
+		wm_note_letter_given_up(wm_get_stream(stream.relid), &letter);
 	(void) delete_letter(letter.id);
 	return true;
 }

@@ -31,7 +31,9 @@
 #include "compat.h"
 #include "ingest/buffer.h"
 #include "repair/refresh.h"
+#include "repair/rescan.h"
 #include "state/checks.h"
+#include "storage/caveats.h"
 #include "storage/installation.h"
 #include "storage/journal.h"
 #include "storage/panes.h"
@@ -182,6 +184,10 @@ add_rollup(WmFlush *flush, void *arg)
 	wm_flush_redefined(flush);
 	if (creation->backfill)
 		wm_backfill(flush, wm_stream_rollup(flush->stream, creation->row.id));
+	else if (wm_has_stored_rows(flush->stream))
+		wm_add_caveat(
+			creation->row.id, WM_UNCHECKED,
+			(WmWindow){WM_NO_TIME, wm_time_add(flush->clock, flush->stream->max_skew + 1)});
 }
 
 static Interval *

@@ -20,7 +20,7 @@
 #include "command/erase.h"
 #include "command/protect.h"
 #include "command/rollups.h"
-#include "command/table_triggers.h"
+#include "catalog/table_triggers.h"
 #include "flush/advance.h"
 #include "flush/statements.h"
 #include "state/marks.h"

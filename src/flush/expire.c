@@ -17,6 +17,8 @@
 #include "flush/expired.h"
 #include "flush/methods.h"
 #include "flush/statements.h"
+#include "state/letters.h"
+#include "storage/caveats.h"
 #include "storage/letters.h"
 
 void
@@ -72,6 +74,20 @@ expire_rollup(WmFlush *flush, const WmRollup *rollup, void *moved)
 		apply_retention(flush, rollup);
 }
 
+void
+wm_note_letter_given_up(const WmStream *stream, const WmLetterRow *letter)
+{
+
+	if (!letter->stored || letter->event_time < WM_TIME_MIN || letter->event_time > WM_TIME_MAX)
+		return;
+	for (const WmRollup *rollup = stream->rollups; rollup < stream->rollups + stream->rollup_count;
+		 rollup++)
+	{
+		if (wm_letter_lacks(letter, rollup->id))
+			wm_add_caveat(rollup->id, WM_UNCLEAN, wm_cell_of(&rollup->window, letter->event_time));
+	}
+}
+
 /* A withheld result's letter stays: it is all that says that the result is missing or old. */
 static void
 expire_letters(WmFlush *flush)
@@ -86,6 +102,7 @@ expire_letters(WmFlush *flush)
 	{
 		if (letter.withheld_by != 0)
 			continue;
+		wm_note_letter_given_up(flush->stream, &letter);
 		wm_scan_delete(scan);
 		flush->changed = true;
 	}

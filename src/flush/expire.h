@@ -15,4 +15,7 @@ extern void wm_expire(WmFlush *flush);
 /* Forgets one rollup's state behind final_before. */
 extern void wm_forget_final(WmFlush *flush, const WmRollup *rollup);
 
+/* Before a letter is deleted uncounted: a stored row is then neither counted nor a letter. */
+extern void wm_note_letter_given_up(const WmStream *stream, const WmLetterRow *letter);
+
 #endif

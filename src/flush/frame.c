@@ -122,8 +122,7 @@ work_in_own_role(void *arg)
 static bool
 is_lasting(int code)
 {
-	return ERRCODE_TO_CATEGORY(code) != ERRCODE_OPERATOR_INTERVENTION &&
-		   ERRCODE_TO_CATEGORY(code) != ERRCODE_TRANSACTION_ROLLBACK &&
+	return wm_is_not_interrupt(code) && ERRCODE_TO_CATEGORY(code) != ERRCODE_TRANSACTION_ROLLBACK &&
 		   code != ERRCODE_LOCK_NOT_AVAILABLE;
 }
 

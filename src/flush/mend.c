@@ -6,13 +6,14 @@
 #include "access/xact.h"
 #include "utils/memutils.h"
 
-#include "catalog/results.h"
+#include "flush/convert.h"
 #include "flush/expired.h"
 #include "flush/mend.h"
 #include "flush/methods.h"
 #include "flush/statements.h"
 #include "ingest/imports.h"
 #include "state/checks.h"
+#include "storage/caveats.h"
 #include "storage/installation.h"
 #include "storage/letters.h"
 #include "storage/streams.h"
@@ -66,7 +67,9 @@ describe_rollup(WmFlush *flush, const WmRollup *rollup)
 		row.zone_rules = wm_save_zone_rules(rollup->zone);
 	wm_set_expired_spans(flush, rollup, wm_expired_spans(flush, rollup));
 
-	/* 0.1.0 took no note of rows that were put in by hand. */
+	/* 0.1.0 took no note of rows that it had not counted, or that were put in by hand. */
+	wm_add_caveat(rollup->id, WM_UNCHECKED,
+				  (WmWindow){WM_NO_TIME, wm_time_add(flush->clock, flush->stream->max_skew + 1)});
 	wm_act_for(flush, rollup);
 	(void) wm_note_imports(&row, flush->state.watermark,
 						   row.gap == NULL ? 0 : wm_longest_result(rollup));
@@ -86,19 +89,14 @@ mend_rollup(WmFlush *flush, const WmRollup *rollup, void *unused)
 	if (checks && hash_may_change)
 		check_hashes(flush, rollup);
 
-	/* Without stored zone rules, only the stored panes can show a change: look once for each start.
-	 */
+	/* Without stored rules, only the stored panes can show a change: look once for each start. */
 	if (wm_methods(rollup)->follow_zone != NULL &&
 		(rollup->coming != NULL ? !wm_tzdata_may_be_stale(rollup->id)
 								: !rollup->is_described && (checks || describes)))
 		wm_methods(rollup)->follow_zone(flush, rollup->id);
 	if (describes)
 		describe_rollup(flush, wm_stream_rollup(flush->stream, rollup->id));
-	if (!wm_has_result_triggers(rollup->relid) && wm_is_updated())
-	{
-		wm_act_for(flush, rollup);
-		wm_try_result_triggers(rollup->relid, rollup->window.gap > 0);
-	}
+
 	if (checks)
 		wm_note_hashes_checked(rollup, flush->state.flush_id,
 							   !flush->changed && !flush->state_is_ours);
@@ -107,8 +105,8 @@ mend_rollup(WmFlush *flush, const WmRollup *rollup, void *unused)
 static bool
 needs_a_look(const WmRollup *rollup)
 {
-	return !rollup->is_described || !wm_has_result_triggers(rollup->relid) ||
-		   rollup->coming != NULL || rollup->plan.layout.keys.hash_may_change;
+	return !rollup->is_described || rollup->coming != NULL ||
+		   rollup->plan.layout.keys.hash_may_change;
 }
 
 void
@@ -120,4 +118,5 @@ wm_mend_state(WmFlush *flush)
 			wm_work_on_rollup(flush, i, mend_rollup, NULL);
 	}
 	wm_act_for_stream(flush);
+	wm_convert_objects(flush);
 }

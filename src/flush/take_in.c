@@ -16,6 +16,7 @@
 #include "state/marks.h"
 #include "state/unread.h"
 #include "storage/arrays.h"
+#include "storage/caveats.h"
 #include "time/clock.h"
 
 void
@@ -59,6 +60,9 @@ add_to_totals(WmFlush *flush, const int64 *verdicts)
 	int length;
 	const int64 *stored = wm_array_values(flush->state.recent, &length);
 
+	flush->changed = true;
+	if (bad + verdicts[WM_ON_TIME] + verdicts[WM_LATE] == 0)
+		return;
 	for (int i = 0; i < WM_VERDICTS; i++)
 		flush->state.totals[i] += verdicts[i];
 	if (length == WM_RECENT_LENGTH)
@@ -66,7 +70,18 @@ add_to_totals(WmFlush *flush, const int64 *verdicts)
 	wm_recent_add(recent, flush->clock, bad + verdicts[WM_ON_TIME] + verdicts[WM_LATE], bad);
 	flush->state.recent = wm_make_array(recent, WM_RECENT_LENGTH, INT8OID);
 	flush->state.last_event_at = flush->clock;
-	flush->changed = true;
+}
+
+static void
+note_unclean(WmFlush *flush, const WmTally *tally)
+{
+	flush->state.ignored_changes_total += tally->ignored_changes;
+	for (int i = 0; i < tally->stream->rollup_count; i++)
+	{
+		wm_spans_tidy(&tally->unclean[i]);
+		for (int j = 0; j < tally->unclean[i].count; j++)
+			wm_add_caveat(tally->stream->rollups[i].id, WM_UNCLEAN, tally->unclean[i].all[j]);
+	}
 }
 
 static void
@@ -177,6 +192,9 @@ wm_take_in_journal(WmFlush *flush, Snapshot snapshot)
 
 	flush->state.unread = flush->failed == NIL ? wm_unread_after(snapshot) : NULL;
 	if (any)
+	{
 		add_to_totals(flush, tally.verdicts);
+		note_unclean(flush, &tally);
+	}
 	return tally;
 }

@@ -484,3 +484,16 @@ wm_feed_again(WmFeed *feed, const WmLetterRow *letter, List **rollup_ids)
 	feed->writer.stored = letter->stored;
 	return wm_rewrite_event(&feed->writer, rollup_ids);
 }
+
+TupleTableSlot *
+wm_feed_event_of(WmFeed *feed, HeapTuple tuple, TupleDesc columns)
+{
+	heap_deform_tuple(tuple, columns, feed->values, feed->nulls);
+	place_values(feed, feed->values, feed->nulls);
+	if (feed->context != NULL)
+	{
+		ResetExprContext(feed->context);
+		compute_columns(feed);
+	}
+	return feed->writer.event;
+}

@@ -10,6 +10,7 @@
 
 #include "access/htup.h"
 #include "access/tupdesc.h"
+#include "executor/tuptable.h"
 #include "utils/jsonb.h"
 
 #include "storage/rows.h"
@@ -57,5 +58,9 @@ extern WmVerdict wm_feed_object(WmFeed *feed, Jsonb *object);
 
 /* See wm_rewrite_event. */
 extern WmVerdict wm_feed_again(WmFeed *feed, const WmLetterRow *letter, List **rollup_ids);
+
+/* The event that a row of the table makes, without ingesting it. It lasts until the feed's next
+ * row. */
+extern TupleTableSlot *wm_feed_event_of(WmFeed *feed, HeapTuple tuple, TupleDesc columns);
 
 #endif

@@ -198,7 +198,14 @@ set_aside(const WmWriter *writer, WmVerdict verdict, TimestampTz time, List *mis
 	const char *why;
 
 	if (stream->on_bad_event == WM_DISCARD)
+	{
+		for (int i = 0; writer->stored && time != WM_NO_TIME && i < stream->rollup_count; i++)
+		{
+			if (missed == NIL || list_member_int(missed, stream->rollups[i].id))
+				wm_tally_unclean(&writer->batch->tally, i, time);
+		}
 		return;
+	}
 	why = explain(writer->batch, verdict, time);
 	if (stream->on_bad_event == WM_RAISE)
 		raise_bad_event(writer, verdict, time, why);
@@ -275,4 +282,19 @@ wm_rewrite_event(WmWriter *writer, List **rollup_ids)
 	}
 	end_event(batch, caller);
 	return verdict;
+}
+
+void
+wm_ignore_change(WmWriter *writer, const TimestampTz *times, int count)
+{
+	MemoryContext caller = begin_event(writer);
+	WmBatch *batch = writer->batch;
+
+	batch->tally.ignored_changes++;
+	for (int i = 0; i < batch->stream->rollup_count; i++)
+	{
+		for (int j = 0; j < count; j++)
+			wm_tally_unclean(&batch->tally, i, times[j]);
+	}
+	end_event(batch, caller);
 }

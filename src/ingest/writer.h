@@ -32,4 +32,8 @@ extern WmVerdict wm_write_event(WmWriter *writer);
  */
 extern WmVerdict wm_rewrite_event(WmWriter *writer, List **rollup_ids);
 
+/* Counts an UPDATE or DELETE that reaches no result. These are the row's valid times, old and new.
+ */
+extern void wm_ignore_change(WmWriter *writer, const TimestampTz *times, int count);
+
 #endif

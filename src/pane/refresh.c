@@ -11,6 +11,7 @@
 
 #include "flush/statements.h"
 #include "pane/pane.h"
+#include "storage/caveats.h"
 #include "storage/letters.h"
 #include "storage/panes.h"
 #include "storage/windows.h"
@@ -190,6 +191,7 @@ wm_refresh_panes(WmRescan *rescan, WmWindow range)
 	wm_rescan_range(rescan, rescan->rollup, refresh->span);
 	compare_panes(rescan, unpublished);
 	wm_note_recounted(rescan, NULL);
+	(void) wm_remove_caveats(rescan->rollup->id, span);
 	touch_panes(rescan, (WmWindow){refresh->reach.start, refresh->span.start});
 	touch_panes(rescan, (WmWindow){refresh->span.end, refresh->reach.end});
 	release_withheld(refresh);

@@ -3,7 +3,10 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "storage/bufmgr.h"
 #include "tcop/pquery.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -209,8 +212,7 @@ visit_letters(const WmRescan *rescan, LetterVisitor visit, WmLeftOut left_out)
 	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 	for (; wm_scan_next(scan, letter); ResetExprContext(context))
 	{
-		if (letter->stored && !list_member_int(wm_array_ids(letter->counted_in), id) &&
-			(letter->everywhere || list_member_int(wm_array_ids(letter->rollup_ids), id)) &&
+		if (letter->stored && wm_letter_lacks(letter, id) &&
 			wm_attempt(judge_letter, &judge) == NULL && judge.counts)
 			visit(&judge, left_out);
 	}
@@ -330,4 +332,21 @@ wm_require_no_import(const WmRescan *rescan, WmWindow window)
 		refuse(rescan, window,
 			   "The window holds rows that were put into the result table by hand.");
 	wm_close_result_index(&results, NoLock);
+}
+
+bool
+wm_has_stored_rows(const WmStream *stream)
+{
+	bool any = false;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(stream->relid, AccessShareLock, NULL))
+	{
+		Relation table = table_open(lfirst_oid(cell), NoLock);
+
+		any |= table->rd_rel->relkind == RELKIND_FOREIGN_TABLE ||
+			   (table->rd_rel->relkind == RELKIND_RELATION && RelationGetNumberOfBlocks(table) > 0);
+		table_close(table, NoLock);
+	}
+	return any;
 }

@@ -43,4 +43,7 @@ extern void wm_require_no_import(const WmRescan *rescan, WmWindow window);
 /* A backfill or refresh publishes each window that it computes and that ends by this time. */
 extern TimestampTz wm_ended_by(const WmFlush *flush);
 
+/* Whether the stream's table, or a partition of it, takes any space. */
+extern bool wm_has_stored_rows(const WmStream *stream);
+
 #endif

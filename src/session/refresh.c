@@ -14,6 +14,7 @@
 
 #include "merge/join.h"
 #include "session/session.h"
+#include "storage/caveats.h"
 #include "storage/sessions.h"
 
 #define NO_HASH PG_INT64_MAX
@@ -302,4 +303,7 @@ wm_refresh_sessions(WmRescan *rescan, WmWindow range)
 	wm_results_close(refresh.results);
 	wm_note_recounted(rescan, is_in_unused_draft);
 	wm_delete_sessions(draft->id);
+
+	/* Every session that overlaps the range has been computed again, and so every event in it. */
+	(void) wm_remove_caveats(rescan->rollup->id, range);
 }

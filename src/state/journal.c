@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "state/envelope.h"
 #include "state/journal.h"
@@ -28,6 +29,20 @@ put_newest(StringInfo out, const WmNewest *newest)
 		wm_put_int(out, newest->times[i]);
 }
 
+static void
+pack_unclean(List **pieces, int32 rollup_id, WmSpans *spans)
+{
+	wm_spans_tidy(spans);
+	for (int i = 0; i < spans->count; i++)
+	{
+		StringInfo out = begin_record(pieces, 'U');
+
+		wm_put_uint(out, rollup_id);
+		wm_put_int(out, spans->all[i].start);
+		wm_put_int(out, spans->all[i].end);
+	}
+}
+
 void
 wm_journal_pack_tally(List **pieces, const WmTally *tally)
 {
@@ -36,6 +51,11 @@ wm_journal_pack_tally(List **pieces, const WmTally *tally)
 	for (int i = 0; i < WM_VERDICTS; i++)
 		wm_put_uint(out, tally->verdicts[i]);
 	put_newest(out, tally->newest);
+
+	if (tally->ignored_changes > 0)
+		wm_put_uint(begin_record(pieces, 'I'), tally->ignored_changes);
+	for (int i = 0; i < tally->stream->rollup_count; i++)
+		pack_unclean(pieces, tally->stream->rollups[i].id, &tally->unclean[i]);
 
 	for (int i = 0; tally->sources != NULL && i < tally->sources->count; i++)
 	{
@@ -116,6 +136,18 @@ get_newest(WmReader *in, WmNewest *newest)
 }
 
 static void
+get_unclean(WmReader *in, WmTally *tally)
+{
+	const WmRollup *rollup = wm_stream_rollup(tally->stream, (int32) wm_get_uint(in));
+	WmWindow span = {get_time(in)};
+
+	span.end = get_time(in);
+	if (rollup != NULL)
+		wm_spans_add(&tally->unclean[rollup - tally->stream->rollups], span,
+					 GetMemoryChunkContext(tally->unclean));
+}
+
+static void
 get_source(WmReader *in, WmTally *tally)
 {
 	WmReader key = wm_get_string(in);
@@ -162,6 +194,12 @@ wm_journal_unpack(WmReader records, WmTally *tally, WmRecordVisitor visit, void 
 				for (int i = 0; i < WM_VERDICTS; i++)
 					tally->verdicts[i] = wm_get_count(&records, tally->verdicts[i]);
 				get_newest(&records, tally->newest);
+				break;
+			case 'I':
+				tally->ignored_changes = wm_get_count(&records, tally->ignored_changes);
+				break;
+			case 'U':
+				get_unclean(&records, tally);
 				break;
 			case 'S':
 				get_source(&records, tally);

@@ -5,6 +5,8 @@
  *
  *	'T'  the five verdicts' counts; the newest event times
  *	'S'  a source's key; its newest event times
+ *	'I'  the number of ignored changes
+ *	'U'  a rollup's id; the start and end of a stretch in which it is not clean
  *	'P'  a rollup's id and layout signature; the start of a pane; entries (see groups.h)
  *	'Q'  the same with the pane's length, while the rollup's zone rules may be about to change
  */

@@ -20,6 +20,7 @@
 #include "state/image.h"
 #include "state/letters.h"
 #include "state/shared.h"
+#include "storage/arrays.h"
 #include "storage/letters.h"
 #include "time/clock.h"
 
@@ -152,4 +153,11 @@ wm_note_failed_redrive(WmLetterRow *letter, const char *error)
 	letter->detail = cstring_to_text(psprintf("A redrive failed: %s", error));
 	wm_save_letter(letter);
 	CommandCounterIncrement();
+}
+
+bool
+wm_letter_lacks(const WmLetterRow *letter, int32 rollup_id)
+{
+	return !list_member_int(wm_array_ids(letter->counted_in), rollup_id) &&
+		   (letter->everywhere || list_member_int(wm_array_ids(letter->rollup_ids), rollup_id));
 }

@@ -30,4 +30,7 @@ extern void wm_note_failed_redrive(WmLetterRow *letter, const char *error);
 /* Sets the letter's id and recorded_at, and inserts it. */
 extern void wm_record_letter(WmLetterRow *letter);
 
+/* Whether the letter's event has yet to be counted in that rollup. */
+extern bool wm_letter_lacks(const WmLetterRow *letter, int32 rollup_id);
+
 #endif

@@ -3,12 +3,16 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "state/tally.h"
 
 WmTally
 wm_tally(const WmStream *stream)
 {
-	WmTally tally = {.stream = stream, .newest = wm_newest_create(stream->newest_count)};
+	WmTally tally = {.stream = stream,
+					 .newest = wm_newest_create(stream->newest_count),
+					 .unclean = palloc0(stream->rollup_count * sizeof(WmSpans))};
 
 	if (stream->source_column >= 0)
 		tally.sources = wm_groups_create(&stream->sources, CurrentMemoryContext, 0);
@@ -28,4 +32,11 @@ wm_tally_source(WmTally *tally, WmKey source)
 		MemoryContextSwitchTo(caller);
 	}
 	return *newest;
+}
+
+void
+wm_tally_unclean(WmTally *tally, int rollup, TimestampTz time)
+{
+	wm_spans_add(&tally->unclean[rollup], wm_cell_of(&tally->stream->rollups[rollup].window, time),
+				 GetMemoryChunkContext(tally->unclean));
 }

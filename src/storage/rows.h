@@ -157,6 +157,16 @@ typedef struct WmSessionRow
 	bytea *data; /* NULL once it is final */
 } WmSessionRow;
 
+/* See caveats.h. */
+typedef struct WmCaveatRow
+{
+	ItemPointerData tid;
+	int32 rollup_id;
+	int32 kind;
+	TimestampTz end;
+	TimestampTz start;
+} WmCaveatRow;
+
 typedef struct WmSourceRow
 {
 	ItemPointerData tid;

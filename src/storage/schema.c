@@ -154,6 +154,14 @@ TABLE(wm_session_table, session,
 	COLUMN(data, BYTEA));
 #undef ROW
 
+#define ROW WmCaveatRow
+TABLE(wm_caveat_table, caveat,
+	COLUMN(rollup_id, INT4),
+	COLUMN(kind, INT4),
+	FIELD(span_end, TIMESTAMPTZ, end, WM_PLAIN),
+	FIELD(span_start, TIMESTAMPTZ, start, WM_PLAIN));
+#undef ROW
+
 #define ROW WmSourceRow
 TABLE(wm_source_table, source,
 	COLUMN(stream_id, INT4),

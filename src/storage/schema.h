@@ -21,7 +21,10 @@ extern WmTable wm_progress_table;
 extern WmTable wm_delivered_table;
 extern WmTable wm_retry_table;
 
-/* All of them, and then NULL. */
+/* Missing until the extension is updated. */
+extern WmTable wm_caveat_table;
+
+/* Those that always exist, and then NULL. */
 extern WmTable *const wm_tables[];
 
 #endif

@@ -1,8 +1,8 @@
 /*
  * The SQL triggers on a stream's table. They are ordinary ones, so that dumps carry them.
  */
-#ifndef WM_TABLE_TRIGGERS_H
-#define WM_TABLE_TRIGGERS_H
+#ifndef WM_CATALOG_TABLE_TRIGGERS_H
+#define WM_CATALOG_TABLE_TRIGGERS_H
 
 #include "nodes/nodes.h"
 #include "storage/lockdefs.h"
@@ -16,6 +16,10 @@ extern LOCKMODE wm_table_triggers_lock(const WmStreamRow *stream);
 extern void wm_set_table_triggers(const WmStreamRow *stream, bool anew);
 
 extern void wm_drop_table_triggers(Oid relid);
+
+/* The two for UPDATE and DELETE, which a stream that 0.1.0 made is given later. */
+extern bool wm_has_change_triggers(Oid relid);
+extern void wm_make_change_triggers(Oid relid);
 
 /* For ddl_command_end: keeps ENABLE TRIGGER from leaving ours off for replicated rows. */
 extern void wm_follow_table_triggers(const Node *statement);

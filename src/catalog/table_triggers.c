@@ -16,12 +16,14 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/restore.h"
+#include "catalog/results.h"
 #include "catalog/structure.h"
-#include "command/table_triggers.h"
+#include "catalog/table_triggers.h"
 #include "compat.h"
 #include "storage/installation.h"
 
-static const char *const names[] = {WM_STORE_TRIGGER, WM_CONSUME_TRIGGER, WM_COLUMNS_TRIGGER};
+static const char *const names[] = {WM_STORE_TRIGGER, WM_CONSUME_TRIGGER, WM_COLUMNS_TRIGGER,
+									WM_UPDATE_TRIGGER, WM_DELETE_TRIGGER};
 
 /* NULL for a trigger that the stream does not need. */
 static const char *
@@ -39,6 +41,14 @@ definition(const WmStreamRow *stream, const char *name)
 				psprintf("%s, %s", columns, quote_identifier(NameStr(*stream->source_column)));
 		return psprintf("AFTER UPDATE OF %s ON %s FOR EACH STATEMENT WHEN (false)", columns, table);
 	}
+	if (strcmp(name, WM_UPDATE_TRIGGER) == 0 && wm_is_updated())
+		return psprintf(
+			"AFTER UPDATE ON %s FOR EACH ROW WHEN (wm_catalog.capture_update(OLD.*, NEW.*))",
+			table);
+	if (strcmp(name, WM_DELETE_TRIGGER) == 0 && wm_is_updated())
+		return psprintf("AFTER DELETE ON %s FOR EACH ROW WHEN (wm_catalog.capture_delete(OLD.*))",
+						table);
+
 	if (capture == NULL || strcmp(name, capture) != 0)
 		return NULL;
 	return strcmp(name, WM_STORE_TRIGGER) == 0
@@ -70,6 +80,30 @@ drop_trigger(Oid relid, const char *name)
 		wm_execute_sql("DROP TRIGGER %s ON %s", name, wm_qualified_name(relid));
 }
 
+static void
+make_trigger(const WmStreamRow *stream, const char *name)
+{
+	wm_execute_sql("CREATE %s TRIGGER %s %s EXECUTE FUNCTION wm_catalog.consume();"
+				   "ALTER TABLE %s ENABLE ALWAYS TRIGGER %s",
+				   wm_has_trigger(stream->relid, name) ? "OR REPLACE" : "", name,
+				   definition(stream, name), wm_qualified_name(stream->relid), name);
+}
+
+bool
+wm_has_change_triggers(Oid relid)
+{
+	return wm_has_trigger(relid, WM_UPDATE_TRIGGER) && wm_has_trigger(relid, WM_DELETE_TRIGGER);
+}
+
+void
+wm_make_change_triggers(Oid relid)
+{
+	WmStreamRow stream = wm_stream_row(relid);
+
+	make_trigger(&stream, WM_UPDATE_TRIGGER);
+	make_trigger(&stream, WM_DELETE_TRIGGER);
+}
+
 void
 wm_set_table_triggers(const WmStreamRow *stream, bool anew)
 {
@@ -80,10 +114,7 @@ wm_set_table_triggers(const WmStreamRow *stream, bool anew)
 		if (wanted == NULL)
 			drop_trigger(stream->relid, names[i]);
 		else if (anew || !wm_trigger_fires_always(stream->relid, names[i]))
-			wm_execute_sql("CREATE %s TRIGGER %s %s EXECUTE FUNCTION wm_catalog.consume();"
-						   "ALTER TABLE %s ENABLE ALWAYS TRIGGER %s",
-						   wm_has_trigger(stream->relid, names[i]) ? "OR REPLACE" : "", names[i],
-						   wanted, wm_qualified_name(stream->relid), names[i]);
+			make_trigger(stream, names[i]);
 	}
 }
 
@@ -94,12 +125,15 @@ wm_drop_table_triggers(Oid relid)
 		drop_trigger(relid, names[i]);
 }
 
-/* Every trigger of ours on a table of wm_catalog must fire always, and these three elsewhere. */
+/* Every trigger of ours on a table of wm_catalog must fire always, and those of streams and
+ * rollups. */
 static bool
 must_fire_always(Relation table, const Trigger *trigger)
 {
 	Oid catalog = wm_catalog_namespace();
-	bool listed = RelationGetNamespace(table) == catalog;
+	bool listed = RelationGetNamespace(table) == catalog ||
+				  strcmp(trigger->tgname, WM_IMPORT_TRIGGER) == 0 ||
+				  strcmp(trigger->tgname, WM_TRUNCATE_TRIGGER) == 0;
 
 	for (int i = 0; i < (int) lengthof(names); i++)
 		listed |= strcmp(trigger->tgname, names[i]) == 0;
@@ -152,7 +186,8 @@ follow_alter_table(const AlterTableStmt *alter)
 		/* The name is looked up a second time, and may no longer be that of the caller's table. */
 		if (!OidIsValid(relid) || !wm_owns_relation(relid))
 			continue;
-		foreach(cell, alter->relation->inh && wm_has_trigger(relid, WM_STORE_TRIGGER)
+		foreach(cell, alter->relation->inh && get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE &&
+							  wm_has_trigger(relid, WM_COLUMNS_TRIGGER)
 						  ? find_all_inheritors(relid, WM_DEFINE_LOCK, NULL)
 						  : list_make1_oid(relid))
 			fire_always(lfirst_oid(cell), firing);

@@ -1,0 +1,27 @@
+-- Changes to stored rows: see src/ingest/changes.c and src/storage/caveats.h.
+
+CREATE TABLE wm_catalog.caveat (
+	rollup_id integer,
+	kind integer,
+	span_end timestamptz,
+	span_start timestamptz,
+	CONSTRAINT caveat_pkey PRIMARY KEY (rollup_id, kind, span_end)
+) USING heap;
+SELECT pg_catalog.pg_extension_config_dump('wm_catalog.caveat', '');
+
+CREATE FUNCTION wm_catalog.capture_update(old record, new record) RETURNS boolean
+	AS 'MODULE_PATHNAME', 'wm_sql_capture_update' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION wm_catalog.capture_update IS
+	'the condition of a stream''s wm_updated trigger: records the change, and is always false';
+
+CREATE FUNCTION wm_catalog.capture_delete(old record) RETURNS boolean
+	AS 'MODULE_PATHNAME', 'wm_sql_capture_delete' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION wm_catalog.capture_delete IS
+	'the condition of a stream''s wm_deleted trigger: records the change, and is always false';
+
+CREATE FUNCTION wm_catalog.add_missing_triggers() RETURNS void
+	AS 'MODULE_PATHNAME', 'wm_sql_add_missing_triggers' LANGUAGE C VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION wm_catalog.add_missing_triggers IS
+	'gives the tables of streams and rollups the SQL triggers that 0.1.0 did not make';
+REVOKE ALL ON FUNCTION wm_catalog.add_missing_triggers FROM PUBLIC;
+

@@ -1,0 +1,2 @@
+SELECT wm_catalog.add_missing_triggers();
+
