@@ -46,6 +46,30 @@ SELECT s, wm_ingest('e', t(s)) FROM unnest('{5, 90, 91, 299, 300}'::int[]) s;
 SELECT wm_ingest('e', t(200), 'b'), wm_flush('e');
 SELECT shown('r');
 
+-- Nor does a refresh put a part of such a session beside it.
+INSERT INTO e VALUES (t(150));
+SELECT wm_refresh('r', t(150), t(151));
+SELECT wm_refresh('r', t(150), t(151), force => true);
+SELECT shown('r');
+
+-- Rows that came while the table's triggers were off are imports too.
+CALL fresh($$size => '10 s'$$);
+SELECT wm_advance('e', t(100));
+ALTER TABLE r DISABLE TRIGGER ALL;
+INSERT INTO r VALUES (t(30), t(40), 'a', 70, 1, 0);
+ALTER TABLE r ENABLE TRIGGER ALL;
+SELECT wm_ingest('e', t(35));
+
+-- An import that retention has deleted stays final through a rewind.
+CALL fresh($$size => '1 day', retention => '10 days'$$);
+INSERT INTO e VALUES (day(0)), (day(5));
+SELECT wm_flush('e');
+INSERT INTO r VALUES (day(3), day(4), 'a', 100, 1, 0);
+SELECT wm_advance('e', day(14.5));
+SELECT wm_flush('e');
+SELECT FROM wm_rewind('e', day(1));
+SELECT count(*), wm_ingest('e', day(3)) FROM r WHERE window_start = day(3);
+
 -- TRUNCATE forgets the windows that the table held, with their unflushed events, but not others.
 CALL fresh($$size => '10 s'$$);
 INSERT INTO e VALUES (t(1));
@@ -89,4 +113,12 @@ SELECT wm_ingest('e', t(15)), wm_ingest('e', t(25));
 SELECT shown('r_live');
 SELECT wm_refresh('r', t(0), t(1), force => true);
 SELECT shown('r');
+
+-- An open one that shares events with a window that was never published stays whole.
+CALL fresh($$size => '20 s', slide => '10 s'$$);
+INSERT INTO e VALUES (t(5)), (t(6));
+SELECT wm_flush('e', true);
+INSERT INTO e VALUES (t(15));
+TRUNCATE r;
+SELECT shown('r_live');
 CALL finish();

@@ -63,6 +63,38 @@ TABLE letters;
 ALTER DOMAIN code DROP CONSTRAINT short;
 SELECT wm_redrive();
 
+-- A withheld window keeps its state when it becomes final, until it is redriven.
+CALL fresh($$size => '20 s', slide => '10 s'$$, $$allowed_lateness => '1 min'$$);
+SELECT FROM wm_create_rollup('r2', 'SELECT count(*) AS n FROM e', gap => '10 s');
+ALTER TABLE r ADD CONSTRAINT small CHECK (n < 2);
+ALTER TABLE r2 ADD CONSTRAINT small CHECK (n < 2);
+INSERT INTO e VALUES (t(9)), (t(11)), (t(200));
+SELECT wm_flush('e');
+SELECT wm_flush('e');
+SELECT min(secs(final_before)) FROM wm_rollups;
+ALTER TABLE r DROP CONSTRAINT small;
+ALTER TABLE r2 DROP CONSTRAINT small;
+SELECT wm_redrive();
+SELECT shown('r') UNION ALL SELECT shown('r2');
+
+-- A refused session keeps its earlier row and its revision. Giving it up removes that row.
+CALL fresh($$gap => '10 s'$$);
+ALTER TABLE r ADD CHECK (n NOT IN (2, 4));
+SELECT wm_ingest('e', t(1)), wm_flush('e', true);
+SELECT wm_ingest('e', t(2)), wm_flush('e', true);
+SELECT secs(window_end), n, revision FROM r;
+SELECT wm_ingest('e', t(3)), wm_flush('e', true);
+SELECT secs(window_end), n, revision FROM r;
+SELECT wm_ingest('e', t(4)), wm_flush('e', true);
+SELECT wm_discard(array_agg(id)) FROM wm_dead_letters;
+SELECT count(*) FROM r_live;
+
+-- A stream on a result table gets its rows.
+CALL fresh($$size => '10 s'$$);
+SELECT FROM wm_create_stream('r', 'window_start', flush_interval => '0');
+SELECT wm_ingest('e', t(1)), wm_flush('e', true), wm_flush('r');
+SELECT events_total FROM wm_streams WHERE stream = 'r'::regclass;
+
 -- A trigger's error fails the flush, whatever its code.
 CALL fresh($$size => '10 s'$$);
 CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE check_violation; END';
@@ -85,6 +117,14 @@ SELECT wm_ingest('e', t(500)), wm_flush('e', true);
 SELECT wm_flush('e');
 RESET ROLE;
 SELECT shown('r');
+
+-- It still binds what the table's triggers read.
+CREATE TABLE hidden AS SELECT 1 AS x;
+ALTER TABLE hidden OWNER TO regress_wm_halts, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+CREATE FUNCTION peek() RETURNS trigger LANGUAGE plpgsql
+	AS $$BEGIN RAISE NOTICE '% hidden rows', (SELECT count(*) FROM hidden); RETURN NULL; END$$;
+CREATE TRIGGER peek AFTER UPDATE ON r FOR EACH ROW EXECUTE FUNCTION peek();
+SELECT wm_ingest('e', t(500)), wm_flush('e', true);
 
 -- A rollup that cannot be written waits, and nothing of it becomes final. The other goes on.
 SET ROLE regress_wm_halts;
@@ -135,6 +175,15 @@ SELECT reason, rollups, detail FROM wm_dead_letters ORDER BY id;
 SELECT on_error, events_total, invalid_total FROM wm_streams;
 SELECT wm_refresh('r', t(0), t(10));
 SELECT shown('r');
+
+-- A refresh does not take such an event for counted, so a redrive counts it once it can.
+CREATE FUNCTION price(x int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 10 / x; END';
+CALL fresh($$size => '10 s'$$, $$on_error => 'keep'$$, 'SELECT count(*) AS n, sum(price(x)) FROM e');
+INSERT INTO e VALUES (t(1), 'a', 1), (t(1), 'a', 0);
+SELECT wm_refresh('r', t(0), t(10));
+CREATE OR REPLACE FUNCTION price(x int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 10; END';
+SELECT wm_redrive();
+SELECT shown('r_live');
 
 -- Events that join many published sessions into one.
 CALL fresh($$gap => '20 s'$$, $$allowed_lateness => '1 year'$$);

@@ -2,7 +2,7 @@
 \getenv top PG_ABS_SRCDIR
 \i :top/sql/include/plain.sql
 CREATE FUNCTION ignored() RETURNS bigint LANGUAGE sql AS $$
-	SELECT wm_flush('e');
+	SELECT wm_flush();
 	SELECT ignored_changes_total FROM wm_streams
 $$;
 
@@ -17,7 +17,8 @@ SELECT ignored();
 UPDATE e SET k = 'b' WHERE x < 13;
 UPDATE e SET ts = NULL WHERE x = 13;
 DELETE FROM e WHERE x = 14;
-SELECT ignored(), events_total FROM wm_streams;
+SELECT ignored();
+SELECT events_total FROM wm_streams;
 SELECT shown('r_live');
 
 -- It counts only if it commits.

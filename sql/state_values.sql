@@ -56,7 +56,7 @@ RESET ROLE;
 SELECT stream FROM wm_dead_letters WHERE id = ANY (:'ids');
 SELECT wm_discard(NULL);
 
--- A live view runs its functions with the rollup's search_path, and cannot apply a policy.
+-- A live view runs its functions with the rollup's search_path, and applies a policy.
 CREATE FUNCTION rate() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 3; END';
 CREATE FUNCTION price(bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1 * rate(); END';
 SELECT wm_create_rollup('priced', 'SELECT price(count(*)) FROM k', '1 minute');

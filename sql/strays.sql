@@ -71,6 +71,16 @@ SELECT wm_ingest('e', day(0.5)), wm_ingest('e', day(1.5)), wm_ingest('e', day(5)
 INSERT INTO e VALUES (day(0.5));
 SELECT wm_refresh('r', day(0), day(1));
 
+-- Or of one whose rows have been deleted since.
+CALL fresh($$size => '1 day', retention => '10 days'$$);
+INSERT INTO e VALUES (day(0), 'a'), (day(0), 'b'), (day(1), 'b'), (day(19), 'a');
+SELECT wm_flush('e');
+SELECT wm_flush('e');
+DELETE FROM e WHERE k = 'a';
+SELECT FROM wm_alter_rollup('r', retention => '0');
+SELECT wm_refresh('r', day(0), day(1));
+SELECT wm_refresh('r', day(1), day(2));
+
 -- A stray's own window may have expired too. The time before it stays open.
 CALL fresh($$size => '1 day', retention => '1 day'$$);
 INSERT INTO e VALUES (day(0)), (day(300)), (day(600));

@@ -12,7 +12,7 @@ DECLARE
 	name text;
 BEGIN
 	FOREACH name IN ARRAY ARRAY['stream', 'stream_state', 'rollup', 'journal', 'pane', 'block',
-		'published_window', 'session', 'source', 'dead_letter']
+		'published_window', 'session', 'source', 'dead_letter', 'caveat']
 	LOOP
 		EXECUTE pg_catalog.format($sql$
 			CREATE TRIGGER watch_restore BEFORE INSERT ON wm_catalog.%1$I
@@ -22,15 +22,3 @@ BEGIN
 	END LOOP;
 END
 $$;
-
-CREATE FUNCTION wm_catalog.follow_table_triggers() RETURNS event_trigger
-	AS 'MODULE_PATHNAME', 'wm_sql_follow_table_triggers' LANGUAGE C VOLATILE PARALLEL UNSAFE;
-COMMENT ON FUNCTION wm_catalog.follow_table_triggers() IS
-	'keeps the extension''s enabled triggers firing for replicated rows too';
-REVOKE ALL ON FUNCTION wm_catalog.follow_table_triggers() FROM PUBLIC;
-
-CREATE EVENT TRIGGER wm_table_triggers ON ddl_command_end
-	WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'CREATE TABLE', 'CREATE TRIGGER')
-	EXECUTE FUNCTION wm_catalog.follow_table_triggers();
-COMMENT ON EVENT TRIGGER wm_table_triggers IS 'follows ENABLE TRIGGER, and the steps of a restore';
-ALTER EVENT TRIGGER wm_table_triggers ENABLE ALWAYS;

@@ -316,5 +316,8 @@ wm_translate_states(const WmLayout *layout, const WmStoredLayout *from, WmReader
 		if (!copy_part(&to->states[i], from->states, saved, from->state_count, out))
 			state->kind->save(state, palloc0(state->kind->size), out);
 	}
+
+	/* What follows the states says something of the group as a whole. */
+	wm_put_bytes(out, states.at, (int) wm_remaining(&states));
 	return wm_reader(out->data, out->len);
 }

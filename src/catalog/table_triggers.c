@@ -7,7 +7,6 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
-#include "commands/event_trigger.h"
 #include "commands/trigger.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -125,19 +124,23 @@ wm_drop_table_triggers(Oid relid)
 		drop_trigger(relid, names[i]);
 }
 
-/* Every trigger of ours on a table of wm_catalog must fire always, and those of streams and
- * rollups. */
+bool
+wm_is_trigger_name(const char *name)
+{
+	bool listed = strcmp(name, WM_IMPORT_TRIGGER) == 0 || strcmp(name, WM_TRUNCATE_TRIGGER) == 0;
+
+	for (int i = 0; i < (int) lengthof(names); i++)
+		listed |= strcmp(name, names[i]) == 0;
+	return listed;
+}
+
 static bool
 must_fire_always(Relation table, const Trigger *trigger)
 {
 	Oid catalog = wm_catalog_namespace();
-	bool listed = RelationGetNamespace(table) == catalog ||
-				  strcmp(trigger->tgname, WM_IMPORT_TRIGGER) == 0 ||
-				  strcmp(trigger->tgname, WM_TRUNCATE_TRIGGER) == 0;
 
-	for (int i = 0; i < (int) lengthof(names); i++)
-		listed |= strcmp(trigger->tgname, names[i]) == 0;
-	return listed && get_func_namespace(trigger->tgfoid) == catalog;
+	return (RelationGetNamespace(table) == catalog || wm_is_trigger_name(trigger->tgname)) &&
+		   get_func_namespace(trigger->tgfoid) == catalog;
 }
 
 /* Those of our triggers on this one table whose tgenabled is "firing" will fire always. */
@@ -172,9 +175,10 @@ unwanted_firing(const AlterTableCmd *command)
 																			  : 0;
 }
 
-static void
+static Oid
 follow_alter_table(const AlterTableStmt *alter)
 {
+	Oid enabled = InvalidOid;
 	ListCell *command;
 	ListCell *cell;
 
@@ -191,10 +195,13 @@ follow_alter_table(const AlterTableStmt *alter)
 						  ? find_all_inheritors(relid, WM_DEFINE_LOCK, NULL)
 						  : list_make1_oid(relid))
 			fire_always(lfirst_oid(cell), firing);
+		if (firing == TRIGGER_FIRES_ON_ORIGIN)
+			enabled = relid;
 	}
+	return enabled;
 }
 
-void
+Oid
 wm_follow_table_triggers(const Node *statement)
 {
 	static bool created_tables = false;
@@ -208,15 +215,6 @@ wm_follow_table_triggers(const Node *statement)
 	else if (IsA(statement, CreateTrigStmt) && created_tables)
 		wm_end_restore();
 	else if (IsA(statement, AlterTableStmt))
-		follow_alter_table((const AlterTableStmt *) statement);
-}
-
-PG_FUNCTION_INFO_V1(wm_sql_follow_table_triggers);
-Datum
-wm_sql_follow_table_triggers(PG_FUNCTION_ARGS)
-{
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		elog(ERROR, "not fired as an event trigger");
-	wm_follow_table_triggers(((EventTriggerData *) fcinfo->context)->parsetree);
-	PG_RETURN_VOID();
+		return follow_alter_table((const AlterTableStmt *) statement);
+	return InvalidOid;
 }

@@ -21,7 +21,13 @@ extern void wm_drop_table_triggers(Oid relid);
 extern bool wm_has_change_triggers(Oid relid);
 extern void wm_make_change_triggers(Oid relid);
 
-/* For ddl_command_end: keeps ENABLE TRIGGER from leaving ours off for replicated rows. */
-extern void wm_follow_table_triggers(const Node *statement);
+/* Whether we give this name to a trigger on a stream's table or on a result table. */
+extern bool wm_is_trigger_name(const char *name);
+
+/*
+ * For ddl_command_end: keeps ENABLE TRIGGER from leaving ours off for replicated rows. Returns the
+ * table whose triggers the statement enabled, or InvalidOid.
+ */
+extern Oid wm_follow_table_triggers(const Node *statement);
 
 #endif

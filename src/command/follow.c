@@ -17,11 +17,13 @@
 
 #include "catalog/locks.h"
 #include "catalog/shape.h"
+#include "catalog/table_triggers.h"
 #include "command/erase.h"
 #include "command/labels.h"
 #include "command/lost.h"
 #include "command/protect.h"
 #include "command/publications.h"
+#include "command/results.h"
 #include "flush/frame.h"
 #include "ingest/buffer.h"
 #include "state/letters.h"
@@ -226,6 +228,7 @@ handle(const EventTriggerData *event)
 		wm_protect_from(ddl.statement);
 		wm_protect_publications(ddl.statement);
 		follow_renames(&ddl);
+		wm_follow_enabled_triggers(wm_follow_table_triggers(ddl.statement));
 	}
 	else
 	{

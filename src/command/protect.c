@@ -21,10 +21,9 @@
 #include "catalog/query.h"
 #include "catalog/shape.h"
 #include "catalog/structure.h"
+#include "catalog/table_triggers.h"
 #include "command/protect.h"
 #include "storage/streams.h"
-
-bool wm_redefining_view;
 
 /* What a command has changed: the fields of some types, one label of one, or an aggregate. */
 typedef struct Change
@@ -251,15 +250,6 @@ protect_from_new_columns(Oid relid)
 	protect_fields_of(grown);
 }
 
-static bool
-keeps_its_query(const WmRollupRow *rollup)
-{
-	const Query *query = wm_rollup_query(rollup->live_view);
-	const bytea *basis = wm_stored_basis(rollup);
-
-	return query != NULL && (basis == NULL || wm_basis_change(basis, query, false) == NULL);
-}
-
 static void
 protect_view(Oid view)
 {
@@ -269,7 +259,7 @@ protect_view(Oid view)
 	{
 		const WmRollupRow *rollup = lfirst(cell);
 
-		if (rollup->live_view == view && !(wm_redefining_view && keeps_its_query(rollup)))
+		if (rollup->live_view == view)
 			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 					errmsg("cannot replace \"%s\", the live view of a rollup", get_rel_name(view)),
 					errhint("Create a rollup with the new query, under another name."));
@@ -329,15 +319,12 @@ protect_trigger(const RenameStmt *rename)
 {
 	Oid relid = RangeVarGetRelid(rename->relation, NoLock, true);
 
-	if (strcmp(rename->subname, rename->newname) != 0 &&
-		(strcmp(rename->subname, WM_STORE_TRIGGER) == 0 ||
-		 strcmp(rename->subname, WM_CONSUME_TRIGGER) == 0 ||
-		 strcmp(rename->subname, WM_COLUMNS_TRIGGER) == 0) &&
+	if (strcmp(rename->subname, rename->newname) != 0 && wm_is_trigger_name(rename->subname) &&
 		wm_has_trigger(relid, rename->newname))
-		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-				errmsg("cannot rename trigger \"%s\" of stream \"%s\"", rename->subname,
-					   get_rel_name(relid)),
-				errhint("To change the order in which triggers fire, rename your own."));
+		ereport(
+			ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			errmsg("cannot rename trigger \"%s\" of \"%s\"", rename->subname, get_rel_name(relid)),
+			errhint("To change the order in which triggers fire, rename your own."));
 }
 
 void

@@ -8,9 +8,6 @@
 
 #include "storage/rows.h"
 
-/* Set, and cleared also on an error, while the extension itself replaces a live view. */
-extern bool wm_redefining_view;
-
 /* These run after the change has been made, and raise an error to undo it. */
 extern void wm_protect_from(const Node *statement);
 extern void wm_protect_from_drops(const List *dropped_columns);

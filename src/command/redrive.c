@@ -15,6 +15,7 @@
 #include "catalog/owner.h"
 #include "flush/expire.h"
 #include "flush/mend.h"
+#include "flush/methods.h"
 #include "flush/publish.h"
 #include "flush/result.h"
 #include "ingest/feed.h"
@@ -252,9 +253,9 @@ remove_old_result(WmFlush *flush, void *arg)
 	const WmLetterRow *letter = arg;
 	const WmRollup *rollup = wm_stream_rollup(flush->stream, letter->withheld_by);
 	WmResults *results = wm_results_open(flush, rollup);
+	WmStore store = wm_flush_store(flush, rollup);
 
-	wm_remove_result(results, (WmWindow){letter->event_time, letter->window_end},
-					 wm_stored_key(letter->group_key, letter->group_hash));
+	wm_methods(rollup)->give_up(&store, results, letter);
 	wm_results_close(results);
 }
 

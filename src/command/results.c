@@ -11,7 +11,9 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/locks.h"
+#include "catalog/restore.h"
 #include "command/erase.h"
+#include "command/results.h"
 #include "flush/flush.h"
 #include "flush/methods.h"
 #include "flush/statements.h"
@@ -50,9 +52,8 @@ longest_inserted(const TriggerData *event)
 
 		CHECK_FOR_INTERRUPTS();
 		slot_getsomeattrs(row, WM_WINDOW_COLUMNS);
-		if (pg_sub_s64_overflow(DatumGetTimestampTz(row->tts_values[1]),
-								DatumGetTimestampTz(row->tts_values[0]), &length))
-			length = PG_INT64_MAX;
+		length = wm_window_length((WmWindow){DatumGetTimestampTz(row->tts_values[0]),
+											 DatumGetTimestampTz(row->tts_values[1])});
 		longest = Max(longest, length);
 	}
 	ExecDropSingleTupleTableSlot(row);
@@ -65,14 +66,45 @@ follow_insert(const TriggerData *event)
 	Oid relid = RelationGetRelid(event->tg_relation);
 	WmRollupRow rollup;
 	WmStreamRow stream;
+	WmStreamStateRow state;
+	int64 longest;
 
-	if (wm_is_writing_results(relid) || !lock_rollup(relid, WM_WRITE_LOCK, &rollup, &stream))
+	if (wm_is_writing_results(relid) || !wm_find_rollup_row(relid, &rollup) ||
+		!wm_find_stream_state(rollup.stream_id, NULL, &state))
+		return;
+
+	/* The lock holds up flushes until the transaction ends, so take it only if there is news. */
+	longest = longest_inserted(event);
+	if (!wm_note_imports(&rollup, state.watermark, longest) ||
+		!lock_rollup(relid, WM_WRITE_LOCK, &rollup, &stream))
 		return;
 	wm_refuse_during_flush(stream.relid);
-	if (!wm_note_imports(&rollup, wm_load_state(stream.id).watermark, longest_inserted(event)))
-		return;
+	(void) wm_note_imports(&rollup, wm_load_state(stream.id).watermark, longest);
 	wm_save_rollup_row(&rollup);
 	wm_announce_definition(&stream);
+}
+
+static void
+look_for_imports(WmFlush *flush, void *row)
+{
+	const WmRollup *rollup = wm_stream_rollup(flush->stream, ((WmRollupRow *) row)->id);
+
+	wm_act_for(flush, rollup);
+	if (!wm_find_imports(rollup, row, flush->state.watermark))
+		return;
+	wm_save_rollup_row(row);
+	wm_flush_redefined(flush);
+}
+
+void
+wm_follow_enabled_triggers(Oid relid)
+{
+	WmRollupRow rollup;
+	WmStreamRow stream;
+
+	if (OidIsValid(relid) && wm_is_updated() && !wm_session_is_restoring() &&
+		lock_rollup(relid, WM_WRITE_LOCK, &rollup, &stream))
+		(void) wm_with_flush(stream.relid, look_for_imports, &rollup);
 }
 
 /* Waiting events are taken in first, so that those of the forgotten windows go too. */

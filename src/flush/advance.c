@@ -158,6 +158,7 @@ void
 wm_set_watermark(WmFlush *flush, TimestampTz watermark, TimestampTz firm)
 {
 	WmStreamStateRow *state = &flush->state;
+	WmStreamStateRow before = *state;
 
 	state->watermark = watermark;
 	state->firm_watermark = firm < watermark ? firm : WM_NO_TIME;
@@ -167,7 +168,7 @@ wm_set_watermark(WmFlush *flush, TimestampTz watermark, TimestampTz firm)
 	flush->changed = true;
 	if (state->final_cut < state->final_before)
 	{
-		wm_seal_forgotten_windows(flush);
+		wm_seal_forgotten_windows(flush, &before);
 		state->final_before = state->final_cut;
 	}
 }

@@ -23,7 +23,10 @@ wm_can_append(Relation table, int width)
 
 	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
 	{
-		if (get_func_namespace(table->trigdesc->triggers[i].tgfoid) != wm_catalog_namespace())
+		Oid function = table->trigdesc->triggers[i].tgfoid;
+
+		if (get_func_namespace(function) != wm_catalog_namespace() ||
+			strcmp(get_func_name(function), "follow_results") != 0)
 			return false;
 	}
 	return RelationGetNumberOfAttributes(table) == width && table->rd_rules == NULL &&

@@ -8,6 +8,8 @@
 #include "utils/lsyscache.h"
 
 #include "base/attempt.h"
+#include "catalog/live_view.h"
+#include "catalog/owner.h"
 #include "catalog/results.h"
 #include "catalog/table_triggers.h"
 #include "flush/convert.h"
@@ -29,25 +31,28 @@ try_lock_with_partitions(Oid relid)
 }
 
 static void
-convert_stream(void *stream)
+convert_stream(void *arg)
 {
-	Oid relid = ((const WmStream *) stream)->relid;
+	Oid relid = *(const Oid *) arg;
+	WmSavedRole saved = wm_enter_catalog_role();
 
 	if (try_lock_with_partitions(relid))
 		wm_make_change_triggers(relid);
+	wm_leave_role(saved);
 }
 
 static void
 convert_rollup(void *arg)
 {
 	const WmRollup *rollup = arg;
+	WmSavedRole saved = wm_enter_catalog_role();
 
 	if (try_lock_with_partitions(rollup->relid))
 		wm_make_result_triggers(rollup->relid, rollup->window.gap > 0);
+	wm_leave_role(saved);
 }
 
-/* An error, as when the caller's own statement is using the table, is no reason to stop the flush.
- */
+/* An error, as when the caller's own statement is using the table, must not stop the flush. */
 void
 wm_convert_objects(WmFlush *flush)
 {
@@ -58,14 +63,13 @@ wm_convert_objects(WmFlush *flush)
 	for (WmRollup *rollup = stream->rollups; rollup < stream->rollups + stream->rollup_count;
 		 rollup++)
 	{
-		if (wm_has_result_triggers(rollup->relid))
-			continue;
-		wm_act_for(flush, rollup);
-		(void) wm_attempt_catching(convert_rollup, rollup, wm_is_not_interrupt);
+		(void) wm_convert_live_view(rollup->live_view, rollup->relid);
+		if (!wm_has_result_triggers(rollup->relid))
+			(void) wm_attempt_catching(convert_rollup, rollup, wm_is_not_interrupt);
 	}
-	wm_act_for_stream(flush);
+
 	if (!wm_has_change_triggers(stream->relid))
-		(void) wm_attempt_catching(convert_stream, (void *) stream, wm_is_not_interrupt);
+		(void) wm_attempt_catching(convert_stream, (void *) &stream->relid, wm_is_not_interrupt);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_add_missing_triggers);
@@ -79,7 +83,7 @@ wm_sql_add_missing_triggers(PG_FUNCTION_ARGS)
 		const WmStreamRow *stream = lfirst(cell);
 
 		if (get_rel_name(stream->relid) != NULL)
-			convert_stream(&(WmStream){.relid = stream->relid});
+			convert_stream((void *) &stream->relid);
 	}
 	foreach(cell, wm_all_rollup_rows())
 	{

@@ -8,7 +8,7 @@
 
 #include "flush/frame.h"
 
-/* As the owners. What cannot be locked at once is left for the next flush. */
+/* What cannot be locked at once is left for the next flush. */
 extern void wm_convert_objects(WmFlush *flush);
 
 #endif

@@ -53,15 +53,25 @@ wm_forget_final(WmFlush *flush, const WmRollup *rollup)
 static void
 apply_retention(WmFlush *flush, const WmRollup *rollup)
 {
-	TimestampTz through = wm_retention_cut(flush, rollup);
-	List *spans = wm_expired_spans(flush, rollup);
+	TimestampTz through = wm_retention_cut(&flush->state, rollup);
+	List *spans = wm_expired_spans(&flush->state, rollup);
 
 	CommandCounterIncrement();
 	if (!wm_methods(rollup)->expire(rollup, through, &spans))
 		return;
+	wm_act_for(flush, rollup);
+
+	/* Imported rows have no record, and go with the rest. */
+	if (rollup->imported_before != WM_NO_TIME)
+	{
+		WmWindow imports = wm_span_of_results(rollup, Min(through, rollup->imported_before));
+
+		if (imports.start < imports.end)
+			spans = wm_add_expired(spans, rollup, imports, true);
+	}
 	wm_set_expired_spans(flush, rollup, spans);
 	flush->changed = true;
-	wm_act_for(flush, rollup);
+	(void) wm_scan_delete_all(wm_scan_withheld(rollup->id, NULL, WM_NO_TIME, through));
 	wm_delete_results_through(rollup, through);
 }
 

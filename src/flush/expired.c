@@ -14,28 +14,27 @@
 #define NUMBERS_IN_SPAN ((int) (sizeof(WmExpired) / sizeof(int64)))
 
 TimestampTz
-wm_retention_cut(const WmFlush *flush, const WmRollup *rollup)
+wm_retention_cut(const WmStreamStateRow *state, const WmRollup *rollup)
 {
-	return rollup->retention == 0
-			   ? WM_NO_TIME
-			   : Min(wm_time_add(wm_firm_watermark(&flush->state), -rollup->retention),
-					 flush->state.final_before);
+	return rollup->retention == 0 ? WM_NO_TIME
+								  : Min(wm_time_add(wm_firm_watermark(state), -rollup->retention),
+										state->final_before);
 }
 
 static const WmExpired *
-all_spans(const WmFlush *flush, int *count)
+all_spans(const WmStreamStateRow *state, int *count)
 {
-	const int64 *numbers = wm_array_values(flush->state.expired, count);
+	const int64 *numbers = wm_array_values(state->expired, count);
 
 	*count /= NUMBERS_IN_SPAN;
 	return (const WmExpired *) numbers;
 }
 
 List *
-wm_expired_spans(const WmFlush *flush, const WmRollup *rollup)
+wm_expired_spans(const WmStreamStateRow *state, const WmRollup *rollup)
 {
 	int count;
-	const WmExpired *all = all_spans(flush, &count);
+	const WmExpired *all = all_spans(state, &count);
 	List *spans = NIL;
 
 	for (int i = 0; i < count; i++)
@@ -45,10 +44,11 @@ wm_expired_spans(const WmFlush *flush, const WmRollup *rollup)
 	}
 
 	/* 0.1.0 kept no such record, so all that it may have deleted counts. */
-	if (!rollup->is_described && rollup->retention > 0)
+	if (!rollup->is_described && wm_retention_cut(state, rollup) != WM_NO_TIME)
 		spans = wm_add_expired(
 			spans, rollup,
-			(WmWindow){WM_NO_TIME, Max(flush->state.final_before, rollup->seal.before)}, false);
+			(WmWindow){WM_NO_TIME, Max(wm_retention_cut(state, rollup), rollup->seal.before)},
+			false);
 	return spans;
 }
 
@@ -98,7 +98,7 @@ void
 wm_set_expired_spans(WmFlush *flush, const WmRollup *rollup, const List *spans)
 {
 	int count;
-	const WmExpired *all = all_spans(flush, &count);
+	const WmExpired *all = all_spans(&flush->state, &count);
 	WmExpired *kept = palloc((count + list_length(spans)) * sizeof(WmExpired));
 	int kept_count = 0;
 	ListCell *cell;

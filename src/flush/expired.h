@@ -18,13 +18,13 @@ typedef struct WmExpired
 } WmExpired;
 
 /* The rollup's WmExpired, in order of time. */
-extern List *wm_expired_spans(const WmFlush *flush, const WmRollup *rollup);
+extern List *wm_expired_spans(const WmStreamStateRow *state, const WmRollup *rollup);
 
 /* Adds a window to such a list. */
 extern List *wm_add_expired(List *spans, const WmRollup *rollup, WmWindow window, bool unstored);
 extern void wm_set_expired_spans(WmFlush *flush, const WmRollup *rollup, const List *spans);
 
 /* Retention deletes the windows that end by this time. */
-extern TimestampTz wm_retention_cut(const WmFlush *flush, const WmRollup *rollup);
+extern TimestampTz wm_retention_cut(const WmStreamStateRow *state, const WmRollup *rollup);
 
 #endif

@@ -59,7 +59,7 @@ all_steps(WmFlush *flush, void *arg)
 {
 	const WmFlushOptions *options = arg;
 
-	flush->isolation = IsBackgroundWorker ? WM_ISOLATE_ALL : WM_ISOLATE_MOST;
+	flush->isolation = MyBackendType == B_BG_WORKER ? WM_ISOLATE_ALL : WM_ISOLATE_MOST;
 	UnregisterSnapshot(wm_flush_take_in(flush, *options));
 	wm_flush_give_out(flush, options->force);
 

@@ -10,7 +10,6 @@
 #include "flush/expired.h"
 #include "flush/mend.h"
 #include "flush/methods.h"
-#include "flush/statements.h"
 #include "ingest/imports.h"
 #include "state/checks.h"
 #include "storage/caveats.h"
@@ -65,14 +64,13 @@ describe_rollup(WmFlush *flush, const WmRollup *rollup)
 		row.layouts = wm_describe_plan(&rollup->plan);
 	if (row.zone_rules == NULL)
 		row.zone_rules = wm_save_zone_rules(rollup->zone);
-	wm_set_expired_spans(flush, rollup, wm_expired_spans(flush, rollup));
+	wm_set_expired_spans(flush, rollup, wm_expired_spans(&flush->state, rollup));
 
 	/* 0.1.0 took no note of rows that it had not counted, or that were put in by hand. */
 	wm_add_caveat(rollup->id, WM_UNCHECKED,
 				  (WmWindow){WM_NO_TIME, wm_time_add(flush->clock, flush->stream->max_skew + 1)});
 	wm_act_for(flush, rollup);
-	(void) wm_note_imports(&row, flush->state.watermark,
-						   row.gap == NULL ? 0 : wm_longest_result(rollup));
+	(void) wm_find_imports(rollup, &row, flush->state.watermark);
 	wm_save_rollup_row(&row);
 	wm_note_tzdata_taken(rollup->id);
 	wm_flush_redefined(flush);

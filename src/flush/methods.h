@@ -30,10 +30,13 @@ typedef struct WmStoreMethods
 	/* Publishes the group of a result_error letter again. */
 	void (*retry)(const WmStore *store, WmResults *results, const WmLetterRow *letter);
 
+	/* Removes the rows that such a letter says are out of date. */
+	void (*give_up)(const WmStore *store, WmResults *results, const WmLetterRow *letter);
+
 	/* The end of the first window that awaits publishing, or WM_NEVER. */
 	TimestampTz (*next_end)(const WmRollup *rollup);
 
-	/* Drops the state of the windows that end by then. */
+	/* Drops the state of the windows that end by then, but of those that have a result withheld. */
 	void (*forget)(WmFlush *flush, const WmStore *store, TimestampTz through);
 
 	/* Drops the record of the windows that end by then, and adds them to a list of WmExpired. */

@@ -45,12 +45,8 @@ void
 wm_publish_withheld(WmFlush *flush, const WmRollup *rollup, const WmLetterRow *letter)
 {
 	WmStore store = wm_flush_store(flush, rollup);
-	WmResults *results;
+	WmResults *results = wm_results_open(flush, rollup);
 
-	if (wm_is_forgotten(letter->window_end, flush->state.final_before, &rollup->seal))
-		return;
-
-	results = wm_results_open(flush, rollup);
 	wm_methods(rollup)->retry(&store, results, letter);
 	wm_results_close(results);
 	CommandCounterIncrement();

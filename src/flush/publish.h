@@ -16,7 +16,7 @@ extern void wm_publish_through(WmFlush *flush, const WmRollup *rollup, Timestamp
 /* Whether a changed window that ends then, and last took an event at "changed_at", is due. */
 extern bool wm_is_ready(const WmFlush *flush, TimestampTz end, TimestampTz changed_at, bool force);
 
-/* Tries a withheld result again, if its window still has its state. */
+/* Tries a withheld result again. Its window has kept its state for this, even if it is final. */
 extern void wm_publish_withheld(WmFlush *flush, const WmRollup *rollup, const WmLetterRow *letter);
 
 #endif

@@ -61,6 +61,8 @@ struct WmResults
 
 	ItemPointerData removed[BATCH_REMOVALS];
 	int removed_count;
+	bool replaces_one; /* the batch is a single row, and "removed" go only if that is written */
+	int64 refused;
 };
 
 WmResults *
@@ -123,8 +125,10 @@ static void
 write_rows(void *arg)
 {
 	Write *write = arg;
-	const WmResults *results = write->results;
+	WmResults *results = write->results;
 
+	if (results->removed_count > 0)
+		wm_delete_results_at(results->rollup, results->removed, results->removed_count);
 	write->written = write->count;
 	if (write->are_new && results->can_append)
 		wm_append_rows(results->finisher->result, write->rows, write->count);
@@ -177,6 +181,7 @@ write_or_withhold(WmResults *results, int first, int count, bool are_new)
 		wm_begin_row(results->finisher, origins->window, origins->key);
 		wm_withhold(results->flush->stream, results->finisher, origins->window, origins->key,
 					error->message);
+		results->refused++;
 	}
 }
 
@@ -185,9 +190,12 @@ write_batch(WmResults *results)
 {
 	MemoryContext caller = MemoryContextSwitchTo(results->batch);
 
-	write_removals(results);
+	if (!results->replaces_one)
+		write_removals(results);
 	if (results->count > 0)
 		write_or_withhold(results, 0, results->count, results->rows_are_new);
+	results->removed_count = 0;
+	results->replaces_one = false;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(results->batch);
 	results->count = 0;
@@ -263,12 +271,31 @@ retire_row(WmResults *results, WmWindow window, bool remove)
 	return revision;
 }
 
+static bool
+may_refuse(WmResults *results)
+{
+	const TupleConstr *constraints = RelationGetDescr(finisher_of(results)->result)->constr;
+
+	return constraints != NULL && constraints->num_check > 0;
+}
+
 bool
 wm_put_session_result(WmResults *results, WmWindow window, WmGroup *group, MemoryContext home,
 					  const WmWindow *replaced, int count, int64 revision)
 {
 	WmKey key = wm_group_key(&results->rollup->plan.layout, group);
-	bool finished = finish_row(results, window, group, home, count == 0 && revision == 0);
+	int64 refused = 0;
+	bool alone = count > 0 && count < BATCH_REMOVALS && may_refuse(results);
+	bool finished;
+
+	/* Where the table may refuse the new row, it is tried at once, so that the old ones can stay.
+	 */
+	if (alone)
+	{
+		write_batch(results);
+		refused = results->refused;
+	}
+	finished = finish_row(results, window, group, home, count == 0 && revision == 0);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -281,7 +308,11 @@ wm_put_session_result(WmResults *results, WmWindow window, WmGroup *group, Memor
 	}
 	if (finished)
 		queue_row(results, window, key, revision + 1, count == 0 && revision == 0);
-	return finished;
+	if (!finished || !alone)
+		return finished;
+	results->replaces_one = true;
+	write_batch(results);
+	return results->refused == refused;
 }
 
 int64

@@ -69,12 +69,12 @@ seal_forgotten(WmWindow window, void *arg)
 }
 
 static WmSeal
-new_seal(const WmFlush *flush, const WmRollup *rollup)
+new_seal(const WmFlush *flush, const WmRollup *rollup, const WmStreamStateRow *before)
 {
 	Sealer sealer = {{WM_NO_TIME, WM_NO_TIME, WM_NO_TIME},
 					 flush->state.watermark,
 					 .cut = flush->state.final_cut,
-					 .expired = wm_expired_spans(flush, rollup)};
+					 .expired = wm_expired_spans(before, rollup)};
 
 	wm_methods(rollup)->visit_forgotten(flush, rollup, sealer.cut, seal_forgotten, &sealer);
 	seal_expired(&sealer, sealer.cut, WM_NEVER);
@@ -82,7 +82,7 @@ new_seal(const WmFlush *flush, const WmRollup *rollup)
 }
 
 void
-wm_seal_forgotten_windows(WmFlush *flush)
+wm_seal_forgotten_windows(WmFlush *flush, const WmStreamStateRow *before)
 {
 	ListCell *cell;
 
@@ -90,7 +90,7 @@ wm_seal_forgotten_windows(WmFlush *flush)
 	foreach(cell, wm_rollup_rows(flush->stream->id))
 	{
 		WmRollupRow *row = lfirst(cell);
-		WmSeal seal = new_seal(flush, wm_stream_rollup(flush->stream, row->id));
+		WmSeal seal = new_seal(flush, wm_stream_rollup(flush->stream, row->id), before);
 
 		row->sealed_before = seal.before;
 		row->sealed_from = seal.from;

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "commands/async.h"
@@ -54,6 +55,28 @@ wm_is_writing_results(Oid relid)
 	return relid == table_being_written;
 }
 
+/*
+ * Row security is applied when a statement is prepared. The exemption ends there, so that it does
+ * not reach what the user's triggers read, and a table with rules, which could read anything, gets
+ * none.
+ */
+static SPIPlanPtr
+prepare(const WmRollup *rollup, const char *sql, int count, Oid *types)
+{
+	Relation table = table_open(rollup->relid, RowExclusiveLock);
+	bool exempt = table->rd_rel->relforcerowsecurity && table->rd_rules == NULL;
+	SPIPlanPtr plan;
+	Oid user;
+	int security_context;
+
+	table_close(table, NoLock);
+	GetUserIdAndSecContext(&user, &security_context);
+	SetUserIdAndSecContext(user, security_context | (exempt ? SECURITY_NOFORCE_RLS : 0));
+	plan = SPI_prepare(sql, count, types);
+	SetUserIdAndSecContext(user, security_context);
+	return plan;
+}
+
 /* Returns the number of rows processed, or the value that a SELECT gives. */
 static int64
 execute(const WmRollup *rollup, const char *sql, int count, Oid *types, Datum *values,
@@ -61,18 +84,14 @@ execute(const WmRollup *rollup, const char *sql, int count, Oid *types, Datum *v
 {
 	Oid outer = table_being_written;
 	volatile int64 result;
-	Oid user;
-	int security_context;
 
-	GetUserIdAndSecContext(&user, &security_context);
-	SetUserIdAndSecContext(user, security_context | SECURITY_NOFORCE_RLS);
 	SPI_connect();
 	if (rows != NULL)
 		SPI_register_relation(rows);
 	table_being_written = rollup->relid;
 	PG_TRY();
 	{
-		int status = SPI_execute_with_args(sql, count, types, values, NULL, false, 0);
+		int status = SPI_execute_plan(prepare(rollup, sql, count, types), values, NULL, false, 0);
 
 		if (status < 0)
 			elog(ERROR, "could not run \"%s\"", sql);
@@ -87,7 +106,6 @@ execute(const WmRollup *rollup, const char *sql, int count, Oid *types, Datum *v
 	}
 	PG_END_TRY();
 	SPI_finish();
-	SetUserIdAndSecContext(user, security_context);
 	return result;
 }
 
@@ -175,14 +193,21 @@ wm_delete_results_before(const WmRollup *rollup, WmWindow window, int64 flush_id
 				   NULL);
 }
 
-int64
-wm_longest_result(const WmRollup *rollup)
+WmWindow
+wm_span_of_results(const WmRollup *rollup, TimestampTz end)
 {
-	return execute(
-		rollup,
-		psprintf(
-			"SELECT LEAST(COALESCE(pg_catalog.max(EXTRACT(epoch FROM %s) OPERATOR(pg_catalog.-) EXTRACT(epoch FROM %s)), 0)"
-			" OPERATOR(pg_catalog.*) 1000000, 9e18)::pg_catalog.int8 FROM ONLY %s",
-			column_name(rollup, 2), column_name(rollup, 1), wm_qualified_name(rollup->relid)),
-		0, NULL, NULL, NULL);
+	const char *from = psprintf(
+		"FROM ONLY %s WHERE %s OPERATOR(pg_catalog.<) $1 AND %s OPERATOR(pg_catalog.<=) $1",
+		wm_qualified_name(rollup->relid), column_name(rollup, 1), column_name(rollup, 2));
+	Oid type = TIMESTAMPTZOID;
+	Datum value = TimestampTzGetDatum(end);
+
+	return (WmWindow){execute(rollup,
+							  psprintf("SELECT COALESCE(pg_catalog.min(%s), $1) %s",
+									   column_name(rollup, 1), from),
+							  1, &type, &value, NULL),
+					  execute(rollup,
+							  psprintf("SELECT COALESCE(pg_catalog.max(%s), $1) %s",
+									   column_name(rollup, 2), from),
+							  1, &type, &value, NULL)};
 }

@@ -5,6 +5,8 @@
 #ifndef WM_FLUSH_STATEMENTS_H
 #define WM_FLUSH_STATEMENTS_H
 
+#include "access/htup.h"
+
 #include "catalog/stream.h"
 
 /* Both take rows of these columns, and return how many they wrote. The second replaces rows. */
@@ -22,8 +24,8 @@ extern void wm_delete_results_through(const WmRollup *rollup, TimestampTz end);
 /* Deletes the rows of one window that an earlier flush wrote. */
 extern void wm_delete_results_before(const WmRollup *rollup, WmWindow window, int64 flush_id);
 
-/* The length of the longest window in the table. */
-extern int64 wm_longest_result(const WmRollup *rollup);
+/* From the first start to the last end of the rows that end by then. Empty if there are none. */
+extern WmWindow wm_span_of_results(const WmRollup *rollup, TimestampTz end);
 
 /* Whether one of these statements is being run on that table. */
 extern bool wm_is_writing_results(Oid relid);

@@ -101,3 +101,18 @@ wm_release_withheld(const WmRollup *rollup, WmWindow window, WmKey key)
 	if (letter != NULL)
 		wm_delete_letter(letter);
 }
+
+WmSpans
+wm_withheld_spans(const WmRollup *rollup)
+{
+	WmScan *scan = wm_scan_withheld(rollup->id, SnapshotSelf, WM_NO_TIME, WM_NEVER);
+	WmSpans spans = {0};
+	WmLetterRow letter;
+
+	while (wm_scan_next(scan, &letter))
+		wm_spans_add(&spans, (WmWindow){letter.event_time, letter.window_end},
+					 CurrentMemoryContext);
+	wm_scan_end(scan);
+	wm_spans_tidy(&spans);
+	return spans;
+}

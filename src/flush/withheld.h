@@ -5,6 +5,7 @@
 #define WM_WITHHELD_H
 
 #include "merge/finish.h"
+#include "time/spans.h"
 
 extern bool wm_any_withheld(const WmRollup *rollup);
 
@@ -14,5 +15,8 @@ extern void wm_withhold(const WmStream *stream, const WmFinisher *finisher, WmWi
 
 /* Removes the letter, if there is one. */
 extern void wm_release_withheld(const WmRollup *rollup, WmWindow window, WmKey key);
+
+/* The time that the windows of the rollup's withheld results cover. Tidy. */
+extern WmSpans wm_withheld_spans(const WmRollup *rollup);
 
 #endif

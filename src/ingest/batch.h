@@ -23,7 +23,7 @@ typedef struct WmBatch
 	MemoryContext home; /* holds all of it */
 	bool busy;          /* user code is being run for it */
 
-	const char *why; /* the event at hand is bad, where its verdict does not tell why */
+	const char *why[WM_VERDICTS]; /* the event at hand is bad, where the usual cause is not it */
 	const WmStream *stream;
 	WmMarks marks;
 	uint64 marks_generation;

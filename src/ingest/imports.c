@@ -3,6 +3,12 @@
  */
 #include "postgres.h"
 
+#include "access/relscan.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
 #include "catalog/results.h"
 #include "ingest/imports.h"
 #include "storage/panes.h"
@@ -46,23 +52,10 @@ check_window(WmWindow window, void *arg)
 }
 
 bool
-wm_is_imported(const WmRollup *rollup, WmWindow window)
-{
-	Search search = {rollup};
-
-	if (window.end > rollup->imported_before)
-		return false;
-	search.index = wm_open_result_index(rollup, AccessShareLock);
-	check_window(window, &search);
-	wm_close_result_index(&search.index, AccessShareLock);
-	return search.found;
-}
-
-static bool
-is_published_session(const WmRollup *rollup, WmKey key, WmWindow window)
+wm_has_session(const WmRollup *rollup, Snapshot snapshot, WmKey key, WmWindow window)
 {
 	const WmKeyLayout *keys = &rollup->plan.layout.keys;
-	WmScan *scan = wm_scan_sessions_of_hash(rollup->id, NULL, key.hash, window.start);
+	WmScan *scan = wm_scan_sessions_of_hash(rollup->id, snapshot, key.hash, window.start);
 	bool found = false;
 	WmSessionRow row;
 
@@ -78,42 +71,97 @@ is_published_session(const WmRollup *rollup, WmKey key, WmWindow window)
 	return found;
 }
 
-static bool
-joins_import(Search *search, const StringInfoData *packed, WmWindow session)
+List *
+wm_imported_sessions(const WmRollup *rollup, WmKey key, WmWindow range)
 {
-	const WmRollup *rollup = search->rollup;
-	WmKey key = wm_key(&rollup->plan.layout.keys, packed->data, packed->len);
+	WmResultIndex index = wm_open_result_index(rollup, AccessShareLock);
+	List *windows = wm_results_overlapping(&index, key, range, rollup->longest_import);
 	ListCell *cell;
 
-	foreach(cell, wm_results_overlapping(&search->index, key, session, rollup->longest_import))
+	wm_close_result_index(&index, AccessShareLock);
+	foreach(cell, windows)
 	{
 		const WmWindow *window = lfirst(cell);
 
-		if (window->end <= rollup->imported_before && !is_published_session(rollup, key, *window))
-			return true;
+		if (window->end > rollup->imported_before || wm_has_session(rollup, NULL, key, *window))
+			windows = foreach_delete_current(windows, cell);
 	}
-	return false;
+	return windows;
 }
 
 bool
-wm_meets_import(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time)
+wm_meets_import(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time, TimestampTz before)
 {
 	const WmRollup *rollup = accumulator->panes.rollup;
 	int64 gap = accumulator->panes.gap;
 	Search search = {rollup};
 
-	if (pane->imports_known)
-		return pane->has_import;
-	search.index = wm_open_result_index(rollup, AccessShareLock);
 	if (gap > 0)
-		search.found = joins_import(&search, accumulator->key, (WmWindow){time, time + gap});
-	else
+		return wm_imported_sessions(
+				   rollup,
+				   wm_key(&rollup->plan.layout.keys, accumulator->key->data, accumulator->key->len),
+				   (WmWindow){time, time + gap}) != NIL;
+	if (!pane->imports_known)
 	{
-		wm_visit_windows(&rollup->window, time, WM_NO_TIME, WM_NO_TIME, rollup->imported_before,
-						 check_window, &search);
+		search.index = wm_open_result_index(rollup, AccessShareLock);
+		wm_visit_windows(&rollup->window, time, WM_NO_TIME, WM_NO_TIME, before, check_window,
+						 &search);
+		wm_close_result_index(&search.index, AccessShareLock);
 		pane->imports_known = true;
 		pane->has_import = search.found;
 	}
-	wm_close_result_index(&search.index, AccessShareLock);
-	return search.found;
+	return pane->has_import;
+}
+
+static WmKey
+key_of_row(const WmPlan *plan, TupleTableSlot *row)
+{
+	StringInfo key = makeStringInfo();
+
+	for (int i = 0; i < plan->layout.keys.count; i++)
+	{
+		int column = WM_WINDOW_COLUMNS + plan->key_outputs[i];
+
+		(void) wm_key_pack(&plan->layout.keys.columns[i], row->tts_values[column],
+						   row->tts_isnull[column], key);
+	}
+	return wm_key(&plan->layout.keys, key->data, key->len);
+}
+
+bool
+wm_find_imports(const WmRollup *rollup, WmRollupRow *row, TimestampTz watermark)
+{
+	Relation table = table_open(rollup->relid, AccessShareLock);
+	TupleTableSlot *result = table_slot_create(table, NULL);
+	TableScanDesc scan = table_beginscan(table, SnapshotSelf, 0, NULL);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark result", ALLOCSET_DEFAULT_SIZES);
+	WmWindow previous = {0};
+	bool is_news = false;
+
+	for (; table_scan_getnextslot(scan, ForwardScanDirection, result); MemoryContextReset(scratch))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		WmWindow window;
+		bool is_known;
+
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(result);
+		window = (WmWindow){DatumGetTimestampTz(result->tts_values[0]),
+							DatumGetTimestampTz(result->tts_values[1])};
+		if (rollup->window.gap > 0)
+			is_known = wm_has_session(rollup, NULL, key_of_row(&rollup->plan, result), window);
+		else
+			is_known = (window.start == previous.start && window.end == previous.end) ||
+					   wm_find_window(rollup->id, NULL, window, NULL);
+		if (!is_known)
+			is_news |= wm_note_imports(row, watermark, wm_window_length(window));
+		previous = window;
+		MemoryContextSwitchTo(caller);
+	}
+	MemoryContextDelete(scratch);
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(result);
+	table_close(table, NoLock);
+	return is_news;
 }

@@ -3,7 +3,7 @@
  * state.
  *
  * Such a window is final, or the next late event would replace the row with a count of one. A
- * trigger on the result table notes the watermark of each hand's INSERT as the rollup's
+ * trigger on the result table notes the watermark at each such INSERT as the rollup's
  * "imported_before". For an event before that, the writer looks for a result row that no flush has
  * a record of. So restored rows, which have their records, are no imports, and a rollup without
  * imports pays nothing.
@@ -13,13 +13,22 @@
 
 #include "ingest/accumulate.h"
 
-/* Whether the event, whose key has just been packed, is in a window of imported history. */
-extern bool wm_meets_import(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time);
+/* Whether the event, whose key has just been packed, is in an imported window that ends by
+ * "before". */
+extern bool wm_meets_import(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time,
+							TimestampTz before);
 
-/* Whether the window has imported rows. Not for sessions. */
-extern bool wm_is_imported(const WmRollup *rollup, WmWindow window);
+/* The WmWindows of a key's imported sessions that overlap the range. */
+extern List *wm_imported_sessions(const WmRollup *rollup, WmKey key, WmWindow range);
+
+/* Whether a stored session of the key overlaps the window. A NULL snapshot sees what is committed.
+ */
+extern bool wm_has_session(const WmRollup *rollup, Snapshot snapshot, WmKey key, WmWindow window);
 
 /* Notes in the row that imports may have arrived, of up to that length. False if it knew. */
 extern bool wm_note_imports(WmRollupRow *row, TimestampTz watermark, int64 longest);
+
+/* The same for any that the table holds, when no trigger was there to tell. Reads all of it. */
+extern bool wm_find_imports(const WmRollup *rollup, WmRollupRow *row, TimestampTz watermark);
 
 #endif

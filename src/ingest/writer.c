@@ -66,7 +66,7 @@ begin_event(WmWriter *writer)
 	}
 	batch->until_check--;
 	batch->busy = true;
-	batch->why = NULL;
+	batch->why[WM_TOO_LATE] = batch->why[WM_INVALID] = NULL;
 	batch->context->ecxt_scantuple = writer->event;
 	return MemoryContextSwitchTo(batch->context->ecxt_per_tuple_memory);
 }
@@ -87,7 +87,7 @@ fails_in(WmBatch *batch, WmAccumulator *accumulator)
 	const char *error = wm_evaluation_error(accumulator);
 
 	if (error != NULL)
-		batch->why = error;
+		batch->why[WM_INVALID] = error;
 	return error != NULL;
 }
 
@@ -96,6 +96,7 @@ count_in(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stor
 {
 	const WmRollup *rollup = accumulator->panes.rollup;
 	const WmMarks *marks = &batch->marks;
+	TimestampTz imported_before;
 	WmLocalPane *pane;
 	WmVerdict verdict;
 
@@ -109,10 +110,13 @@ count_in(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stor
 	pane = wm_pane_set_find(&accumulator->panes, time);
 	verdict = wm_event_verdict(&rollup->window, &pane->bounds, time, marks->watermark,
 							   marks->final_cut, &rollup->seal);
-	if (unlikely(time < rollup->imported_before) && verdict != WM_TOO_LATE &&
-		wm_meets_import(accumulator, pane, time))
+	/* Until a rollup of 0.1.0 is described, any closed window may hold an import. */
+	imported_before =
+		rollup->is_described || rollup->window.gap > 0 ? rollup->imported_before : marks->watermark;
+	if (unlikely(time < imported_before) && verdict != WM_TOO_LATE &&
+		wm_meets_import(accumulator, pane, time, imported_before))
 	{
-		batch->why = "A window of it holds imported history, and is final.";
+		batch->why[WM_TOO_LATE] = "A window of it holds imported history, and is final.";
 		verdict = WM_TOO_LATE;
 	}
 	if (verdict != WM_TOO_LATE)
@@ -148,8 +152,8 @@ explain(const WmBatch *batch, WmVerdict verdict, TimestampTz time)
 {
 	if (time == WM_NO_TIME)
 		return "Its time is NULL, infinite or outside the years 1 to 9999.";
-	if (batch->why != NULL)
-		return batch->why;
+	if (batch->why[verdict] != NULL)
+		return batch->why[verdict];
 	if (verdict == WM_INVALID)
 		return psprintf("Its keys take more than %d bytes.", WM_MAX_KEY_BYTES);
 	if (verdict == WM_FUTURE)

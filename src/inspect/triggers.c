@@ -5,9 +5,11 @@
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "base/settings.h"
+#include "catalog/owner.h"
 #include "inspect/access.h"
 #include "inspect/blocker.h"
 #include "inspect/status.h"
@@ -31,15 +33,15 @@ typedef struct Subject
 static char *
 unreadable(const WmTriggerRow *trigger)
 {
+	Oid source = wm_resolve_relation(&trigger->source);
 	Oid creator = wm_trigger_creator(trigger->id);
 	const char *name = GetUserNameFromId(creator, true);
 
-	if (name == NULL || wm_may_read_source(wm_resolve_relation(&trigger->source), creator))
+	if (name == NULL || get_rel_name(source) == NULL || wm_may_read_source(source, creator))
 		return NULL;
 	return psprintf(
 		"Its creator has no permission to read the source. Run GRANT SELECT ON %s TO %s.",
-		quote_qualified_identifier(trigger->source.schema, trigger->source.name),
-		quote_identifier(name));
+		wm_qualified_name(source), quote_identifier(name));
 }
 
 static char *

@@ -323,13 +323,13 @@ refuse_row_security(const WmVerification *check, Oid table, Oid reader)
 static void
 find_retention(WmVerification *check)
 {
-	WmFlush as_of = {.stream = check->stream};
+	WmStreamStateRow state;
 
 	check->expired = WM_NO_TIME;
-	if (!wm_find_stream_state(check->stream->id, check->snapshot, &as_of.state))
+	if (!wm_find_stream_state(check->stream->id, check->snapshot, &state))
 		return;
-	check->expired = wm_retention_cut(&as_of, check->rollup);
-	check->deleted = wm_expired_spans(&as_of, check->rollup);
+	check->expired = wm_retention_cut(&state, check->rollup);
+	check->deleted = wm_expired_spans(&state, check->rollup);
 }
 
 /* A rewritten table looks empty to an older snapshot, so all is locked before that is taken. */

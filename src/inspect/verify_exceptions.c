@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "ingest/buffer.h"
+#include "ingest/imports.h"
 #include "inspect/verify.h"
 #include "merge/fold.h"
 #include "storage/letters.h"
@@ -173,28 +174,13 @@ static bool
 has_session(const WmVerification *check, const TupleTableSlot *result)
 {
 	const WmKeyLayout *keys = &check->rollup->plan.layout.keys;
-	WmWindow window = wm_window_of_row(result);
 	StringInfo packed = makeStringInfo();
-	bool found = false;
-	WmSessionRow row;
-	WmScan *scan;
-	WmKey key;
 
 	for (int i = 0; i < keys->count; i++)
 		(void) wm_key_pack(&keys->columns[i], result->tts_values[WM_WINDOW_COLUMNS + i],
 						   result->tts_isnull[WM_WINDOW_COLUMNS + i], packed);
-	key = wm_key(keys, packed->data, packed->len);
-	scan = wm_scan_sessions_of_hash(check->rollup->id, check->snapshot, key.hash, window.start);
-	while (wm_scan_next_kept(scan, &row))
-	{
-		if (wm_key_equal(keys, key, wm_stored_key(row.key, key.hash)))
-		{
-			found = row.start < window.end;
-			break;
-		}
-	}
-	wm_scan_end(scan);
-	return found;
+	return wm_has_session(check->rollup, check->snapshot, wm_key(keys, packed->data, packed->len),
+						  wm_window_of_row(result));
 }
 
 /* The rule of ingest/imports.h, but under our snapshot: no flush has a record of the row. */

@@ -44,6 +44,7 @@ wm_finisher_open(const WmRollup *rollup, LOCKMODE mode)
 	finisher->nulls = palloc0(width * sizeof(bool));
 	finisher->results = wm_open_result_index(rollup, mode);
 	finisher->result = finisher->results.table;
+	wm_check_result_table(&rollup->plan, finisher->result);
 	for (int i = 0; i < rollup->plan.output_count; i++)
 		finisher->checks_domains |= DomainHasConstraints(output_type(finisher, i));
 	return finisher;

@@ -175,7 +175,9 @@ wm_retry_window(const WmStore *store, WmResults *results, const WmLetterRow *let
 		WmSurveyedWindow *window = lfirst(cell);
 
 		window->since = 0;
-		if (window->bounds.start == bounds.start)
+
+		/* 0.1.0 forgot the panes of a withheld window, and some may remain for its neighbours. */
+		if (window->bounds.start == bounds.start && window->events >= window->published.events)
 			wm_merge_windows(store, list_make1(window), (WmHashFilter){0, PG_UINT32_MAX, &hash, 1},
 							 put_group, results);
 	}

@@ -9,6 +9,7 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/results.h"
 #include "flush/statements.h"
 #include "pane/pane.h"
 #include "storage/caveats.h"
@@ -118,7 +119,13 @@ choose_window(WmSurveyedWindow *window, void *arg)
 		wm_require_no_fewer(refresh->rescan, window->bounds, record->events, window->events);
 		if (record->published_by == 0 &&
 			window->bounds.end <= refresh->rescan->rollup->imported_before)
-			wm_require_no_import(refresh->rescan, window->bounds);
+		{
+			WmResultIndex results = wm_open_result_index(refresh->rescan->rollup, RowExclusiveLock);
+
+			wm_require_no_import(refresh->rescan, window->bounds,
+								 wm_window_has_results(&results, window->bounds));
+			wm_close_result_index(&results, NoLock);
+		}
 		window->since = 0;
 		return record->published_by != 0 ||
 			   window->bounds.end <= wm_ended_by(refresh->rescan->flush);

@@ -9,6 +9,7 @@
 
 #include "flush/expired.h"
 #include "flush/methods.h"
+#include "flush/withheld.h"
 #include "ingest/imports.h"
 #include "pane/pane.h"
 #include "storage/panes.h"
@@ -40,6 +41,13 @@ add_pane(WmFlush *flush, const WmStore *store, const WmLocalPane *pane)
 	wm_save_pane(&row);
 }
 
+static void
+give_up_window(const WmStore *store, WmResults *results, const WmLetterRow *letter)
+{
+	wm_remove_result(results, (WmWindow){letter->event_time, letter->window_end},
+					 wm_stored_key(letter->group_key, letter->group_hash));
+}
+
 static TimestampTz
 next_end(const WmRollup *rollup)
 {
@@ -53,11 +61,13 @@ static void
 forget_panes(WmFlush *flush, const WmStore *store, TimestampTz through)
 {
 	WmScan *scan = wm_scan_panes(store->rollup->id, NULL, WM_NO_TIME, through);
+	WmSpans withheld = wm_withheld_spans(store->rollup);
 	WmPaneRow pane;
 
 	while (wm_scan_next(scan, &pane))
 	{
-		if (pane.last_end <= through)
+		if (pane.last_end <= through &&
+			!wm_spans_overlap(&withheld, (WmWindow){pane.start, pane.end}))
 			wm_drop_pane(store, &pane);
 	}
 	wm_scan_end(scan);
@@ -109,21 +119,45 @@ check_published(WmWindow window, void *arg)
 		coverage->all_published && wm_find_window(coverage->rollup_id, SnapshotSelf, window, NULL);
 }
 
-/* A pane stays while a window that was never published needs it. */
+static bool
+is_wholly_published(const WmRollup *rollup, const WmPaneRow *pane)
+{
+	Coverage coverage = {rollup->id, true};
+
+	wm_visit_windows(&rollup->window, Max(pane->start, WM_TIME_MIN), WM_NO_TIME, pane->next_end,
+					 WM_NEVER, check_published, &coverage);
+	return coverage.all_published;
+}
+
+/*
+ * A pane stays while a window that was never published needs it. Where windows overlap, the open
+ * ones then keep all their panes, since none can be made final, and they await publishing again.
+ */
 static void
-drop_published_panes(const WmStore *store)
+drop_published_panes(const WmStore *store, TimestampTz watermark)
 {
 	const WmRollup *rollup = store->rollup;
-	WmScan *scan = wm_scan_panes(rollup->id, NULL, WM_NO_TIME, WM_NEVER);
+	WmScan *scan = wm_scan_due_panes(rollup->id, NULL, WM_NO_TIME, WM_NEVER);
+	bool keeps_open = false;
 	WmPaneRow pane;
 
+	while (!keeps_open && wm_scan_next(scan, &pane))
+		keeps_open = rollup->window.kind != WM_TUMBLING &&
+					 !wm_is_closed(pane.last_end, watermark) && !is_wholly_published(rollup, &pane);
+	wm_scan_end(scan);
+
+	scan = wm_scan_panes(rollup->id, NULL, WM_NO_TIME, WM_NEVER);
 	while (wm_scan_next(scan, &pane))
 	{
-		Coverage coverage = {rollup->id, true};
+		if (keeps_open && !wm_is_closed(pane.last_end, watermark))
+		{
+			TimestampTz first_open =
+				wm_first_end_after(&rollup->window, Max(pane.start, WM_TIME_MIN), watermark);
 
-		wm_visit_windows(&rollup->window, Max(pane.start, WM_TIME_MIN), WM_NO_TIME, pane.next_end,
-						 WM_NEVER, check_published, &coverage);
-		if (coverage.all_published)
+			pane.next_end = Min(pane.next_end, first_open);
+			wm_save_pane(&pane);
+		}
+		else if (is_wholly_published(rollup, &pane))
 			wm_drop_pane(store, &pane);
 	}
 	wm_scan_end(scan);
@@ -143,7 +177,7 @@ truncate_panes(WmFlush *flush, const WmStore *store)
 	WmWindowRow record;
 	WmRollupRow row;
 
-	drop_published_panes(store);
+	drop_published_panes(store, flush->state.watermark);
 	while (wm_scan_next(scan, &record))
 	{
 		if (!wm_is_closed(record.end, flush->state.watermark) ||
@@ -188,6 +222,7 @@ const WmStoreMethods wm_pane_methods = {
 	.add = add_pane,
 	.publish = wm_publish_panes,
 	.retry = wm_retry_window,
+	.give_up = give_up_window,
 	.next_end = next_end,
 	.forget = forget_panes,
 	.expire = expire_windows,

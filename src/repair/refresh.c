@@ -44,6 +44,29 @@ wm_backfill(WmFlush *flush, const WmRollup *rollup)
 	wm_forget_final(flush, rollup);
 }
 
+/* A window that retention has deleted has no count to compare with, but may be known to lack rows.
+ */
+static void
+check_expired(const WmRescan *rescan, WmWindow range)
+{
+	const WmStreamStateRow *state = &rescan->flush->state;
+	const WmRollup *rollup = rescan->rollup;
+	ListCell *cell;
+
+	foreach(cell, wm_expired_spans(state, rollup))
+	{
+		const WmExpired *expired = lfirst(cell);
+		WmWindow kept = {
+			Max(Max(expired->span.start, wm_retention_cut(state, rollup)), range.start),
+			Min(expired->span.end, range.end)};
+
+		if (kept.start >= kept.end)
+			continue;
+		wm_require_stored(rescan, kept, expired->unstored);
+		wm_require_unchanged(rescan, kept);
+	}
+}
+
 void
 wm_refresh(WmFlush *flush, int32 rollup_id, WmWindow range, bool force)
 {
@@ -52,18 +75,8 @@ wm_refresh(WmFlush *flush, int32 rollup_id, WmWindow range, bool force)
 	WmRescan rescan = wm_rescan(flush, rollup, NULL, force);
 	bool is_empty = Max(range.start, WM_TIME_MIN) >= Min(range.end, WM_TIME_MAX + 1);
 	Snapshot snapshot;
-	ListCell *cell;
 
 	lock_partitions(flush);
-	foreach(cell, wm_expired_spans(flush, rollup))
-	{
-		const WmExpired *expired = lfirst(cell);
-		WmWindow kept = {Max(expired->span.start, wm_retention_cut(flush, rollup)),
-						 expired->span.end};
-
-		wm_require_stored(&rescan, kept,
-						  expired->unstored && kept.start < kept.end && wm_overlap(kept, range));
-	}
 
 	/* The state may be damaged, and taking in the journal may read it. */
 	if (force && !is_empty && methods->discard != NULL)
@@ -75,7 +88,10 @@ wm_refresh(WmFlush *flush, int32 rollup_id, WmWindow range, bool force)
 	rollup = wm_stream_rollup(flush->stream, rollup_id);
 	rescan = wm_rescan(flush, rollup, snapshot, force);
 	if (!is_empty)
+	{
+		check_expired(&rescan, range);
 		methods->refresh(&rescan, range);
+	}
 	UnregisterSnapshot(snapshot);
 
 	flush->changed = true;

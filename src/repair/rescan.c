@@ -17,12 +17,12 @@
 
 #include "base/attempt.h"
 #include "catalog/owner.h"
-#include "catalog/results.h"
 #include "flush/take_in.h"
 #include "ingest/accumulate.h"
 #include "repair/rescan.h"
 #include "state/letters.h"
 #include "storage/arrays.h"
+#include "storage/caveats.h"
 #include "storage/letters.h"
 
 #define ROWS_PER_MEMORY_CHECK 512
@@ -187,6 +187,7 @@ judge_letter(void *arg)
 		(void) wm_get_event_value(&judge->letter, TupleDescAttr(row->tts_tupleDescriptor, i),
 								  &row->tts_values[i], &row->tts_isnull[i]);
 	judge->counts =
+		(!judge->rescan->flush->stream->keeps_errors || wm_evaluation_error(accumulator) == NULL) &&
 		time_within(judge->rescan, row, (WmWindow){WM_NO_TIME, WM_NEVER}, &judge->time) &&
 		wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
 		wm_accumulator_key(accumulator);
@@ -324,14 +325,11 @@ wm_ended_by(const WmFlush *flush)
 }
 
 void
-wm_require_no_import(const WmRescan *rescan, WmWindow window)
+wm_require_no_import(const WmRescan *rescan, WmWindow window, bool has_import)
 {
-	WmResultIndex results = wm_open_result_index(rescan->rollup, RowExclusiveLock);
-
-	if (!rescan->force && wm_window_has_results(&results, window))
+	if (has_import && !rescan->force)
 		refuse(rescan, window,
 			   "The window holds rows that were put into the result table by hand.");
-	wm_close_result_index(&results, NoLock);
 }
 
 bool
@@ -349,4 +347,15 @@ wm_has_stored_rows(const WmStream *stream)
 		table_close(table, NoLock);
 	}
 	return any;
+}
+
+void
+wm_require_unchanged(const WmRescan *rescan, WmWindow window)
+{
+	if (!rescan->force && wm_caveats(rescan->rollup->id, WM_UNCLEAN, NULL, window).count +
+								  wm_caveats(rescan->rollup->id, WM_PURGED, NULL, window).count >
+							  0)
+		refuse(
+			rescan, window,
+			"Retention has deleted the window, and its stored rows have changed since they were counted.");
 }

@@ -11,6 +11,7 @@
 #include "flush/publish.h"
 #include "merge/join.h"
 #include "session/session.h"
+#include "storage/letters.h"
 #include "storage/sessions.h"
 
 /*
@@ -86,6 +87,33 @@ wm_publish_sessions(WmFlush *flush, const WmStore *store, WmResults *results, Ti
 	wm_scan_end(scan);
 }
 
+static bool
+is_session_of(const WmStore *store, const WmSessionRow *row, const WmLetterRow *letter)
+{
+	return wm_key_equal(&store->rollup->plan.layout.keys, wm_stored_key(row->key, row->hash),
+						wm_stored_key(letter->group_key, letter->group_hash));
+}
+
+/* The session may have grown since the letter was written. */
+void
+wm_give_up_session(const WmStore *store, WmResults *results, const WmLetterRow *letter)
+{
+	WmScan *scan = wm_scan_sessions_of_hash(store->rollup->id, NULL, letter->group_hash,
+											letter->window_end - 1);
+	bool found = false;
+	WmSessionRow session;
+	const WmWindow *rows = NULL;
+	int count = 0;
+
+	while (!found && wm_scan_next_kept(scan, &session))
+		found = is_session_of(store, &session, letter);
+	wm_scan_end(scan);
+	if (found && session.start < letter->window_end)
+		rows = wm_session_results(&session, &count);
+	for (int i = 0; i < count; i++)
+		wm_remove_result(results, rows[i], wm_stored_key(session.key, session.hash));
+}
+
 void
 wm_retry_session(const WmStore *store, WmResults *results, const WmLetterRow *letter)
 {
@@ -94,17 +122,21 @@ wm_retry_session(const WmStore *store, WmResults *results, const WmLetterRow *le
 	WmSessionRow session;
 
 	while (wm_scan_next(scan, &session) && session.end == letter->window_end)
-		wm_publish_session(store->rollup, results, &session, 0);
+	{
+		if (session.data != NULL && is_session_of(store, &session, letter))
+			wm_publish_session(store->rollup, results, &session, 0);
+	}
 	wm_scan_end(scan);
 }
 
-/* If the session is withheld, the rows of its former bounds go too. */
+/* A session that is withheld keeps its data for a redrive, and the rows of its former bounds go. */
 static void
-drop_state(WmResults *results, WmSessionRow *row)
+drop_state(const WmRollup *rollup, WmResults *results, WmSessionRow *row)
 {
 	note_results(results, row, true, WM_NEVER);
 	row->forget_at = WM_NO_TIME;
-	row->data = NULL;
+	if (wm_withheld_of_hash(rollup->id, row->end, row->hash) == NIL)
+		row->data = NULL;
 	wm_save_session(row);
 }
 
@@ -128,7 +160,7 @@ wm_forget_sessions(WmFlush *flush, const WmStore *store, TimestampTz through)
 		if (session.end > through)
 			publish(rollup, results, &session, 0, through);
 		else
-			drop_state(results, &session);
+			drop_state(rollup, results, &session);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);

@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "ingest/imports.h"
 #include "merge/join.h"
 #include "session/session.h"
 #include "storage/caveats.h"
@@ -238,6 +239,19 @@ hand_over_results(const Refresh *refresh, const WmSessionRow *old, const List *d
 }
 
 static void
+remove_imports(const Refresh *refresh, const Island *island)
+{
+	WmKey key = key_of(linitial(island->old != NIL ? island->old : island->drafts));
+	ListCell *cell;
+
+	foreach(cell, wm_imported_sessions(refresh->rescan->rollup, key, island->bounds))
+	{
+		wm_require_no_import(refresh->rescan, *(WmWindow *) lfirst(cell), true);
+		wm_remove_result(refresh->results, *(WmWindow *) lfirst(cell), key);
+	}
+}
+
+static void
 replace_island(Refresh *refresh, const Island *island)
 {
 	const WmRescan *rescan = refresh->rescan;
@@ -246,6 +260,8 @@ replace_island(Refresh *refresh, const Island *island)
 	int64 after = 0;
 	ListCell *cell;
 
+	if (island->bounds.start < rescan->rollup->imported_before)
+		remove_imports(refresh, island);
 	foreach(cell, island->old)
 	{
 		const WmSessionRow *old = lfirst(cell);
@@ -261,8 +277,7 @@ replace_island(Refresh *refresh, const Island *island)
 		const Inheritance *heir = &heirs[foreach_current_index(cell)];
 
 		after += draft->events;
-		if (island->old == NIL && draft->start < rescan->rollup->imported_before)
-			wm_require_no_import(rescan, bounds_of(draft));
+
 		draft->rollup_id = rescan->rollup->id;
 		if (heir->results != NULL)
 			wm_set_session_results(draft, (WmWindow *) heir->results->data,

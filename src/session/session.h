@@ -22,6 +22,7 @@ wm_set_session_results(WmSessionRow *row, const WmWindow *windows, int count)
 extern void wm_publish_sessions(WmFlush *flush, const WmStore *store, WmResults *results,
 								TimestampTz horizon, bool force);
 extern void wm_retry_session(const WmStore *store, WmResults *results, const WmLetterRow *letter);
+extern void wm_give_up_session(const WmStore *store, WmResults *results, const WmLetterRow *letter);
 extern void wm_forget_sessions(WmFlush *flush, const WmStore *store, TimestampTz through);
 
 /* Writes its result, with a revision above the given one, and updates the row. */

@@ -165,6 +165,7 @@ const WmStoreMethods wm_session_methods = {
 	.add = add_sessions,
 	.publish = wm_publish_sessions,
 	.retry = wm_retry_session,
+	.give_up = wm_give_up_session,
 	.next_end = next_end,
 	.forget = wm_forget_sessions,
 	.expire = expire_sessions,

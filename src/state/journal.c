@@ -223,3 +223,62 @@ wm_journal_unpack_row(const WmJournalRow *row, WmTally *tally, WmRecordVisitor v
 	if (data != row->data)
 		pfree(data);
 }
+
+static void
+skip_numbers(WmReader *in, uint64 count)
+{
+	for (; count > 0; count--)
+		(void) wm_get_uint(in);
+}
+
+static bool
+any_entry_is_unstored(WmReader entries)
+{
+	const WmLayout opaque = {.keys.bytewise = true};
+	WmEntry entry = {0};
+
+	while (!entry.unstored && wm_remaining(&entries) > 0)
+		wm_entry_read(&opaque, NULL, &entries, &entry);
+	return entry.unstored;
+}
+
+bool
+wm_journal_has_unstored(WmReader in, int32 rollup_id)
+{
+	while (wm_remaining(&in) > 0)
+	{
+		char tag = *wm_get_bytes(&in, 1);
+		WmReader entries;
+		bool is_ours;
+
+		CHECK_FOR_INTERRUPTS();
+		switch (tag)
+		{
+			case 'T':
+				skip_numbers(&in, WM_VERDICTS);
+				skip_numbers(&in, wm_get_uint(&in));
+				break;
+			case 'I':
+				skip_numbers(&in, 1);
+				break;
+			case 'U':
+				skip_numbers(&in, 3);
+				break;
+			case 'S':
+				(void) wm_get_string(&in);
+				skip_numbers(&in, wm_get_uint(&in));
+				break;
+			case 'P':
+			case 'Q':
+				is_ours = wm_get_uint(&in) == (uint64) rollup_id;
+				skip_numbers(&in, tag == 'Q' ? 3 : 2);
+				entries = wm_get_string(&in);
+				if (is_ours && any_entry_is_unstored(entries))
+					return true;
+				break;
+			default:
+				wm_damaged("a journal record of an unknown kind");
+		}
+	}
+	return false;
+}

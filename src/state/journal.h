@@ -51,4 +51,7 @@ extern void wm_journal_unpack(WmReader records, WmTally *tally, WmRecordVisitor 
 extern void wm_journal_unpack_row(const WmJournalRow *row, WmTally *tally, WmRecordVisitor visit,
 								  void *arg);
 
+/* Whether the records hold unstored events of the rollup. Needs no stream that still compiles. */
+extern bool wm_journal_has_unstored(WmReader in, int32 rollup_id);
+
 #endif

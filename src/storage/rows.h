@@ -154,7 +154,7 @@ typedef struct WmSessionRow
 	TimestampTz changed_at;
 	ArrayType *published; /* start, end, start, end, ... of the result rows that stand for it */
 	bytea *key;
-	bytea *data; /* NULL once it is final */
+	bytea *data; /* NULL once it is final, unless its result is withheld */
 } WmSessionRow;
 
 /* See caveats.h. */

@@ -27,14 +27,12 @@ wm_newest_add(WmNewest *newest, TimestampTz time)
 {
 	TimestampTz *end = newest->times + newest->count;
 
-	if (newest->count < newest->capacity)
-		wm_newest_insert(newest, time);
-	else if (time >= end[-1] && end < newest->space_end)
+	if (newest->count >= newest->capacity && time >= end[-1] && end < newest->space_end)
 	{
 		*end = time;
 		newest->times++;
 	}
-	else if (time > newest->times[0])
+	else if (newest->count < newest->capacity || time > newest->times[0])
 		wm_newest_insert(newest, time);
 }
 

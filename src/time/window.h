@@ -51,6 +51,15 @@ wm_overlap(WmWindow a, WmWindow b)
 	return a.start < b.end && b.start < a.end;
 }
 
+/* PG_INT64_MAX for one that is too long to say. */
+static inline int64
+wm_window_length(WmWindow window)
+{
+	int64 length;
+
+	return pg_sub_s64_overflow(window.end, window.start, &length) ? PG_INT64_MAX : length;
+}
+
 typedef struct WmPaneBounds
 {
 	TimestampTz start;

@@ -82,9 +82,6 @@ extern void wm_triggers_catch_up(Oid stream_relid);
 /* Polls until no row is waiting. Checks no rights. */
 extern void wm_drain_trigger(const WmTriggerRow *trigger);
 
-/* Removes dropped columns, each of the table at its index, from the rows that are set aside. */
-extern void wm_triggers_forget_columns(const List *tables, const List *columns);
-
 /* For a cascade, which as in PostgreSQL needs no rights on what it drops. */
 extern void wm_trigger_drop(const char *name);
 

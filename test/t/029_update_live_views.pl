@@ -11,7 +11,6 @@ use WatermarkTest qw(new_node);
 need_release();
 
 my $REFUSAL = qr/\A[^\n]*ERROR: +the row security of "totals" cannot be applied/;
-my $CONVERT = 'SELECT wm_catalog.convert_live_views()';
 
 # All that a conversion must keep.
 my $VIEW = <<~'SQL';
@@ -87,12 +86,12 @@ like(tenant_reads($node, 'restored', 'report'), $REFUSAL, 'a restored view refus
 
 my $reader = $node->background_psql('restored');
 $reader->query_safe('BEGIN; TABLE r_live');
-$node->safe_psql('restored', $CONVERT);
+$node->safe_psql('restored', q{SELECT wm_flush('e')});
 like(tenant_reads($node, 'restored', 'report'), $REFUSAL, 'a conversion does not wait for a reader');
 $reader->query_safe('COMMIT');
 $reader->quit;
 
-$node->safe_psql('restored', $CONVERT);
+$node->safe_psql('restored', q{SELECT wm_flush('e')});
 is(tenant_reads($node, 'restored', 'report'), 2, 'the next one succeeds');
 is($node->safe_psql('restored', $VIEW), $before, 'and keeps all of the view');
 
