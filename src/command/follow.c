@@ -18,7 +18,7 @@
 #include "catalog/locks.h"
 #include "catalog/shape.h"
 #include "catalog/table_triggers.h"
-#include "command/erase.h"
+#include "command/delete.h"
 #include "command/labels.h"
 #include "command/lost.h"
 #include "command/protect.h"
@@ -93,7 +93,7 @@ follow_rollup_drop(WmRollupRow *rollup, const List *columns)
 		refuse_column_drop(rollup->relid);
 
 	wm_warn_of_lost_events(rollup);
-	wm_erase_rollup(&stream, rollup);
+	wm_delete_rollup(&stream, rollup);
 	if (get_rel_name(rollup->relid) != NULL)
 		ereport(NOTICE,
 				errmsg("rollup \"%s\" was dropped with its live view", get_rel_name(rollup->relid)),
@@ -123,7 +123,7 @@ follow_table_drop(Oid relid)
 		return;
 	foreach(cell, wm_rollup_rows(stream.id))
 		wm_warn_of_lost_events(lfirst(cell));
-	wm_erase_stream(&stream);
+	wm_delete_stream(&stream);
 }
 
 /* A result table cannot be dropped without its live view. */

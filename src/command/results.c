@@ -12,7 +12,7 @@
 
 #include "catalog/locks.h"
 #include "catalog/restore.h"
-#include "command/erase.h"
+#include "command/delete.h"
 #include "command/results.h"
 #include "flush/flush.h"
 #include "flush/methods.h"

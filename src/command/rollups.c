@@ -24,7 +24,7 @@
 #include "catalog/owner.h"
 #include "catalog/results.h"
 #include "command/claim.h"
-#include "command/erase.h"
+#include "command/delete.h"
 #include "command/protect.h"
 #include "command/publications.h"
 #include "command/relations.h"
@@ -298,7 +298,7 @@ wm_drop_rollup(const WmStreamRow *stream, const WmRollupRow *rollup, bool drop_t
 		ereport(NOTICE,
 				errmsg("table \"%s\" stays without the events that were not yet published", name),
 				errhint("To keep such events, call wm_flush() with force before dropping."));
-	wm_erase_rollup(stream, rollup);
+	wm_delete_rollup(stream, rollup);
 
 	/* The stream's owner may do this, whoever has come to own the view. */
 	LockRelationOid(view.objectId, AccessExclusiveLock);

@@ -17,7 +17,7 @@
 #include "catalog/owner.h"
 #include "catalog/structure.h"
 #include "command/claim.h"
-#include "command/erase.h"
+#include "command/delete.h"
 #include "command/protect.h"
 #include "command/rollups.h"
 #include "catalog/table_triggers.h"
@@ -237,7 +237,7 @@ reset(WmFlush *flush, void *arg)
 		wm_act_for(flush, &flush->stream->rollups[i]);
 		wm_delete_results_through(&flush->stream->rollups[i], WM_NEVER);
 	}
-	wm_erase_stream_state(state.stream_id);
+	wm_delete_stream_state(state.stream_id);
 	foreach(cell, wm_rollup_rows(state.stream_id))
 	{
 		WmRollupRow *rollup = lfirst(cell);
@@ -310,7 +310,7 @@ wm_sql_drop_stream(PG_FUNCTION_ARGS)
 			refuse_dependent(&row, "rollup", get_rel_name(rollup->relid));
 		wm_drop_rollup(&row, rollup, false);
 	}
-	wm_erase_stream(&row);
+	wm_delete_stream(&row);
 	wm_drop_table_triggers(relid);
 	PG_RETURN_VOID();
 }

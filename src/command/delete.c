@@ -1,5 +1,5 @@
 /*
- * Deleting the rows of a stream or rollup. See erase.h.
+ * Deleting the rows of a stream or rollup. See delete.h.
  */
 #include "postgres.h"
 
@@ -7,7 +7,7 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
-#include "command/erase.h"
+#include "command/delete.h"
 #include "ingest/buffer.h"
 #include "state/cache.h"
 #include "state/marks.h"
@@ -22,7 +22,7 @@
 #include "storage/windows.h"
 
 void
-wm_erase_rollup_state(int32 rollup_id)
+wm_delete_rollup_state(int32 rollup_id)
 {
 	wm_delete_panes(rollup_id);
 	wm_delete_windows(rollup_id);
@@ -32,7 +32,7 @@ wm_erase_rollup_state(int32 rollup_id)
 }
 
 void
-wm_erase_stream_state(int32 stream_id)
+wm_delete_stream_state(int32 stream_id)
 {
 	ListCell *cell;
 
@@ -41,7 +41,7 @@ wm_erase_stream_state(int32 stream_id)
 	wm_delete_sources(stream_id);
 	wm_delete_stream_letters(stream_id);
 	foreach(cell, wm_rollup_rows(stream_id))
-		wm_erase_rollup_state(((WmRollupRow *) lfirst(cell))->id);
+		wm_delete_rollup_state(((WmRollupRow *) lfirst(cell))->id);
 	wm_cache_drop_closed(wm_slot_key(stream_id), WM_NEVER);
 }
 
@@ -69,19 +69,19 @@ wm_announce_definition(const WmStreamRow *stream)
 }
 
 void
-wm_erase_rollup(const WmStreamRow *stream, const WmRollupRow *rollup)
+wm_delete_rollup(const WmStreamRow *stream, const WmRollupRow *rollup)
 {
 	wm_buffer_write();
-	wm_erase_rollup_state(rollup->id);
+	wm_delete_rollup_state(rollup->id);
 	wm_delete_rollup_row(rollup);
 	wm_cache_drop_closed(wm_slot_key(stream->id), WM_NEVER);
 	wm_announce_definition(stream);
 }
 
 void
-wm_erase_stream(const WmStreamRow *stream)
+wm_delete_stream(const WmStreamRow *stream)
 {
-	wm_erase_stream_state(stream->id);
+	wm_delete_stream_state(stream->id);
 	wm_delete_stream_row(stream->id);
 	wm_slot_forget(wm_slot_key(stream->id));
 	invalidate(stream);

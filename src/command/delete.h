@@ -2,19 +2,19 @@
  * Deleting the rows of a stream or rollup from wm_catalog. Nothing is decoded or compiled, so this
  * works on damaged state and on objects whose tables are gone. The caller holds the stream's locks.
  */
-#ifndef WM_ERASE_H
-#define WM_ERASE_H
+#ifndef WM_DELETE_H
+#define WM_DELETE_H
 
 #include "storage/rows.h"
 
 /* What they have counted, but not their definitions. */
-extern void wm_erase_rollup_state(int32 rollup_id);
-extern void wm_erase_stream_state(int32 stream_id);
+extern void wm_delete_rollup_state(int32 rollup_id);
+extern void wm_delete_stream_state(int32 stream_id);
 
-extern void wm_erase_rollup(const WmStreamRow *stream, const WmRollupRow *rollup);
+extern void wm_delete_rollup(const WmStreamRow *stream, const WmRollupRow *rollup);
 
 /* With its rollups. */
-extern void wm_erase_stream(const WmStreamRow *stream);
+extern void wm_delete_stream(const WmStreamRow *stream);
 
 /* Tells every backend and the worker of a changed definition, outside a run. */
 extern void wm_announce_definition(const WmStreamRow *stream);
