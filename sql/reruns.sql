@@ -70,6 +70,13 @@ SELECT counted($$SELECT * FROM b, LATERAL (SELECT id, wm_ingest_agg('events', ts
 SELECT counted($$SELECT (SELECT wm_ingest_agg('events', ts) FROM ten WHERE k = b.id) FROM b, three$$);
 SELECT counted($$SELECT (SELECT wm_ingest_agg('events', ts) FROM unnest(b.times) ts) FROM b, three$$);
 
+-- A subquery is copied to each place that uses its value, and the copies may begin at different rows.
+CREATE TABLE batches AS SELECT array_fill(t(n), ARRAY[n]) AS times FROM generate_series(1, 3) n;
+\set each 'SELECT (SELECT wm_ingest_agg(''events'', ts) FROM unnest(times) ts) AS v FROM batches'
+SELECT counted('SELECT v FROM (' || :'each' || $$) s WHERE v -> 'on_time' > '1'$$);
+SELECT counted('SELECT v FROM (' || :'each' || $$ OFFSET 0) s WHERE v -> 'on_time' > '1'$$);
+SELECT counted($$SELECT count(*), max(v::text) FROM b, LATERAL (SELECT wm_ingest_agg('events', ts) v FROM unnest(times) ts) i$$);
+
 -- A cache of results would count only one of many equal batches.
 RESET enable_material;
 CREATE TABLE many AS SELECT 2 AS size FROM generate_series(1, 1000);

@@ -34,15 +34,23 @@ typedef struct Call
 	Bitmapset *parameters; /* the values of outer queries on which its rows depend */
 	bool reads_table;
 	bool once_for_each_row; /* of one outer relation, from whose values it makes its rows */
+	bool may_have_copy;     /* elsewhere in the plan; known only if once_for_each_row */
 	bool run_is_noted;
 } Call;
+
+typedef struct Run
+{
+	uint64 digest; /* the key */
+	const Call *call;
+} Run;
 
 /* What the rest of the plan does with an aggregate's node. */
 typedef struct Surroundings
 {
 	const Plan *node;
-	int joins;       /* not counting those beneath the node */
-	bool is_lateral; /* on the inner side of a join that passes it values */
+	int joins;            /* not counting those beneath the node */
+	int other_aggregates; /* likewise */
+	bool is_lateral;      /* on the inner side of a join that passes it values */
 	bool is_memoized;
 } Surroundings;
 
@@ -58,7 +66,7 @@ static History *
 history_of(const EState *executor)
 {
 	HASHCTL options = {
-		.keysize = sizeof(uint64), .entrysize = sizeof(uint64), .hcxt = executor->es_query_cxt};
+		.keysize = sizeof(uint64), .entrysize = sizeof(Run), .hcxt = executor->es_query_cxt};
 	History *history;
 	dlist_iter at;
 
@@ -146,6 +154,7 @@ survey(const Plan *plan, Surroundings *found)
 		is_here |= survey(lfirst(cell), found);
 
 	found->joins += IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin);
+	found->other_aggregates += IsA(plan, Agg);
 	found->is_lateral |=
 		is_inner && IsA(plan, NestLoop) && ((const NestLoop *) plan)->nestParams != NIL;
 	found->is_memoized |= is_here && IsA(plan, Memoize);
@@ -156,8 +165,8 @@ survey(const Plan *plan, Surroundings *found)
  * Two outer rows may hold equal batches of events, as in LATERAL (... FROM unnest(b.times)). Both
  * count, provided that nothing else in the plan could bring one outer row round again.
  */
-static bool
-runs_once_for_each_row(const PlanState *node)
+static void
+note_surroundings(const PlanState *node, Call *call)
 {
 	const EState *executor = node->state;
 	Surroundings found = {.node = node->plan};
@@ -171,8 +180,10 @@ runs_once_for_each_row(const PlanState *node)
 				errmsg("this plan would skip wm_ingest_agg for outer rows with equal values"),
 				errhint("Apply wm_ingest_agg to the result of the join, or set enable_memoize to "
 						"off."));
-	return found.joins == (found.is_lateral ? 1 : 0) &&
-		   (executor->es_top_eflags & (EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD)) == 0;
+	call->may_have_copy = found.other_aggregates > 0;
+	call->once_for_each_row =
+		found.joins == (found.is_lateral ? 1 : 0) &&
+		(executor->es_top_eflags & (EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD)) == 0;
 }
 
 static Call *
@@ -185,8 +196,8 @@ describe_call(PlanState *node, Aggref *aggregate)
 	(void) note_tables(outerPlanState(node), call);
 	call->parameters =
 		bms_union(outerPlan(node->plan)->extParam, pull_paramids((Expr *) aggregate));
-	call->once_for_each_row =
-		!call->reads_table && !bms_is_empty(call->parameters) && runs_once_for_each_row(node);
+	if (!call->reads_table && !bms_is_empty(call->parameters))
+		note_surroundings(node, call);
 	return call;
 }
 
@@ -229,20 +240,23 @@ run_digest(const Call *call, const EState *executor)
 }
 
 static void
-note_run(const Call *call, const EState *executor, bool is_first)
+note_run(const Call *call, const EState *executor)
 {
 	uint64 digest;
+	Run *run;
 	bool seen;
 
 	if (executor->es_epq_active != NULL)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("a concurrent update would make wm_ingest_agg count the same rows again"),
 				errhint("Run the statement again, or lock its rows first."));
-	if (call->once_for_each_row && !is_first)
+	if (call->once_for_each_row && !call->may_have_copy)
 		return;
 	digest = run_digest(call, executor);
-	(void) hash_search(history_of(executor)->runs, &digest, HASH_ENTER, &seen);
-	if (seen)
+	run = hash_search(history_of(executor)->runs, &digest, HASH_ENTER, &seen);
+	if (!seen)
+		run->call = call;
+	else if (run->call != call || !call->once_for_each_row)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("this plan gives wm_ingest_agg the same rows more than once"),
 				errdetail("A join, a subquery or a scrolled cursor runs the aggregate again."),
@@ -273,7 +287,7 @@ wm_refuse_rerun(FunctionCallInfo fcinfo, bool took_rows)
 		call->run_is_noted = false;
 	if (took_rows && !call->run_is_noted)
 	{
-		note_run(call, node->state, is_first);
+		note_run(call, node->state);
 		call->run_is_noted = true;
 	}
 }
