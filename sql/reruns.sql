@@ -77,6 +77,25 @@ SELECT counted('SELECT v FROM (' || :'each' || $$) s WHERE v -> 'on_time' > '1'$
 SELECT counted('SELECT v FROM (' || :'each' || $$ OFFSET 0) s WHERE v -> 'on_time' > '1'$$);
 SELECT counted($$SELECT count(*), max(v::text) FROM b, LATERAL (SELECT wm_ingest_agg('events', ts) v FROM unnest(times) ts) i$$);
 
+-- A call in a view is copied too: when the view is named twice, and when its column is.
+CREATE VIEW each_batch AS :each;
+CREATE VIEW scalar AS SELECT (SELECT wm_ingest_agg(ROW(ts, 'a', n)::events) FROM ten) AS v;
+SELECT counted('TABLE load UNION ALL TABLE load');
+SELECT counted($$SELECT v -> 'on_time', v -> 'late' FROM each_batch$$);
+SELECT counted($$SELECT v -> 'on_time', v -> 'late' FROM scalar$$);
+SELECT counted('TABLE each_batch'), counted('TABLE scalar');
+
+-- Calls side by side are no copies, and neither are calls for other streams or over other tables.
+CREATE TABLE others (ts timestamptz);
+SELECT FROM wm_create_stream('others', 'ts', flush_interval => '0');
+CREATE VIEW load_others AS SELECT wm_ingest_agg('others', ts) FROM ten;
+CREATE VIEW load_split AS SELECT wm_ingest_agg('events', ts) FROM split;
+CREATE VIEW halves AS SELECT wm_ingest_agg('events', ts) FILTER (WHERE n <= 5) AS low,
+                             wm_ingest_agg('events', ts) FILTER (WHERE n > 5) AS high FROM ten;
+SELECT counted('TABLE load UNION ALL TABLE load_others UNION ALL TABLE load_split');
+SELECT counted('TABLE halves');
+SELECT counted('SELECT low FROM halves UNION ALL SELECT low FROM halves');
+
 -- A cache of results would count only one of many equal batches.
 RESET enable_material;
 CREATE TABLE many AS SELECT 2 AS size FROM generate_series(1, 1000);

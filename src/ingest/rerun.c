@@ -30,6 +30,7 @@ typedef struct History
 /* One call of the aggregate in a plan. */
 typedef struct Call
 {
+	const PlanState *node;
 	uint64 origin;         /* a digest of its place in the query, and of its tables */
 	Bitmapset *parameters; /* the values of outer queries on which its rows depend */
 	bool reads_table;
@@ -186,13 +187,30 @@ note_surroundings(const PlanState *node, Call *call)
 		(executor->es_top_eflags & (EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD)) == 0;
 }
 
+/*
+ * A call from a view or other stored query has lost its place in the text, so nothing tells a copy
+ * of it from another call for the same stream. They all get one place, and a doubt is a refusal.
+ */
+static uint64
+place_of(const Aggref *aggregate)
+{
+	const Node *first = (Node *) linitial_node(TargetEntry, aggregate->args)->expr;
+	Oid stream = exprType(first);
+
+	if (aggregate->location >= 0)
+		return (uint64) aggregate->location;
+	if (stream == REGCLASSOID && IsA(first, Const))
+		stream = DatumGetObjectId(((const Const *) first)->constvalue);
+	return mix(0, &stream, sizeof(stream));
+}
+
 static Call *
 describe_call(PlanState *node, Aggref *aggregate)
 {
 	Call *call = palloc0(sizeof(Call));
 
-	/* A call in a view has lost its place, and is told from others by its address. */
-	call->origin = aggregate->location >= 0 ? (uint64) aggregate->location : (uintptr_t) aggregate;
+	call->node = node;
+	call->origin = place_of(aggregate);
 	(void) note_tables(outerPlanState(node), call);
 	call->parameters =
 		bms_union(outerPlan(node->plan)->extParam, pull_paramids((Expr *) aggregate));
@@ -253,7 +271,13 @@ note_run(const Call *call, const EState *executor)
 	if (call->once_for_each_row && !call->may_have_copy)
 		return;
 	digest = run_digest(call, executor);
-	run = hash_search(history_of(executor)->runs, &digest, HASH_ENTER, &seen);
+
+	/* Two calls in one node are never copies, since PostgreSQL merges those. Each gets an entry. */
+	do
+	{
+		run = hash_search(history_of(executor)->runs, &digest, HASH_ENTER, &seen);
+		digest++;
+	} while (seen && run->call != call && run->call->node == call->node);
 	if (!seen)
 		run->call = call;
 	else if (run->call != call || !call->once_for_each_row)
