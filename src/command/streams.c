@@ -3,24 +3,19 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/catalog.h"
-#include "catalog/partition.h"
-#include "catalog/pg_inherits.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "base/arguments.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
-#include "catalog/structure.h"
+#include "catalog/table_triggers.h"
 #include "command/claim.h"
 #include "command/delete.h"
 #include "command/protect.h"
 #include "command/rollups.h"
-#include "catalog/table_triggers.h"
+#include "command/stream_checks.h"
 #include "flush/advance.h"
 #include "flush/statements.h"
 #include "state/marks.h"
@@ -63,61 +58,6 @@ static void
 set_field(WmStreamRow *row, int setting, Datum value)
 {
 	*(Pointer *) ((char *) row + settings[setting].field) = DatumGetPointer(value);
-}
-
-static void
-check_settings(const WmStreamRow *row)
-{
-	WmStream stream;
-	Relation table;
-
-	wm_compile_settings(&stream, row);
-	if (stream.on_insert != WM_CONSUME)
-		return;
-	table = table_open(row->relid, NoLock);
-	wm_check_can_consume(table);
-	table_close(table, NoLock);
-}
-
-static void
-check_table(Oid relid)
-{
-	char kind = get_rel_relkind(relid);
-	List *relatives = get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
-	ListCell *cell;
-
-	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not an ordinary or partitioned table", get_rel_name(relid)),
-				errhint("To follow a view or a foreign table, use wm_create_trigger()."));
-	if (get_rel_persistence(relid) == RELPERSISTENCE_TEMP || IsCatalogRelationOid(relid) ||
-		get_rel_namespace(relid) == wm_catalog_namespace())
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is a temporary or system table", get_rel_name(relid)),
-				errhint("Use a permanent table of your own."));
-
-	if (wm_find_rollup_row(relid, NULL))
-		ereport(WARNING, errmsg("\"%s\" is the result table of a rollup", get_rel_name(relid)),
-				errdetail("A stream counts each row as first inserted, and none of its revisions."),
-				errhint("For coarser windows, add another rollup to the original stream."));
-
-	if (kind == RELKIND_RELATION && find_inheritance_children(relid, NoLock) != NIL)
-		ereport(
-			WARNING,
-			errmsg("the rows of the tables that inherit from \"%s\" will not be counted",
-				   get_rel_name(relid)),
-			errhint("Use declarative partitioning, or follow the table with wm_create_trigger()."));
-
-	if (kind == RELKIND_PARTITIONED_TABLE)
-		relatives = list_concat(relatives, find_all_inheritors(relid, WM_DEFINE_LOCK, NULL));
-	foreach(cell, relatives)
-	{
-		if (wm_find_stream_row(lfirst_oid(cell), NULL))
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("table \"%s\" shares its rows with stream \"%s\"", get_rel_name(relid),
-						   get_rel_name(lfirst_oid(cell))),
-					errhint("Add a rollup to that stream."));
-	}
 }
 
 static WmStreamStateRow
@@ -170,8 +110,8 @@ wm_sql_create_stream(PG_FUNCTION_ARGS)
 	wm_require_owner(row.relid);
 	if (exists_already(row.relid, if_not_exists))
 		PG_RETURN_VOID();
-	check_table(row.relid);
-	check_settings(&row);
+	wm_check_stream_table(row.relid, InvalidOid);
+	wm_check_stream_settings(&row);
 	wm_hold_stream_types(&row);
 
 	wm_write_markers();
@@ -219,7 +159,7 @@ wm_sql_alter_stream(PG_FUNCTION_ARGS)
 	row = altered(wm_stream_row(relid), fcinfo);
 	row = altered(wm_claim_stream(relid, wm_table_triggers_lock(&row)), fcinfo);
 
-	check_settings(&row);
+	wm_check_stream_settings(&row);
 	wm_triggers_check_on_insert(relid, strcmp(text_to_cstring(row.on_insert), "store") == 0);
 	(void) wm_with_flush(relid, apply_settings, &row);
 	wm_set_table_triggers(&row, false);
