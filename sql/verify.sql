@@ -269,6 +269,34 @@ SELECT refusals($$ALTER TABLE %s FORCE ROW LEVEL SECURITY; SELECT FROM wm_verify
 SET ROLE regress_wm_reader;
 SELECT refusals('SELECT %s', $$wm_verify('r')$$, $$wm_catalog.verify_window_start('r', now())$$);
 RESET ROLE;
+
+-- Where the stream and the rollup have different owners, neither gets the other's rights.
+SET ROLE regress_wm_owner;
+CREATE FUNCTION is_modest(integer) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF current_user <> 'regress_wm_owner' AND current_setting('test.watching', true) = 'on' THEN
+        RAISE 'ran as another role';
+    END IF;
+    RETURN true;
+END $$;
+CREATE DOMAIN checked AS integer CHECK (is_modest(VALUE));
+CREATE FUNCTION plus(checked, checked) RETURNS checked LANGUAGE sql IMMUTABLE STRICT RETURN $1 + $2;
+CREATE AGGREGATE total(checked) (STYPE = checked, SFUNC = plus, COMBINEFUNC = plus, INITCOND = '0');
+CREATE INDEX ON events (value) WHERE is_modest(1);
+RESET ROLE;
+SELECT wm_create_rollup('other', $$SELECT total(value) FROM events WHERE value = ANY ('{1}'::checked[])$$, '10 s');
+SELECT wm_create_rollup('plain', 'SELECT count(*) FROM events', '10 s');
+GRANT SELECT ON plain_live TO regress_wm_owner;
+ALTER TABLE other OWNER TO regress_wm_owner;
+ALTER VIEW other_live OWNER TO regress_wm_owner;
+DELETE FROM events;
+SET test.watching = on;
+SELECT problem FROM wm_verify('plain');
+ALTER TABLE events OWNER TO CURRENT_USER;
+SELECT problem FROM wm_verify('other');
+ALTER TABLE events OWNER TO regress_wm_reader;
+SELECT refusals('SELECT wm_verify(%L)', 'other');
+RESET test.watching;
 SELECT refusals('SELECT wm_verify(%s)', 'NULL', $$'events'$$, $$'r', NULL$$, $$'r', until => NULL$$, $$'r', t(2), t(1)$$);
 SELECT refusals('SELECT wm_catalog.%s', $$verify_time('r', 'x'::text)$$, $$verify_window_start('r', 'infinity')$$,
     $$verify_may_be_letter('', now())$$);

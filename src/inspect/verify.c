@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -332,28 +333,51 @@ find_retention(WmVerification *check)
 	check->deleted = wm_expired_spans(&state, check->rollup);
 }
 
+/*
+ * One query runs the code of both owners: the rollup's functions and domains, and the table's index
+ * expressions and constraints. So it runs as the one whose rights the other has already.
+ */
+static Oid
+choose_runner(const WmVerification *check, Oid stream_owner)
+{
+	Oid rollup_owner = wm_relation_owner(check->rollup->relid);
+
+	if (has_privs_of_role(stream_owner, rollup_owner))
+		return rollup_owner;
+	if (!has_privs_of_role(rollup_owner, stream_owner))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("rollup \"%s\" cannot be verified while its stream has an unrelated owner",
+					   get_rel_name(check->rollup->relid)),
+				errdetail("Neither of roles \"%s\" and \"%s\" has the privileges of the other.",
+						  GetUserNameFromId(rollup_owner, false),
+						  GetUserNameFromId(stream_owner, false)),
+				errhint("Give the result table and the stream's table the same owner."));
+	return stream_owner;
+}
+
 /* A rewritten table looks empty to an older snapshot, so all is locked before that is taken. */
 static void
 verify(WmVerification *check, ReturnSetInfo *out)
 {
 	const WmRollup *rollup = check->rollup;
 	Oid reader = wm_relation_owner(check->stream->relid);
-	Oid owner = wm_relation_owner(rollup->relid);
+	Oid runner;
 	WmSavedRole saved;
 
 	(void) find_all_inheritors(check->stream->relid, AccessShareLock, NULL);
 	LockRelationOid(rollup->relid, AccessShareLock);
 	wm_lock_state_tables();
+	runner = choose_runner(check, reader);
 	refuse_row_security(check, check->stream->relid, reader);
 	refuse_row_security(check, rollup->relid, reader);
-	refuse_row_security(check, rollup->relid, owner);
+	refuse_row_security(check, rollup->relid, runner);
 
 	check->snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	PushActiveSnapshot(check->snapshot);
 	wm_check_snapshot_sees_state(check->snapshot);
 	find_retention(check);
 
-	saved = wm_enter_role(owner, rollup->search_path);
+	saved = wm_enter_role(runner, rollup->search_path);
 	(void) wm_use_portable_text();
 	compare(check, out);
 	wm_leave_role(saved);

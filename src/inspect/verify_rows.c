@@ -8,6 +8,8 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "rewrite/rewriteDefine.h"
 #include "tcop/tcopprot.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -223,29 +225,27 @@ shut_down(DestReceiver *self)
 {
 }
 
+/* As in a view of the stream's owner, the tables are read with that role's rights and policies. */
 static Query *
-analyze(const WmVerifyQuery *query)
+analyze(const WmVerification *check, const WmVerifyQuery *query)
 {
 	int count = query->parameters == NULL ? 0 : query->parameters->numParams;
 	Oid *types = palloc(count * sizeof(Oid));
+	WmSavedRole saved = wm_enter_role(GetUserId(), WM_SAFE_SEARCH_PATH);
+	Query *analyzed;
 
 	for (int i = 0; i < count; i++)
 		types[i] = query->parameters->params[i].ptype;
-	return linitial_node(
-		Query, pg_analyze_and_rewrite_fixedparams(linitial(pg_parse_query(query->sql->data)),
-												  query->sql->data, types, count,
-												  query->relations));
+	analyzed = parse_analyze_fixedparams(linitial(pg_parse_query(query->sql->data)),
+										 query->sql->data, types, count, query->relations);
+	wm_leave_role(saved);
+	setRuleCheckAsUser((Node *) analyzed, wm_relation_owner(check->stream->relid));
+	return linitial_node(Query, pg_rewrite_query(analyzed));
 }
 
-/*
- * Names are resolved and privileges checked for the stream's owner. Planning and running call the
- * rollup's own code, and so stay with the current role, its owner. A parallel worker would check
- * privileges again, for that role.
- */
 WmWindow
 wm_add_query_rows(const WmVerification *check, const WmVerifyQuery *query, WmSortedRows *rows)
 {
-	Oid reader = wm_relation_owner(check->stream->relid);
 	Receiver receiver = {
 		.receiver = {receive_row, check_columns, shut_down, shut_down, DestTuplestore},
 		.check = check,
@@ -254,21 +254,13 @@ wm_add_query_rows(const WmVerification *check, const WmVerifyQuery *query, WmSor
 		.pane.start = WM_NEVER,
 		.scratch =
 			AllocSetContextCreate(CurrentMemoryContext, "watermark row", ALLOCSET_DEFAULT_SIZES)};
-	WmSavedRole saved = wm_enter_role(reader, WM_SAFE_SEARCH_PATH);
-	Query *analyzed = analyze(query);
-	PlannedStmt *plan;
-	QueryDesc *running;
+	PlannedStmt *plan = pg_plan_query(analyze(check, query), query->sql->data,
+									  CURSOR_OPT_PARALLEL_OK, query->parameters);
+	QueryDesc *running =
+		CreateQueryDesc(plan, query->sql->data, check->snapshot, InvalidSnapshot,
+						&receiver.receiver, query->parameters, query->relations, 0);
 
-	wm_leave_role(saved);
-	plan = pg_plan_query(analyzed, query->sql->data,
-						 reader == GetUserId() ? CURSOR_OPT_PARALLEL_OK : 0, query->parameters);
-	running = CreateQueryDesc(plan, query->sql->data, check->snapshot, InvalidSnapshot,
-							  &receiver.receiver, query->parameters, query->relations, 0);
-
-	saved = wm_enter_role(reader, WM_SAFE_SEARCH_PATH);
 	ExecutorStart(running, 0);
-	wm_leave_role(saved);
-
 	wm_run_to_end(running);
 	ExecutorFinish(running);
 	ExecutorEnd(running);
