@@ -6,6 +6,8 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
@@ -19,6 +21,7 @@
 #include "catalog/shape.h"
 #include "catalog/table_triggers.h"
 #include "command/delete.h"
+#include "command/follow.h"
 #include "command/labels.h"
 #include "command/lost.h"
 #include "command/protect.h"
@@ -43,9 +46,8 @@ lock_stream(Oid relid, WmStreamRow *stream)
 	return wm_find_stream_row(relid, stream);
 }
 
-/* "to" is NULL for a column that was dropped. */
-static void
-rename_in_letters(int32 stream_id, const char *from, const char *to)
+void
+wm_rename_in_letters(int32 stream_id, const char *from, const char *to)
 {
 	WmScan *scan = wm_scan_stream_letters(stream_id, NULL);
 	MemoryContext scratch =
@@ -110,7 +112,7 @@ follow_column_drop(Oid relid, const char *column)
 		return;
 	if (is_named(stream.time_column, column) || is_named(stream.source_column, column))
 		refuse_column_drop(relid);
-	rename_in_letters(stream.id, column, NULL);
+	wm_rename_in_letters(stream.id, column, NULL);
 }
 
 static void
@@ -166,7 +168,7 @@ follow_renames(const WmDdl *ddl)
 		rename_column(stream.time_column, ddl);
 		rename_column(stream.source_column, ddl);
 		wm_save_stream_row(&stream);
-		rename_in_letters(stream.id, ddl->old_column, ddl->new_column);
+		wm_rename_in_letters(stream.id, ddl->old_column, ddl->new_column);
 		wm_announce_definition(&stream);
 	}
 	if (IsA(labels, AlterEnumStmt) && labels->oldVal != NULL)
@@ -175,6 +177,61 @@ follow_renames(const WmDdl *ddl)
 
 		wm_protect_label(type, labels->oldVal, labels->newVal);
 		wm_follow_label(type, labels->oldVal, labels->newVal);
+	}
+}
+
+/* The command has locked the table, which tells it from one of that name in another schema. */
+static void
+advise_on_rename(const RenameStmt *rename)
+{
+	ListCell *cell;
+
+	foreach(cell, wm_stream_rows())
+	{
+		Oid relid = ((WmStreamRow *) lfirst(cell))->relid;
+
+		if (get_relname_relid(rename->newname, get_rel_namespace(relid)) == relid &&
+			wm_may_have_altered(relid))
+			ereport(
+				NOTICE,
+				errmsg("stream \"%s\" is now \"%s\"; wm_move_stream() moves it to another table",
+					   rename->relation->relname, rename->newname));
+	}
+}
+
+/* A parent that is a stream has been refused by now. */
+static void
+advise_on_attach(const RangeVar *parent, const PartitionCmd *attach)
+{
+	Oid relid = RangeVarGetRelid(attach->name, NoLock, true);
+	ListCell *cell;
+
+	foreach(cell, get_rel_relispartition(relid) ? find_all_inheritors(relid, NoLock, NULL) : NIL)
+	{
+		if (wm_find_stream_row(lfirst_oid(cell), NULL))
+			ereport(NOTICE,
+					errmsg("stream \"%s\" counts only its own part of \"%s\"; wm_move_stream() "
+						   "moves it to the whole table",
+						   get_rel_name(lfirst_oid(cell)), parent->relname));
+	}
+}
+
+/* These often begin a swap or a conversion, after which new rows would go past the stream. */
+static void
+advise_moving(const Node *statement)
+{
+	const AlterTableStmt *alter = (const AlterTableStmt *) statement;
+	ListCell *cell;
+
+	if (IsA(statement, RenameStmt) &&
+		((const RenameStmt *) statement)->renameType == OBJECT_TABLE && wm_is_updated())
+		advise_on_rename((const RenameStmt *) statement);
+	foreach(cell, IsA(statement, AlterTableStmt) ? alter->cmds : NIL)
+	{
+		const AlterTableCmd *command = lfirst(cell);
+
+		if (command->subtype == AT_AttachPartition && wm_is_updated())
+			advise_on_attach(alter->relation, castNode(PartitionCmd, command->def));
 	}
 }
 
@@ -228,6 +285,7 @@ handle(const EventTriggerData *event)
 		wm_protect_from(ddl.statement);
 		wm_protect_publications(ddl.statement);
 		follow_renames(&ddl);
+		advise_moving(ddl.statement);
 		wm_follow_enabled_triggers(wm_follow_table_triggers(ddl.statement));
 	}
 	else
