@@ -180,6 +180,21 @@ SELECT change, noticed(change) FROM unnest(ARRAY['sum = sum + 1e-13', 'sum = sum
     'stddev = stddev + 1e-9', 'root = root * 1.1', 'corr = corr + 0.1', 'slope = slope + 0.1', 'covar = NULL',
     'p90 = p90 * 1.005', 'p90 = p90 * 1.03', 'last = last + 1e-15']) change;
 
+-- Rounding in one part of an array or a row excuses nothing in the others.
+CALL fresh(windows => NULL);
+CREATE TYPE figures AS (mean float8, tails float8[], n bigint);
+SELECT wm_create_rollup('r', $$SELECT key, ARRAY[wm_percentile(value, 0.5), wm_percentile(value, 0.99), NULL] AS a,
+    ROW(avg(value::float8), ARRAY[wm_percentile(value, 0.99)], count(*))::figures AS f FROM events GROUP BY 1$$, '10 s');
+INSERT INTO events SELECT t(1), k, i FROM generate_series(1, 100) i, unnest('{near,far,none,short,field,nested}'::text[]) k;
+SELECT wm_flush('events', force => true);
+UPDATE r SET a[2] = a[2] * 1.01, f.tails[1] = (f).tails[1] * 0.99 WHERE key = 'near';
+UPDATE r SET a[2] = a[2] * 2 WHERE key = 'far';
+UPDATE r SET a[2] = NULL WHERE key = 'none';
+UPDATE r SET a = a[1:2] WHERE key = 'short';
+UPDATE r SET f.n = 99 WHERE key = 'field';
+UPDATE r SET f.tails[1] = 0 WHERE key = 'nested';
+SELECT actual ->> 'key' AS key, problem FROM problems();
+
 -- A withheld result does not agree. A value that cannot be computed is left out.
 CALL fresh(windows => NULL);
 SELECT wm_create_rollup('r', 'SELECT key, count(*) AS n, 100 / sum(value) AS share FROM events GROUP BY key', size => '10 s');

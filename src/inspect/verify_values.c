@@ -4,7 +4,8 @@
  * Values that are equal by their type agree. Where they are not, and the column's expression uses
  * aggregates that round, it is computed again with those at either end of their errors. The actual
  * value agrees if it lies between two of the results. That carries an error through any
- * expression, such as a difference of two sums or a round() that could go either way.
+ * expression, such as a difference of two sums or a round() that could go either way. Each
+ * part of an array or a row must do so for itself.
  */
 #include "postgres.h"
 
@@ -14,10 +15,12 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "base/attempt.h"
+#include "base/columns.h"
 #include "inspect/verify.h"
 
 #define MAX_TRIALS 4096
@@ -40,9 +43,15 @@ typedef struct Output
 {
 	Expr *expression;
 	ExprState *state;
-	TypeCacheEntry *type;
 	List *rounded; /* those that it uses */
 } Output;
+
+typedef struct Value
+{
+	Oid type;
+	Oid collation;
+	NullableDatum datum;
+} Value;
 
 struct WmComparer
 {
@@ -73,10 +82,9 @@ rounded_aggregates(const WmVerification *check, List **measures)
 			continue;
 		own = wm_rounding_measures(check, call);
 		rounded = palloc(sizeof(Rounded));
-		*rounded = (Rounded){call, first + foreach_current_index(cell),
-							 getBaseType(call->aggtype) == FLOAT4OID,
-							 first + list_length(check->aggregates) + list_length(*measures),
-							 list_length(own)};
+		*rounded = (Rounded){
+			call, first + foreach_current_index(cell), getBaseType(call->aggtype) == FLOAT4OID,
+			first + list_length(check->aggregates) + list_length(*measures), list_length(own)};
 		*measures = list_concat(*measures, own);
 		all = lappend(all, rounded);
 	}
@@ -98,8 +106,6 @@ wm_comparer(const WmVerification *check, List **measures)
 		ListCell *cell;
 
 		output->expression = expression_planner(list_nth(check->outputs, i));
-		output->type =
-			lookup_type_cache(exprType((Node *) output->expression), TYPECACHE_CMP_PROC_FINFO);
 		pull_varattnos((Node *) output->expression, 1, &used);
 		foreach(cell, rounded)
 		{
@@ -153,18 +159,85 @@ compute(WmComparer *comparer, Output *output, NullableDatum *value)
 	return true;
 }
 
+static Value
+value_of(const Output *output, NullableDatum datum)
+{
+	return (Value){exprType((Node *) output->expression),
+				   exprCollation((Node *) output->expression), datum};
+}
+
 /* A type that has no order is compared by its text. */
 static int
-compare_values(const Output *output, Datum a, Datum b)
+compare_values(Value a, Datum b)
 {
+	TypeCacheEntry *type = lookup_type_cache(a.type, TYPECACHE_CMP_PROC_FINFO);
 	Oid to_text;
 	bool is_varlena;
 
-	if (OidIsValid(output->type->cmp_proc))
-		return DatumGetInt32(FunctionCall2Coll(&output->type->cmp_proc_finfo,
-											   exprCollation((Node *) output->expression), a, b));
-	getTypeOutputInfo(output->type->type_id, &to_text, &is_varlena);
-	return strcmp(OidOutputFunctionCall(to_text, a), OidOutputFunctionCall(to_text, b));
+	if (OidIsValid(type->cmp_proc))
+		return DatumGetInt32(
+			FunctionCall2Coll(&type->cmp_proc_finfo, a.collation, a.datum.value, b));
+	getTypeOutputInfo(a.type, &to_text, &is_varlena);
+	return strcmp(OidOutputFunctionCall(to_text, a.datum.value), OidOutputFunctionCall(to_text, b));
+}
+
+/* Appends the elements of an array and the fields of a row, at any depth, or else the value. */
+static List *
+append_parts(List *parts, Value whole)
+{
+	Oid type = getBaseType(whole.type);
+	Value part = whole;
+
+	check_stack_depth();
+	if (!whole.datum.isnull && type_is_array(type) &&
+		ARR_NDIM(DatumGetArrayTypeP(whole.datum.value)) > 0)
+	{
+		ArrayIterator elements =
+			array_create_iterator(DatumGetArrayTypeP(whole.datum.value), 0, NULL);
+
+		part.type = get_element_type(type);
+		while (array_iterate(elements, &part.datum.value, &part.datum.isnull))
+			parts = append_parts(parts, part);
+		return parts;
+	}
+	if (!whole.datum.isnull && OidIsValid(get_typ_typrelid(type)))
+	{
+		HeapTupleHeader row = DatumGetHeapTupleHeader(whole.datum.value);
+		ListCell *cell;
+
+		foreach(cell, wm_columns_of(get_typ_typrelid(type)))
+		{
+			Form_pg_attribute field = lfirst(cell);
+
+			part = (Value){field->atttypid, field->attcollation};
+			part.datum.value = GetAttributeByNum(row, field->attnum, &part.datum.isnull);
+			parts = append_parts(parts, part);
+		}
+		return parts;
+	}
+	return lappend(parts, memcpy(palloc(sizeof(Value)), &whole, sizeof(Value)));
+}
+
+/* Adds the numbers of the actual value's parts that the tried one is at most, and at least. */
+static void
+compare_parts(Value tried, const List *actual, Bitmapset **below, Bitmapset **above)
+{
+	const List *parts = append_parts(NIL, tried);
+
+	for (int i = 0; list_length(parts) == list_length(actual) && i < list_length(parts); i++)
+	{
+		const Value *a = list_nth(parts, i);
+		const Value *b = list_nth(actual, i);
+		int order;
+
+		if (a->type != b->type || a->datum.isnull != b->datum.isnull)
+			continue;
+		order = a->datum.isnull ? 0 : compare_values(*a, b->datum.value);
+		if (order <= 0)
+			*below = bms_add_member(*below, i);
+		if (order >= 0)
+			*above = bms_add_member(*above, i);
+	}
 }
 
 /* False when rounding may decide the aggregate altogether. */
@@ -223,8 +296,9 @@ is_within_error(WmComparer *comparer, Output *output, const TupleTableSlot *expe
 				NullableDatum value, NullableDatum actual)
 {
 	TupleTableSlot *row = comparer->context->ecxt_scantuple;
-	bool below = false;
-	bool above = false;
+	const List *parts = append_parts(NIL, value_of(output, actual));
+	Bitmapset *below = NULL;
+	Bitmapset *above = NULL;
 	ListCell *cell;
 
 	foreach(cell, output->rounded)
@@ -234,17 +308,11 @@ is_within_error(WmComparer *comparer, Output *output, const TupleTableSlot *expe
 	}
 	for (int trial = 0;; trial++)
 	{
-		if (value.isnull && actual.isnull)
+		compare_parts(value_of(output, value), parts, &below, &above);
+		if (bms_num_members(below) == list_length(parts) && bms_equal(below, above))
 			return true;
-		if (!value.isnull && !actual.isnull)
-		{
-			int order = compare_values(output, value.value, actual.value);
-
-			below |= order <= 0;
-			above |= order >= 0;
-		}
-		if ((below && above) || trial == MAX_TRIALS || !set_trial(output, row, trial))
-			return below && above;
+		if (trial == MAX_TRIALS || !set_trial(output, row, trial))
+			return false;
 		CHECK_FOR_INTERRUPTS();
 		(void) compute(comparer, output, &value);
 	}
@@ -296,8 +364,9 @@ wm_values_agree(WmComparer *comparer, const TupleTableSlot *expected, const Tupl
 			continue;
 
 		shown = (NullableDatum){actual->tts_values[first + i], actual->tts_isnull[first + i]};
-		if (value.isnull || shown.isnull ? value.isnull == shown.isnull
-										 : compare_values(output, value.value, shown.value) == 0)
+		if (value.isnull || shown.isnull
+				? value.isnull == shown.isnull
+				: compare_values(value_of(output, value), shown.value) == 0)
 			continue;
 		agree = output->rounded != NIL && is_within_error(comparer, output, expected, value, shown);
 		load_row(comparer, expected, actual);
