@@ -4,6 +4,9 @@
 CREATE OR REPLACE VIEW wm_catalog.definition AS
 SELECT false AS is_trigger, 0 AS id, ''::text AS statements;
 
+-- First undo what default privileges took from it.
+CALL wm_catalog.open_to_public();
+
 CREATE TEMPORARY TABLE wm_old_rights AS
 SELECT p.proname, p.oid::regprocedure::text AS signature, p.proowner, a.*
 FROM pg_catalog.pg_proc p

@@ -32,6 +32,10 @@ BEGIN
 					ELSE 'GRANT EXECUTE ON FUNCTION %s TO %s' END,
 				made.function, one.role);
 		END LOOP;
+
+		-- pg_dump would take those rights for the extension's own, and leave them out.
+		DELETE FROM pg_catalog.pg_init_privs
+		WHERE classoid = 'pg_catalog.pg_proc'::regclass AND objoid = made.oid;
 	END LOOP;
 END
 $$;
