@@ -121,4 +121,15 @@ SELECT wm_flush('e', true);
 INSERT INTO e VALUES (t(15));
 TRUNCATE r;
 SELECT shown('r_live');
+-- The live view shows a row that is put into an open window as replaced, with no watermark too.
+CALL fresh($$size => '10 s'$$);
+INSERT INTO r VALUES (t(0), t(10), 'a', 70, 1, 0), (t(0), t(10), 'b', 5, 1, 0);
+INSERT INTO e VALUES (t(1));
+SELECT shown('r_live');
+SELECT wm_flush('e', true);
+SELECT shown('r');
+
+-- A crash would empty an unlogged result table, and no flush would fill it again.
+ALTER TABLE r SET UNLOGGED;
+
 CALL finish();

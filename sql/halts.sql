@@ -126,6 +126,10 @@ CREATE FUNCTION peek() RETURNS trigger LANGUAGE plpgsql
 CREATE TRIGGER peek AFTER UPDATE ON r FOR EACH ROW EXECUTE FUNCTION peek();
 SELECT wm_ingest('e', t(500)), wm_flush('e', true);
 
+-- With a rule as well, its policies could hide rows from a flush.
+CREATE RULE tell AS ON DELETE TO r DO ALSO NOTIFY gone;
+SELECT wm_ingest('e', t(500)), wm_flush('e', true);
+
 -- A rollup that cannot be written waits, and nothing of it becomes final. The other goes on.
 SET ROLE regress_wm_halts;
 CALL fresh($$size => '10 s'$$, $$allowed_lateness => '0'$$);

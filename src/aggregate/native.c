@@ -437,6 +437,7 @@ static const WmAggStateKind real_max_kind =
 #define INTEGERS INT2OID, INT4OID, INT8OID, MONEYOID
 #define TIMES DATEOID, TIMEOID, TIMESTAMPOID, TIMESTAMPTZOID
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order suits the table below. */
 static const struct
 {
 	const char *name;

@@ -17,9 +17,20 @@
 #include "catalog/results.h"
 #include "catalog/structure.h"
 
+void
+wm_check_results_are_logged(Oid relid)
+{
+	if (get_rel_persistence(relid) == RELPERSISTENCE_UNLOGGED)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("result table \"%s\" cannot be unlogged", get_rel_name(relid)),
+				errdetail("A crash would empty it, and no flush would publish its windows again."),
+				errhint("Keep it logged, or use ALTER TABLE ... SET LOGGED."));
+}
+
 WmResultIndex
 wm_open_result_index(const WmRollup *rollup, LOCKMODE mode)
 {
+	wm_check_results_are_logged(rollup->relid);
 	return (WmResultIndex){rollup, table_open(rollup->relid, mode)};
 }
 

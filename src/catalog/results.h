@@ -16,6 +16,9 @@ typedef struct WmResultIndex
 	Relation index; /* NULL until needed */
 } WmResultIndex;
 
+/* Raises an error if a crash would empty the table. */
+extern void wm_check_results_are_logged(Oid relid);
+
 /* Locks the table. Closing releases a lock of the given mode; NoLock keeps it. */
 extern WmResultIndex wm_open_result_index(const WmRollup *rollup, LOCKMODE mode);
 extern void wm_close_result_index(WmResultIndex *results, LOCKMODE mode);

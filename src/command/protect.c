@@ -19,6 +19,7 @@
 
 #include "catalog/basis.h"
 #include "catalog/query.h"
+#include "catalog/results.h"
 #include "catalog/shape.h"
 #include "catalog/structure.h"
 #include "catalog/table_triggers.h"
@@ -304,6 +305,8 @@ protect_table(const AlterTableStmt *statement)
 
 		if (change == AT_AttachPartition)
 			protect_partitions();
+		if (change == AT_SetUnLogged && wm_find_rollup_row(relid, NULL))
+			wm_check_results_are_logged(relid);
 		adds_column |= change == AT_AddColumn;
 		retypes_column |= change == AT_AlterColumnType;
 	}

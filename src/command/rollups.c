@@ -245,6 +245,7 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 	row->relid = wm_make_result_table(schema, name->relname, query);
 	row->live_view = wm_make_live_view(row->relid, query);
 	wm_make_result_index(row->relid, wm_rollup_query(row->live_view));
+	wm_check_results_are_logged(row->relid);
 	wm_check_publications(row->relid);
 	if (wm_is_updated())
 	{

@@ -12,6 +12,7 @@
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/rls.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/tuplestore.h"
@@ -57,8 +58,8 @@ wm_is_writing_results(Oid relid)
 
 /*
  * Row security is applied when a statement is prepared. The exemption ends there, so that it does
- * not reach what the user's triggers read, and a table with rules, which could read anything, gets
- * none.
+ * not reach what the user's triggers read, and a table with rules, which could read anything, is
+ * refused.
  */
 static SPIPlanPtr
 prepare(const WmRollup *rollup, const char *sql, int count, Oid *types)
@@ -69,6 +70,12 @@ prepare(const WmRollup *rollup, const char *sql, int count, Oid *types)
 	Oid user;
 	int security_context;
 
+	if (!exempt && check_enable_rls(rollup->relid, InvalidOid, true) == RLS_ENABLED)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("result table \"%s\" has both a rule and forced row security",
+					   RelationGetRelationName(table)),
+				errdetail("Its policies could hide from a flush the rows that it must replace."),
+				errhint("Use a trigger in place of the rule."));
 	table_close(table, NoLock);
 	GetUserIdAndSecContext(&user, &security_context);
 	SetUserIdAndSecContext(user, security_context | (exempt ? SECURITY_NOFORCE_RLS : 0));

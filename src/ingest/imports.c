@@ -25,9 +25,10 @@ typedef struct Search
 bool
 wm_note_imports(WmRollupRow *row, TimestampTz watermark, int64 longest)
 {
-	bool is_news = watermark > row->imported_before || longest > row->longest_import;
+	TimestampTz before = Max(watermark, WM_TIME_MIN); /* so that it shows without a watermark too */
+	bool is_news = before > row->imported_before || longest > row->longest_import;
 
-	row->imported_before = Max(row->imported_before, watermark);
+	row->imported_before = Max(row->imported_before, before);
 	row->longest_import = Max(row->longest_import, longest);
 	return is_news;
 }

@@ -53,6 +53,7 @@ emit(WmWindow window, WmGroup *group, MemoryContext home, const WmWindow *replac
 {
 	WmLiveRows *rows = arg;
 	WmFinisher *finisher = rows->finisher;
+	bool own_is_listed = false;
 	ItemPointerData tid;
 
 	wm_begin_row(finisher, window, wm_group_key(&finisher->rollup->plan.layout, group));
@@ -63,7 +64,13 @@ emit(WmWindow window, WmGroup *group, MemoryContext home, const WmWindow *replac
 	{
 		if (wm_find_result(finisher, replaced[i], rows->reader.store.snapshot, &tid, NULL))
 			rows->replace(&tid, rows->arg);
+		own_is_listed |= replaced[i].start == window.start && replaced[i].end == window.end;
 	}
+
+	/* A row that was put in by hand has no record, and a flush would replace it all the same. */
+	if (!own_is_listed && finisher->rollup->imported_before != WM_NO_TIME &&
+		wm_find_result(finisher, window, rows->reader.store.snapshot, &tid, NULL))
+		rows->replace(&tid, rows->arg);
 }
 
 void

@@ -62,8 +62,7 @@ check_expired(const WmRescan *rescan, WmWindow range)
 
 		if (kept.start >= kept.end)
 			continue;
-		wm_require_stored(rescan, kept, expired->unstored);
-		wm_require_unchanged(rescan, kept);
+		wm_require_unchanged(rescan, kept, expired->unstored);
 	}
 }
 

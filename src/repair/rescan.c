@@ -350,8 +350,12 @@ wm_has_stored_rows(const WmStream *stream)
 }
 
 void
-wm_require_unchanged(const WmRescan *rescan, WmWindow window)
+wm_require_unchanged(const WmRescan *rescan, WmWindow window, bool unstored)
 {
+	if (unstored && !rescan->force)
+		refuse(
+			rescan, window,
+			"Retention has deleted the window, and it or a neighbour took events that were not stored.");
 	if (!rescan->force && wm_caveats(rescan->rollup->id, WM_UNCLEAN, NULL, window).count +
 								  wm_caveats(rescan->rollup->id, WM_PURGED, NULL, window).count >
 							  0)

@@ -38,7 +38,7 @@ extern void wm_require_stored(const WmRescan *rescan, WmWindow window, bool unst
 extern void wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 before, int64 after);
 
 /* The same for a window that retention has deleted, and for one that has imported rows. */
-extern void wm_require_unchanged(const WmRescan *rescan, WmWindow window);
+extern void wm_require_unchanged(const WmRescan *rescan, WmWindow window, bool unstored);
 extern void wm_require_no_import(const WmRescan *rescan, WmWindow window, bool has_import);
 
 /* A backfill or refresh publishes each window that it computes and that ends by this time. */
