@@ -48,12 +48,17 @@ UPDATE e SET id = 12, x = 9 WHERE id = 2;
 SELECT ignored();
 
 -- The functions serve only the stream's own triggers.
-SELECT wm_catalog.capture_delete(e) FROM e;
-CREATE TABLE other (LIKE e);
-CREATE TRIGGER wm_deleted AFTER DELETE ON other FOR EACH ROW
-	WHEN (wm_catalog.capture_delete(ROW(OLD.id, OLD.ts, OLD.x)::e)) EXECUTE FUNCTION wm_catalog.consume();
-INSERT INTO other VALUES (1, t(1), 1);
-DELETE FROM other;
+SELECT wm_catalog.capture_delete() FROM e;
+CREATE TRIGGER twin AFTER DELETE ON e FOR EACH ROW
+	WHEN (wm_catalog.capture_delete()) EXECUTE FUNCTION wm_catalog.consume();
+DELETE FROM e;
+DROP TRIGGER twin ON e;
+
+-- The status tells when changes go unnoticed.
+ALTER TABLE low DISABLE TRIGGER wm_updated;
+SELECT status, status_detail FROM wm_streams;
+ALTER TABLE low ENABLE TRIGGER wm_updated;
+SELECT status FROM wm_streams;
 
 -- A flush gives the triggers to a stream that lacks them, as one from a dump of 0.1.0 does.
 DROP TRIGGER wm_deleted ON e;
@@ -61,4 +66,19 @@ DROP TRIGGER wm_truncated ON r;
 SELECT wm_flush('e');
 DELETE FROM low;
 SELECT ignored(), (SELECT count(*) FROM pg_trigger WHERE tgrelid = 'r'::regclass);
+-- A TOASTed value is fetched only if it is in use and may have changed.
+CALL fresh($$size => '10 s'$$, query => 'SELECT max(length(k)) FROM e');
+ALTER TABLE e ADD note text, ALTER note SET STORAGE external, ALTER k SET STORAGE external;
+INSERT INTO e VALUES (t(1), repeat('k', 10000), 1, repeat('n', 10000));
+SELECT reltoastrelid AS toast FROM pg_class WHERE oid = 'e'::regclass \gset
+BEGIN;
+SELECT pg_stat_get_xact_blocks_fetched(:toast) AS before \gset
+UPDATE e SET x = 2;
+SELECT pg_stat_get_xact_blocks_fetched(:toast) - :before;
+COMMIT;
+UPDATE e SET k = k || '';
+SELECT ignored();
+UPDATE e SET k = k || 'k';
+SELECT ignored();
+
 CALL finish();

@@ -17,6 +17,7 @@
 	ExecInsertIndexTuples(target, row, executor, false, false, NULL, NIL, false)
 #define wm_set_trigger_firing(table, name, firing, lock)                                           \
 	EnableDisableTrigger(table, name, InvalidOid, firing, false, false, lock)
+#define wm_columns_by_name(from, to) build_attrmap_by_name(from, to, false)
 #define wm_guc_malloc(size) guc_malloc(LOG, size)
 #define wm_decode_date_time(...) DecodeDateTime(__VA_ARGS__, &(DateTimeErrorExtra){0})
 #define wm_function_aclcheck(function, role)                                                       \
@@ -27,6 +28,7 @@
 	ExecInsertIndexTuples(target, row, executor, false, false, NULL, NIL)
 #define wm_set_trigger_firing(table, name, firing, lock)                                           \
 	EnableDisableTrigger(table, name, firing, false, lock)
+#define wm_columns_by_name(from, to) build_attrmap_by_name(from, to)
 #define wm_guc_malloc(size) malloc(size)
 #define wm_decode_date_time(...) DecodeDateTime(__VA_ARGS__)
 #define wm_function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)

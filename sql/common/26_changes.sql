@@ -9,12 +9,12 @@ CREATE TABLE wm_catalog.caveat (
 ) USING heap;
 SELECT pg_catalog.pg_extension_config_dump('wm_catalog.caveat', '');
 
-CREATE FUNCTION wm_catalog.capture_update(old record, new record) RETURNS boolean
+CREATE FUNCTION wm_catalog.capture_update() RETURNS boolean
 	AS 'MODULE_PATHNAME', 'wm_sql_capture_update' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
 COMMENT ON FUNCTION wm_catalog.capture_update IS
 	'the condition of a stream''s wm_updated trigger: records the change, and is always false';
 
-CREATE FUNCTION wm_catalog.capture_delete(old record) RETURNS boolean
+CREATE FUNCTION wm_catalog.capture_delete() RETURNS boolean
 	AS 'MODULE_PATHNAME', 'wm_sql_capture_delete' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
 COMMENT ON FUNCTION wm_catalog.capture_delete IS
 	'the condition of a stream''s wm_deleted trigger: records the change, and is always false';
@@ -25,3 +25,13 @@ COMMENT ON FUNCTION wm_catalog.add_missing_triggers IS
 	'gives the tables of streams and rollups the SQL triggers that 0.1.0 did not make';
 REVOKE ALL ON FUNCTION wm_catalog.add_missing_triggers FROM PUBLIC;
 
+CREATE FUNCTION @extschema@.wm_purge(stream regclass, before timestamptz) RETURNS bigint
+	AS 'MODULE_PATHNAME', 'wm_sql_purge' LANGUAGE C VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION @extschema@.wm_purge IS
+	'deletes the stored rows from before a time, keeps their results, and returns their number';
+
+CREATE FUNCTION wm_catalog.is_before(stream regclass, value anyelement, before timestamptz)
+	RETURNS boolean
+	AS 'MODULE_PATHNAME', 'wm_sql_is_before' LANGUAGE C STABLE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION wm_catalog.is_before IS
+	'whether a value of a stream''s time column is valid, and stands for an instant before another';

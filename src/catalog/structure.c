@@ -176,6 +176,27 @@ table_with_lapse(Oid relid, const char *name)
 	return InvalidOid;
 }
 
+/* One that is missing is left to the next flush, which makes it. */
+static const char *
+not_noticing_changes(Oid relid)
+{
+	const char *const names[] = {WM_UPDATE_TRIGGER, WM_DELETE_TRIGGER};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		const char *table = wm_has_trigger(relid, names[i])
+								? get_rel_name(table_with_lapse(relid, names[i]))
+								: NULL;
+
+		if (table != NULL)
+			return psprintf(
+				"Trigger \"%s\" on \"%s\" is not always enabled, so changes to stored "
+				"rows go unnoticed. Call wm_alter_stream() to mend it, and wm_verify().",
+				names[i], table);
+	}
+	return NULL;
+}
+
 const char *
 wm_stream_not_capturing(const WmStreamRow *stream)
 {
@@ -184,7 +205,7 @@ wm_stream_not_capturing(const WmStreamRow *stream)
 	const char *table = get_rel_name(lapse); /* NULL too for a partition dropped meanwhile */
 
 	if (table == NULL)
-		return wm_restore_runs_elsewhere() ? still_restoring : NULL;
+		return wm_restore_runs_elsewhere() ? still_restoring : not_noticing_changes(stream->relid);
 	return psprintf("Trigger \"%s\" on \"%s\" is %s go uncounted. Call wm_alter_stream() to mend "
 					"it, and wm_refresh() to count them.",
 					name, table,

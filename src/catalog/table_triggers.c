@@ -41,11 +41,10 @@ definition(const WmStreamRow *stream, const char *name)
 		return psprintf("AFTER UPDATE OF %s ON %s FOR EACH STATEMENT WHEN (false)", columns, table);
 	}
 	if (strcmp(name, WM_UPDATE_TRIGGER) == 0 && wm_is_updated())
-		return psprintf(
-			"AFTER UPDATE ON %s FOR EACH ROW WHEN (wm_catalog.capture_update(OLD.*, NEW.*))",
-			table);
+		return psprintf("AFTER UPDATE ON %s FOR EACH ROW WHEN (wm_catalog.capture_update())",
+						table);
 	if (strcmp(name, WM_DELETE_TRIGGER) == 0 && wm_is_updated())
-		return psprintf("AFTER DELETE ON %s FOR EACH ROW WHEN (wm_catalog.capture_delete(OLD.*))",
+		return psprintf("AFTER DELETE ON %s FOR EACH ROW WHEN (wm_catalog.capture_delete())",
 						table);
 
 	if (capture == NULL || strcmp(name, capture) != 0)

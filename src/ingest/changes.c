@@ -1,81 +1,176 @@
 /*
- * Noticing that stored rows are updated or deleted.
+ * Noticing that stored rows are updated or deleted. See changes.h.
  *
  * Like capture.c, this works in the WHEN conditions of AFTER ROW triggers, which are always false.
+ * They take no arguments and read the executor's rows, since making a value of OLD or NEW would
+ * fetch every TOASTed column.
  */
 #include "postgres.h"
 
-#include "catalog/pg_inherits.h"
+#include "access/attmap.h"
+#include "catalog/partition.h"
 #include "catalog/pg_trigger.h"
 #include "executor/executor.h"
+#include "executor/spi.h"
 #include "storage/lmgr.h"
 #include "utils/datum.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/locks.h"
 #include "catalog/structure.h"
+#include "compat.h"
+#include "ingest/changes.h"
 #include "ingest/feed.h"
 #include "ingest/target.h"
 #include "ingest/writer.h"
+#include "storage/streams.h"
+
+typedef struct Removal
+{
+	Oid relid;
+	int32 depth; /* of triggers: what a user's trigger deletes meanwhile is a change */
+	int64 rows;
+	WmWindow times;
+} Removal;
+
+/* The wm_remove_stored_rows that is running, or NULL. */
+static Removal *removal;
 
 /* Lasts for the statement. */
 typedef struct Watch
 {
 	const WmStream *stream; /* NULL when this table's changes are not for us */
+	ExprContext *condition; /* its inner tuple is the old row, and its outer tuple the new */
+	AttrMap *columns;       /* where those rows have the stream's columns; 0 if not needed */
 	WmFeed *feeds[2];       /* make events of the old row and of the new */
 	WmWriter writer;
+	Removal *removal; /* NULL unless the statement is that of wm_remove_stored_rows */
 	MemoryContext scratch;
 } Watch;
 
-/* NULL unless the caller is that trigger, on the table of that row type or on a part of it. */
-static Relation
-changed_table(FunctionCallInfo fcinfo, const char *name, int event, Oid type)
+static int32
+trigger_depth(void)
 {
-	WmInsertTarget target;
-	Relation table;
+	return DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH));
+}
 
-	if (!wm_target_of_condition(fcinfo->flinfo, &target) ||
-		strcmp(target.trigger->tgname, name) != 0 ||
-		target.trigger->tgtype != (TRIGGER_TYPE_ROW | TRIGGER_TYPE_AFTER | event))
-		return NULL;
-	table = target.table->ri_RelationDesc;
-	return table->rd_rel->reltype == type || typeInheritsFrom(table->rd_rel->reltype, type) ? table
-																							: NULL;
+/* The stream that the table is, or is a partition of. NULL if there is none. */
+static const WmStream *
+stream_of(Relation table)
+{
+	Oid own = RelationGetRelid(table);
+	ListCell *cell;
+
+	foreach(cell,
+			lcons_oid(own, table->rd_rel->relispartition ? get_partition_ancestors(own) : NIL))
+	{
+		if (!wm_find_stream_row(lfirst_oid(cell), NULL))
+			continue;
+		LockRelationOid(lfirst_oid(cell), WM_WRITE_LOCK);
+		return wm_find_stream(lfirst_oid(cell));
+	}
+	return NULL;
+}
+
+/* A generated column that is not stored may need any other. */
+static AttrMap *
+needed_columns(const WmStream *stream, Relation table)
+{
+	AttrMap *map = wm_columns_by_name(RelationGetDescr(table), stream->columns);
+
+	for (int i = -1; (i = bms_next_member(stream->columns_in_use, i)) >= 0;)
+	{
+		char generated = TupleDescAttr(stream->columns, i)->attgenerated;
+
+		if (generated != '\0' && generated != ATTRIBUTE_GENERATED_STORED)
+			return map;
+	}
+	for (int i = 0; i < map->maplen; i++)
+	{
+		if (!bms_is_member(i, stream->columns_in_use))
+			map->attnums[i] = 0;
+	}
+	return map;
 }
 
 static pg_noinline Watch *
 begin_watch(FunctionCallInfo fcinfo, const char *name, int event)
 {
-	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
-	Relation table = changed_table(fcinfo, name, event, type);
-	Oid relid = get_typ_typrelid(type);
 	MemoryContext caller;
+	WmInsertTarget target;
+	Relation table;
 	Watch *watch;
 
-	if (table == NULL || get_fn_expr_argtype(fcinfo->flinfo, PG_NARGS() - 1) != type)
+	if (!wm_target_of_condition(fcinfo->flinfo, &target) ||
+		strcmp(target.trigger->tgname, name) != 0 ||
+		target.trigger->tgtype != (TRIGGER_TYPE_ROW | TRIGGER_TYPE_AFTER | event))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("this function can be called only by a stream's own trigger \"%s\"", name));
-
+	table = target.table->ri_RelationDesc;
 	caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
 	watch = palloc0(sizeof(Watch));
-	LockRelationOid(relid, WM_WRITE_LOCK);
 
-	/* A row that moves is a DELETE and an INSERT, and under a foreign key an UPDATE of the parent
-	 * too. */
+	/* A row that moves is a DELETE and an INSERT, and under a foreign key also an UPDATE here. */
 	if (table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
-		watch->stream = wm_find_stream(relid);
+		watch->stream = stream_of(table);
 	if (watch->stream != NULL)
 	{
-		for (int i = 0; i < PG_NARGS(); i++)
+		Oid relid = watch->stream->relid;
+
+		watch->condition = GetPerTupleExprContext(target.executor);
+		watch->columns = needed_columns(watch->stream, table);
+		for (size_t i = 0; i < lengthof(watch->feeds); i++)
 			watch->feeds[i] = wm_feed_from_table(relid, true);
 		watch->writer = (WmWriter){
 			relid, true, MakeSingleTupleTableSlot(watch->stream->columns, &TTSOpsVirtual)};
+		if (removal != NULL && removal->relid == relid && event == TRIGGER_TYPE_DELETE &&
+			removal->depth == trigger_depth())
+			watch->removal = removal;
 		watch->scratch =
 			AllocSetContextCreate(CurrentMemoryContext, "watermark change", ALLOCSET_DEFAULT_SIZES);
 	}
 	MemoryContextSwitchTo(caller);
 	return fcinfo->flinfo->fn_extra = watch;
+}
+
+/* Fetches no TOASTed value, and so may take equal rows for different. */
+static bool
+is_untouched(const Watch *watch, TupleTableSlot *old, TupleTableSlot *new)
+{
+	for (int i = 0; i < watch->columns->maplen; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(watch->stream->columns, i);
+		AttrNumber number = watch->columns->attnums[i];
+		NullableDatum a;
+		NullableDatum b;
+
+		if (number == 0)
+			continue;
+		a.value = slot_getattr(old, number, &a.isnull);
+		b.value = slot_getattr(new, number, &b.isnull);
+		if (a.isnull != b.isnull ||
+			(!a.isnull && !datumIsEqual(a.value, b.value, column->attbyval, column->attlen)))
+			return false;
+	}
+	return true;
+}
+
+static TupleTableSlot *
+event_of(const Watch *watch, WmFeed *feed, TupleTableSlot *row)
+{
+	TupleDesc columns = watch->stream->columns;
+	Datum *values = palloc0(columns->natts * sizeof(Datum));
+	bool *nulls = palloc(columns->natts * sizeof(bool));
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		nulls[i] = true;
+		if (watch->columns->attnums[i] != 0)
+			values[i] = slot_getattr(row, watch->columns->attnums[i], &nulls[i]);
+	}
+	return wm_feed_event_of(feed, heap_form_tuple(columns, values, nulls), columns);
 }
 
 static bool
@@ -93,6 +188,24 @@ same_in_use(const WmStream *stream, const TupleTableSlot *a, const TupleTableSlo
 	return true;
 }
 
+static bool
+time_of(const WmStream *stream, const TupleTableSlot *row, TimestampTz *time)
+{
+	return !row->tts_isnull[stream->time_column] &&
+		   wm_read_time(&stream->time, row->tts_values[stream->time_column], time);
+}
+
+static void
+note_removed(const Watch *watch, const TupleTableSlot *row)
+{
+	WmWindow *times = &watch->removal->times;
+	TimestampTz time;
+
+	watch->removal->rows++;
+	if (time_of(watch->stream, row, &time))
+		*times = (WmWindow){Min(times->start, time), Max(times->end, time + 1)};
+}
+
 static void
 ignore_change(Watch *watch, TupleTableSlot *const *rows, int count)
 {
@@ -102,9 +215,7 @@ ignore_change(Watch *watch, TupleTableSlot *const *rows, int count)
 	int valid = 0;
 
 	for (int i = 0; i < count; i++)
-		valid +=
-			!rows[i]->tts_isnull[stream->time_column] &&
-			wm_read_time(&stream->time, rows[i]->tts_values[stream->time_column], &times[valid]);
+		valid += time_of(stream, rows[i], &times[valid]);
 	wm_ignore_change(&watch->writer, times, valid);
 
 	if (count == 2 && !has_told)
@@ -115,11 +226,11 @@ ignore_change(Watch *watch, TupleTableSlot *const *rows, int count)
 	has_told |= count == 2;
 }
 
-/* The arguments are the old row, and for an UPDATE the new one. */
 static Datum
 capture_change(FunctionCallInfo fcinfo, const char *name, int event)
 {
 	Watch *watch = fcinfo->flinfo->fn_extra;
+	int count = event == TRIGGER_TYPE_UPDATE ? 2 : 1;
 	TupleTableSlot *rows[2];
 	MemoryContext caller;
 
@@ -127,14 +238,18 @@ capture_change(FunctionCallInfo fcinfo, const char *name, int event)
 		watch = begin_watch(fcinfo, name, event);
 	if (watch->stream == NULL)
 		PG_RETURN_BOOL(false);
+	rows[0] = watch->condition->ecxt_innertuple;
+	rows[1] = watch->condition->ecxt_outertuple;
+	if (count == 2 && is_untouched(watch, rows[0], rows[1]))
+		PG_RETURN_BOOL(false);
 
 	caller = MemoryContextSwitchTo(watch->scratch);
-	for (int i = 0; i < PG_NARGS(); i++)
-		rows[i] = wm_feed_event_of(watch->feeds[i],
-								   &(HeapTupleData){.t_data = PG_GETARG_HEAPTUPLEHEADER(i)},
-								   watch->stream->columns);
-	if (PG_NARGS() != 2 || !same_in_use(watch->stream, rows[0], rows[1]))
-		ignore_change(watch, rows, PG_NARGS());
+	for (int i = 0; i < count; i++)
+		rows[i] = event_of(watch, watch->feeds[i], rows[i]);
+	if (watch->removal != NULL)
+		note_removed(watch, rows[0]);
+	else if (count == 1 || !same_in_use(watch->stream, rows[0], rows[1]))
+		ignore_change(watch, rows, count);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(watch->scratch);
 	PG_RETURN_BOOL(false);
@@ -152,4 +267,35 @@ Datum
 wm_sql_capture_delete(PG_FUNCTION_ARGS)
 {
 	return capture_change(fcinfo, WM_DELETE_TRIGGER, TRIGGER_TYPE_DELETE);
+}
+
+int64
+wm_remove_stored_rows(Oid relid, const char *sql, int nargs, Oid *types, Datum *values,
+					  WmWindow *times)
+{
+	Removal *outer = removal;
+	Removal *own = palloc(sizeof(Removal));
+	int64 rows;
+
+	*own = (Removal){relid, trigger_depth(), 0, {WM_NEVER, WM_NO_TIME}};
+	SPI_connect();
+	removal = own;
+	PG_TRY();
+	{
+		int result = SPI_execute_with_args(sql, nargs, types, values, NULL, false, 0);
+
+		if (result < 0)
+			elog(ERROR, "could not delete stored rows: %s", SPI_result_code_string(result));
+	}
+	PG_FINALLY();
+	{
+		removal = outer;
+	}
+	PG_END_TRY();
+	rows = (int64) SPI_processed;
+	SPI_finish();
+
+	/* Our trigger has been disabled, or has yet to be made. */
+	*times = own->rows < rows ? (WmWindow){WM_NO_TIME, WM_NEVER} : own->times;
+	return rows;
 }

@@ -113,19 +113,10 @@ is_within(WmWindow inner, WmWindow outer)
 	return inner.start >= outer.start && inner.end <= outer.end;
 }
 
-/* Whether the next of the rows has that row's window, or is a part of that row's session. */
 static bool
 next_belongs_to(const Walk *walk, const WmSortedRows *rows, const TupleTableSlot *row)
 {
-	WmWindow a;
-	WmWindow b = wm_window_of_row(row);
-
-	if (!has_row(rows))
-		return false;
-	a = wm_window_of_row(rows->row);
-	if (walk->check->rollup->window.kind != WM_SESSION)
-		return a.start == b.start && a.end == b.end;
-	return is_within(a, b) && wm_compare_row_keys(walk->check, rows->row, row) == 0;
+	return has_row(rows) && wm_belongs_to(walk->check, rows->row, row);
 }
 
 /* Reports the row's window once, and passes over all that belongs to it. */
@@ -277,6 +268,8 @@ compare(WmVerification *check, ReturnSetInfo *out)
 	wm_take_query_apart(check);
 	wm_prepare_key_order(check);
 	walk.comparer = wm_comparer(check, &measures);
+	if (wm_may_lose_partitions(check))
+		measures = lappend(measures, "count(*)");
 	walk.columns = output_columns(check);
 	walk.values = palloc(walk.columns->natts * sizeof(Datum));
 	walk.nulls = palloc(walk.columns->natts * sizeof(bool));
@@ -287,10 +280,10 @@ compare(WmVerification *check, ReturnSetInfo *out)
 		read_expected_sessions(&walk, shown, measures);
 	else
 		(void) wm_read_expected(check, times_of_windows(check), measures, &walk.expected);
-	walk.unverifiable = wm_unverifiable_windows(check);
-	walk.withheld = wm_withheld_results(check);
 	wm_sort_rows(&walk.actual);
 	wm_sort_rows(&walk.expected);
+	walk.unverifiable = wm_unverifiable_windows(check, &walk.actual, &walk.expected);
+	walk.withheld = wm_withheld_results(check);
 
 	caller = MemoryContextSwitchTo(scratch);
 	while (has_row(&walk.actual) || has_row(&walk.expected) || has_row(&walk.unverifiable))

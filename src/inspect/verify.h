@@ -16,6 +16,7 @@
 #include "utils/tuplesort.h"
 
 #include "catalog/stream.h"
+#include "time/spans.h"
 
 /* Every sorted row begins with these, and then has the keys. */
 #define WM_START_COLUMN 0
@@ -74,7 +75,9 @@ extern void wm_add_sorted_row(WmSortedRows *rows, WmWindow window, const Datum *
 							  const bool *nulls);
 extern void wm_sort_rows(WmSortedRows *rows);
 extern void wm_next_sorted_row(WmSortedRows *rows);
+extern void wm_rewind_sorted_rows(WmSortedRows *rows);
 extern void wm_end_sorted_rows(WmSortedRows *rows);
+extern WmKey wm_key_of_sorted_row(const WmVerification *check, const TupleTableSlot *row);
 
 /* Sessions are in order of keys and then window, other rows in order of window and then keys. */
 extern void wm_prepare_key_order(WmVerification *check);
@@ -82,6 +85,10 @@ extern int wm_compare_row_keys(const WmVerification *check, const TupleTableSlot
 							   const TupleTableSlot *b);
 extern int wm_compare_rows(const WmVerification *check, const TupleTableSlot *a,
 						   const TupleTableSlot *b);
+
+/* Whether the part has the whole's window, or lies within its session. */
+extern bool wm_belongs_to(const WmVerification *check, const TupleTableSlot *part,
+						  const TupleTableSlot *whole);
 
 typedef struct WmVerifyQuery
 {
@@ -132,8 +139,26 @@ extern const char *wm_unused_name(const WmVerification *check, const char *name)
 /* verify_exceptions.c: what is reported whatever its values. Both are sorted. */
 
 /* A window may be listed many times. Keys matter only for sessions, which may come in pieces. */
-extern WmSortedRows wm_unverifiable_windows(const WmVerification *check);
+extern WmSortedRows wm_unverifiable_windows(const WmVerification *check, WmSortedRows *actual,
+											WmSortedRows *expected);
 extern WmSortedRows wm_withheld_results(const WmVerification *check);
+
+/* verify_purges.c: the windows that have lost stored rows and kept their results. */
+
+/* If so, the last of an expected row's measures must be its number of stored rows. */
+extern bool wm_may_lose_partitions(const WmVerification *check);
+
+/* The events of one pane that no flush has taken in. */
+typedef struct WmUnflushed
+{
+	WmWindow bounds;
+	int64 events;
+} WmUnflushed;
+
+/* Adds them to "purged". "unclean" is the journal's. Reads both lists, and rewinds them. */
+extern void wm_list_purged(const WmVerification *check, WmSortedRows *actual,
+						   WmSortedRows *expected, const List *unflushed, const WmSpans *unclean,
+						   WmSortedRows *purged);
 
 /* verify_values.c: comparing the values of one group. */
 

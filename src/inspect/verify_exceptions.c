@@ -16,25 +16,13 @@
 #include "storage/streams.h"
 #include "storage/windows.h"
 
-/* What is known of where a window's results came from. */
-typedef struct Origin
-{
-	bool unstored;
-	bool imported;
-} Origin;
-
 typedef struct Lister
 {
 	const WmVerification *check;
 	WmSortedRows rows;
 	MemoryContext scratch;
+	List *unflushed; /* of WmUnflushed */
 } Lister;
-
-static bool
-is_unverifiable(Origin origin)
-{
-	return origin.unstored || origin.imported;
-}
 
 static Lister
 begin_list(const WmVerification *check)
@@ -104,7 +92,7 @@ list_stored_windows(Lister *lister)
 
 	while (wm_scan_next(scan, &window))
 	{
-		if (is_unverifiable((Origin){window.unstored}))
+		if (window.unstored)
 			list_window((WmWindow){window.start, window.end}, lister);
 	}
 	wm_scan_end(scan);
@@ -112,7 +100,7 @@ list_stored_windows(Lister *lister)
 	scan = wm_scan_panes(check->rollup->id, check->snapshot, WM_NO_TIME, WM_NEVER);
 	while (wm_scan_next(scan, &pane))
 	{
-		if (!is_unverifiable((Origin){pane.unstored}))
+		if (!pane.unstored)
 			continue;
 		list_windows_of_pane(lister, pane.start, listed);
 		listed = pane.start;
@@ -131,7 +119,7 @@ list_stored_sessions(Lister *lister)
 
 	while (wm_scan_next(scan, &session))
 	{
-		if (is_unverifiable((Origin){session.unstored}))
+		if (session.unstored)
 			list_stored_group(lister, (WmWindow){session.start, session.end}, session.key,
 							  session.hash);
 	}
@@ -147,7 +135,7 @@ list_unflushed_pane(Lister *lister, const WmLocalPane *pane)
 	{
 		const WmGroup *group = pane->groups->all[i];
 
-		if (!is_unverifiable((Origin){group->unstored}))
+		if (!group->unstored)
 			continue;
 		if (rollup->window.kind != WM_SESSION)
 		{
@@ -162,25 +150,28 @@ list_unflushed_pane(Lister *lister, const WmLocalPane *pane)
 }
 
 static void
+count_unflushed_pane(Lister *lister, const WmLocalPane *pane)
+{
+	MemoryContext caller = MemoryContextSwitchTo(MemoryContextGetParent(lister->scratch));
+	WmUnflushed *piece = palloc0(sizeof(WmUnflushed));
+
+	piece->bounds = (WmWindow){pane->bounds.start, pane->bounds.end};
+	for (int i = 0; pane->groups != NULL && i < pane->groups->count; i++)
+		piece->events += pane->groups->all[i]->events;
+	lister->unflushed = lappend(lister->unflushed, piece);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
 list_unflushed(const WmPaneSet *set, void *lister)
 {
 	ListCell *cell;
 
 	foreach(cell, set->panes)
+	{
 		list_unflushed_pane(lister, lfirst(cell));
-}
-
-static bool
-has_session(const WmVerification *check, const TupleTableSlot *result)
-{
-	const WmKeyLayout *keys = &check->rollup->plan.layout.keys;
-	StringInfo packed = makeStringInfo();
-
-	for (int i = 0; i < keys->count; i++)
-		(void) wm_key_pack(&keys->columns[i], result->tts_values[WM_WINDOW_COLUMNS + i],
-						   result->tts_isnull[WM_WINDOW_COLUMNS + i], packed);
-	return wm_has_session(check->rollup, check->snapshot, wm_key(keys, packed->data, packed->len),
-						  wm_window_of_row(result));
+		count_unflushed_pane(lister, lfirst(cell));
+	}
 }
 
 /* The rule of ingest/imports.h, but under our snapshot: no flush has a record of the row. */
@@ -192,7 +183,8 @@ is_imported(const WmVerification *check, const TupleTableSlot *result)
 	WmWindowRow record;
 
 	if (check->rollup->window.kind == WM_SESSION)
-		return !has_session(check, result);
+		return !wm_has_session(check->rollup, check->snapshot, wm_key_of_sorted_row(check, result),
+							   window);
 	if (wm_find_window(id, check->snapshot, window, &record))
 		return record.events == WM_TRUNCATED;
 	return !wm_scan_first(wm_scan_panes(id, check->snapshot, window.start, window.end), NULL);
@@ -214,7 +206,7 @@ list_imports(Lister *lister)
 	{
 		const TupleTableSlot *row = results.row;
 
-		if (is_unverifiable((Origin){.imported = is_imported(check, row)}))
+		if (is_imported(check, row))
 			wm_add_sorted_row(&lister->rows, wm_window_of_row(row),
 							  row->tts_values + WM_WINDOW_COLUMNS,
 							  row->tts_isnull + WM_WINDOW_COLUMNS);
@@ -225,7 +217,7 @@ list_imports(Lister *lister)
 }
 
 WmSortedRows
-wm_unverifiable_windows(const WmVerification *check)
+wm_unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSortedRows *expected)
 {
 	Lister lister = begin_list(check);
 	WmFold fold = {.spill = list_unflushed, .arg = &lister};
@@ -242,6 +234,7 @@ wm_unverifiable_windows(const WmVerification *check)
 	wm_buffer_visit(state.stream_id, wm_fold_records, &fold);
 	(void) wm_fold_journal(&fold, &state, check->snapshot);
 	wm_fold_end(&fold);
+	wm_list_purged(check, actual, expected, lister.unflushed, fold.tally.unclean, &lister.rows);
 	return end_list(&lister);
 }
 

@@ -77,7 +77,7 @@ wm_sorted_rows(const WmVerification *check, const List *rest)
 		collations[i] = collation_of(list_nth(types, column));
 	}
 	return (WmSortedRows){tuplesort_begin_heap(columns, count, numbers, operators, collations,
-											   nulls_first, work_mem, NULL, TUPLESORT_NONE),
+											   nulls_first, work_mem, NULL, TUPLESORT_RANDOMACCESS),
 						  MakeSingleTupleTableSlot(columns, &TTSOpsVirtual),
 						  MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple)};
 }
@@ -111,6 +111,13 @@ wm_next_sorted_row(WmSortedRows *rows)
 	CHECK_FOR_INTERRUPTS();
 	if (tuplesort_gettupleslot(rows->sort, true, false, rows->row, NULL))
 		slot_getallattrs(rows->row);
+}
+
+void
+wm_rewind_sorted_rows(WmSortedRows *rows)
+{
+	tuplesort_rescan(rows->sort);
+	wm_next_sorted_row(rows);
 }
 
 void
@@ -267,4 +274,27 @@ wm_add_query_rows(const WmVerification *check, const WmVerifyQuery *query, WmSor
 	FreeQueryDesc(running);
 	MemoryContextDelete(receiver.scratch);
 	return receiver.span;
+}
+
+bool
+wm_belongs_to(const WmVerification *check, const TupleTableSlot *part, const TupleTableSlot *whole)
+{
+	WmWindow a = wm_window_of_row(part);
+	WmWindow b = wm_window_of_row(whole);
+
+	if (check->rollup->window.kind != WM_SESSION)
+		return a.start == b.start && a.end == b.end;
+	return a.start >= b.start && a.end <= b.end && wm_compare_row_keys(check, part, whole) == 0;
+}
+
+WmKey
+wm_key_of_sorted_row(const WmVerification *check, const TupleTableSlot *row)
+{
+	const WmKeyLayout *keys = &check->rollup->plan.layout.keys;
+	StringInfo packed = makeStringInfo();
+
+	for (int i = 0; i < keys->count; i++)
+		(void) wm_key_pack(&keys->columns[i], row->tts_values[WM_WINDOW_COLUMNS + i],
+						   row->tts_isnull[WM_WINDOW_COLUMNS + i], packed);
+	return wm_key(keys, packed->data, packed->len);
 }

@@ -1,0 +1,82 @@
+-- Removing old stored rows changes no result, and wm_verify knows of it.
+\getenv top PG_ABS_SRCDIR
+\i :top/sql/include/plain.sql
+CREATE FUNCTION problems(rollup regclass) RETURNS SETOF text LANGUAGE sql AS $$
+	SELECT format('%s..%s %s', secs(window_start), secs(window_end), problem) FROM wm_verify(rollup)
+$$;
+
+CALL fresh($$size => '10 s'$$);
+SELECT FROM wm_create_rollup('r2', 'SELECT k, count(*) AS n FROM e GROUP BY k', gap => '5 s');
+INSERT INTO e VALUES (t(1), 'a'), (t(2), 'b'), (t(11), 'a'), (t(15), 'a'), (t(25), 'a'), (NULL, 'a');
+SELECT wm_purge('e', t(15));
+SELECT secs(ts) FROM e ORDER BY ts;
+SELECT shown('r_live');
+SELECT problems('r') UNION ALL SELECT problems('r2');
+SELECT wm_flush('e', true), ignored_changes_total FROM wm_streams;
+SELECT ignored_changes_total FROM wm_streams;
+SELECT wm_purge('e', t(15)), wm_purge('e', '-infinity');
+
+-- A refresh would lose them, and after a forced one the window can be verified again.
+SELECT wm_refresh('r', t(10), t(20));
+SELECT wm_refresh('r', t(10), t(20), force => true);
+SELECT problems('r');
+
+-- It is undone with its transaction.
+BEGIN;
+SELECT wm_purge('e', 'infinity');
+ROLLBACK;
+SELECT problems('r');
+
+-- What a trigger deletes meanwhile is a change.
+CREATE FUNCTION take_newest() RETURNS trigger LANGUAGE plpgsql
+	AS 'BEGIN DELETE FROM e WHERE ts = t(25); RETURN NULL; END';
+CREATE TRIGGER take_newest AFTER DELETE ON e FOR EACH ROW EXECUTE FUNCTION take_newest();
+SELECT wm_purge('e', t(20));
+SELECT problems('r');
+SELECT wm_flush('e');
+SELECT ignored_changes_total FROM wm_streams;
+
+-- Times are compared as instants, in any unit and to the microsecond.
+CALL fresh(NULL);
+DROP TABLE e;
+CREATE TABLE e ("the ""time""" float8);
+SELECT FROM wm_create_stream('e', 'the "time"', flush_interval => '0');
+INSERT INTO e VALUES (1704067201), (1704067201000), (1704067202), (1704067202000), ('NaN');
+SELECT wm_purge('e', t(2));
+TABLE e;
+
+CREATE ROLE regress_wm_purger;
+GRANT ALL ON e TO regress_wm_purger;
+SELECT 'e'::regclass::oid AS e \gset
+SET ROLE regress_wm_purger;
+SELECT wm_purge(:e, now());
+RESET ROLE;
+SELECT wm_purge('e', NULL);
+SELECT wm_catalog.is_before('e', 'text'::text, t(0));
+
+-- Dropping, detaching and truncating a partition are purges too, flushed or not.
+DROP TABLE e;
+DROP ROLE regress_wm_purger;
+CREATE TABLE e (ts timestamptz, k text) PARTITION BY RANGE (ts);
+CREATE TABLE e0 PARTITION OF e FOR VALUES FROM (t(0)) TO (t(15));
+CREATE TABLE e1 PARTITION OF e FOR VALUES FROM (t(15)) TO (t(30));
+CREATE TABLE e2 PARTITION OF e FOR VALUES FROM (t(30)) TO (t(40));
+CREATE TABLE e3 PARTITION OF e FOR VALUES FROM (t(40)) TO (t(100));
+SELECT FROM wm_create_stream('e', 'ts', flush_interval => '0');
+SELECT FROM wm_create_rollup('r', 'SELECT k, count(*) AS n FROM e GROUP BY k', size => '10 s');
+SELECT FROM wm_create_rollup('sessions', 'SELECT k, count(*) AS n FROM e GROUP BY k', gap => '5 s');
+INSERT INTO e SELECT t(i), k FROM unnest('{1, 13, 16, 25, 35, 45, 55}'::int[]) i, unnest('{a, b}'::text[]) k;
+SELECT problems('r') UNION ALL SELECT problems('sessions');
+DROP TABLE e0;
+SELECT problems('r');
+SELECT wm_flush('e', true) > 0;
+SELECT problems('r') UNION ALL SELECT problems('sessions');
+ALTER TABLE e DETACH PARTITION e1;
+TRUNCATE e2;
+
+-- A DELETE is none, and nor is a result that was edited.
+DELETE FROM e WHERE ts = t(45) AND k = 'a';
+UPDATE r SET n = 9 WHERE window_start = t(50) AND k = 'b';
+SELECT problems('r');
+
+CALL finish();

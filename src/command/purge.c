@@ -1,0 +1,87 @@
+/*
+ * wm_purge: deleting old stored rows, and keeping their results.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "base/arguments.h"
+#include "catalog/locks.h"
+#include "catalog/owner.h"
+#include "flush/frame.h"
+#include "ingest/changes.h"
+#include "storage/caveats.h"
+
+PG_FUNCTION_INFO_V1(wm_sql_is_before);
+Datum
+wm_sql_is_before(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	const WmStream *stream = fcinfo->flinfo->fn_extra;
+	TimestampTz time;
+
+	if (stream == NULL || stream->relid != relid)
+	{
+		wm_require_owner(relid);
+		LockRelationOid(relid, WM_WRITE_LOCK);
+		stream = wm_get_stream(relid);
+		if (getBaseType(get_fn_expr_argtype(fcinfo->flinfo, 1)) != stream->time.type)
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("the time column of stream \"%s\" is of type %s", get_rel_name(relid),
+						   format_type_be(stream->time.type)));
+		fcinfo->flinfo->fn_extra = (void *) stream;
+	}
+	PG_RETURN_BOOL(wm_read_time(&stream->time, PG_GETARG_DATUM(1), &time) &&
+				   time < PG_GETARG_TIMESTAMPTZ(2));
+}
+
+/* The first condition serves an index, and may hold for more rows than the second. */
+static char *
+delete_sql(const WmStream *stream, TimestampTz before)
+{
+	const char *column =
+		quote_identifier(NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname));
+
+	return psprintf("DELETE FROM %s %s WHERE %s AND wm_catalog.is_before($1, %s, $2)",
+					get_rel_relkind(stream->relid) == RELKIND_RELATION ? "ONLY" : "",
+					wm_qualified_name(stream->relid),
+					wm_time_range_sql(&stream->time, column, WM_NO_TIME, before), column);
+}
+
+static void
+note_purged(WmFlush *flush, void *times)
+{
+	for (int i = 0; i < flush->stream->rollup_count; i++)
+		wm_add_caveat(flush->stream->rollups[i].id, WM_PURGED, *(WmWindow *) times);
+}
+
+/* The flush lock is taken last, so that a long DELETE holds up no flush. */
+PG_FUNCTION_INFO_V1(wm_sql_purge);
+Datum
+wm_sql_purge(PG_FUNCTION_ARGS)
+{
+	Oid relid = DatumGetObjectId(wm_argument(fcinfo, 0, "stream"));
+	TimestampTz before = DatumGetTimestampTz(wm_argument(fcinfo, 1, "before"));
+	WmWindow times;
+	int64 rows;
+
+	wm_begin_command("wm_purge()");
+	wm_require_read_committed("wm_purge()");
+	wm_require_owner(relid);
+	wm_refuse_during_flush(relid);
+	LockRelationOid(relid, WM_WRITE_LOCK);
+	wm_require_owner(relid);
+
+	rows = wm_remove_stored_rows(
+		relid, delete_sql(wm_get_stream(relid), before), 2, (Oid[]){REGCLASSOID, TIMESTAMPTZOID},
+		(Datum[]){ObjectIdGetDatum(relid), TimestampTzGetDatum(before)}, &times);
+	times.end = Min(times.end, before);
+	if (times.start < times.end)
+		(void) wm_with_flush(relid, note_purged, &times);
+	PG_RETURN_INT64(rows);
+}

@@ -1,0 +1,148 @@
+/*
+ * Finding the windows that were purged. See verify.h.
+ *
+ * wm_purge leaves a caveat. Dropping, detaching or truncating a partition leaves none, and fires no
+ * trigger. It shows in a clean window that has fewer stored rows than it counted.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "inspect/verify.h"
+#include "storage/caveats.h"
+#include "storage/panes.h"
+#include "storage/sessions.h"
+#include "storage/windows.h"
+
+typedef struct Search
+{
+	const WmVerification *check;
+	const List *unflushed;
+	WmSpans purged;
+	WmSpans unclean;
+} Search;
+
+bool
+wm_may_lose_partitions(const WmVerification *check)
+{
+	return get_rel_relkind(check->stream->relid) == RELKIND_PARTITIONED_TABLE;
+}
+
+/* A final window has only its record, and one that awaits publishing has more in its panes. */
+static int64
+counted_in_window(const Search *search, WmWindow window)
+{
+	const WmVerification *check = search->check;
+	WmScan *scan = wm_scan_panes(check->rollup->id, check->snapshot, window.start, window.end);
+	WmWindowRow record = {.events = 0};
+	WmPaneRow pane;
+	int64 events = 0;
+	ListCell *cell;
+
+	while (wm_scan_next(scan, &pane))
+		events += pane.events;
+	wm_scan_end(scan);
+	foreach(cell, search->unflushed)
+	{
+		const WmUnflushed *piece = lfirst(cell);
+
+		if (wm_overlap(piece->bounds, window))
+			events += piece->events;
+	}
+	(void) wm_find_window(check->rollup->id, check->snapshot, window, &record);
+	return Max(events, record.events);
+}
+
+/* Leaves out the events that no flush has taken in. */
+static int64
+counted_in_session(const WmVerification *check, const TupleTableSlot *result)
+{
+	WmWindow window = wm_window_of_row(result);
+	WmKey key = wm_key_of_sorted_row(check, result);
+	WmScan *scan =
+		wm_scan_sessions_of_hash(check->rollup->id, check->snapshot, key.hash, window.start);
+	WmSessionRow row;
+	int64 events = 0;
+
+	while (wm_scan_next_kept(scan, &row) && row.end <= window.end)
+	{
+		if (wm_key_equal(&check->rollup->plan.layout.keys, key, wm_stored_key(row.key, key.hash)))
+			events += row.events;
+	}
+	wm_scan_end(scan);
+	return events;
+}
+
+/* Passes over the expected rows up to the end of those that belong to the result's window. */
+static int64
+stored_for(const WmVerification *check, WmSortedRows *expected, const TupleTableSlot *result)
+{
+	int count_column = expected->row->tts_tupleDescriptor->natts - 1;
+	int64 rows = 0;
+
+	for (; !TTS_EMPTY(expected->row); wm_next_sorted_row(expected))
+	{
+		if (wm_belongs_to(check, expected->row, result))
+			rows += (int64) DatumGetFloat8(expected->row->tts_values[count_column]);
+		else if (wm_compare_rows(check, expected->row, result) > 0)
+			break;
+	}
+	return rows;
+}
+
+static bool
+was_purged(const Search *search, const TupleTableSlot *result, WmSortedRows *expected)
+{
+	const WmVerification *check = search->check;
+	WmWindow window = wm_window_of_row(result);
+
+	if (wm_spans_overlap(&search->purged, window))
+		return true;
+	return wm_may_lose_partitions(check) && !wm_spans_overlap(&search->unclean, window) &&
+		   stored_for(check, expected, result) < (check->rollup->window.kind == WM_SESSION
+													  ? counted_in_session(check, result)
+													  : counted_in_window(search, window));
+}
+
+void
+wm_list_purged(const WmVerification *check, WmSortedRows *actual, WmSortedRows *expected,
+			   const List *unflushed, const WmSpans *unclean, WmSortedRows *purged)
+{
+	WmWindow always = {WM_NO_TIME, WM_NEVER};
+	Search search = {check, unflushed,
+					 wm_caveats(check->rollup->id, WM_PURGED, check->snapshot, always),
+					 wm_caveats(check->rollup->id, WM_UNCLEAN, check->snapshot, always)};
+	MemoryContext scratch;
+	WmWindow last = always;
+
+	if (search.purged.count == 0 && !wm_may_lose_partitions(check))
+		return;
+	for (int i = 0; i < unclean->count; i++)
+		wm_spans_add(&search.unclean, unclean->all[i], CurrentMemoryContext);
+	wm_spans_tidy(&search.unclean);
+
+	scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark window", ALLOCSET_DEFAULT_SIZES);
+	for (; !TTS_EMPTY(actual->row); wm_next_sorted_row(actual))
+	{
+		const TupleTableSlot *row = actual->row;
+		WmWindow window = wm_window_of_row(row);
+		MemoryContext caller;
+
+		if (check->rollup->window.kind != WM_SESSION && window.start == last.start &&
+			window.end == last.end)
+			continue;
+		last = window;
+		caller = MemoryContextSwitchTo(scratch);
+		if (was_purged(&search, row, expected))
+			wm_add_sorted_row(purged, window, row->tts_values + WM_WINDOW_COLUMNS,
+							  row->tts_isnull + WM_WINDOW_COLUMNS);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	wm_rewind_sorted_rows(actual);
+	wm_rewind_sorted_rows(expected);
+}
