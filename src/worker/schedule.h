@@ -17,13 +17,13 @@ typedef struct WmTask
 	int32 id;
 
 	/* As of the last census. */
-	uint64 census;
 	bool is_new;
+	bool has_work; /* always, for a trigger */
+	uint64 census;
 	WmSlotKey key;
 	Oid relid;              /* a stream's table; InvalidOid for a trigger */
 	char name[NAMEDATALEN]; /* a trigger's, perhaps cut short */
 	int64 interval;
-	bool has_work;      /* always, for a trigger */
 	TimestampTz due_at; /* when it will have work in any case */
 	int failures;
 	TimestampTz failed_at;
