@@ -54,6 +54,20 @@ SELECT both_ways('ALTER TYPE tally ADD ATTRIBUTE more integer', 'ALTER TYPE tall
     $$ALTER TYPE mood RENAME VALUE 'sad' TO 'x'; ALTER TYPE mood RENAME VALUE 'glad' TO 'sad'; ALTER TYPE mood RENAME VALUE 'x' TO 'glad'$$,
     :'replace' || $$sfunc = other, initcond = '(0,0,sad)')$$, :'replace' || $$sfunc = step, initcond = '(1,0,sad)')$$);
 
+-- A function of the same name is another all the same.
+\set VERBOSITY terse
+BEGIN;
+CREATE SCHEMA second;
+CREATE FUNCTION second.step(tally, integer) RETURNS tally LANGUAGE sql IMMUTABLE AS $$SELECT $1$$;
+:replace sfunc = second.step, initcond = '(0,0,sad)');
+ROLLBACK;
+BEGIN;
+ALTER FUNCTION step RENAME TO former;
+ALTER FUNCTION other RENAME TO step;
+:replace sfunc = step, initcond = '(0,0,sad)');
+ROLLBACK;
+\set VERBOSITY default
+
 -- These change nothing that the state relies on.
 SELECT both_ways(:'replace' || $$sfunc = step, initcond = '(0,0,sad)')$$, $$ALTER TYPE mood ADD VALUE 'calm' BEFORE 'sad'$$,
     'ALTER FUNCTION step RENAME TO stride', 'ALTER AGGREGATE mine(integer) RENAME TO ours', 'ALTER TYPE mood RENAME TO feeling');

@@ -10,6 +10,7 @@
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_enum.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -435,12 +436,27 @@ still_holds(const Fact *was, const Fact *is, bool strictly)
 	}
 }
 
+/*
+ * A restore would have given the aggregate another OID too. So while it has kept its own, a
+ * function with another OID has taken the place of the old one, whatever it is called.
+ */
+static bool
+is_substitute(const Fact *was, const Fact *is, bool *oids_are_kept)
+{
+	if (was->kind != FACT_FUNCTION || is->kind != FACT_FUNCTION || is_built_in(is->id))
+		return false;
+	if (get_func_prokind((Oid) is->id) == PROKIND_AGGREGATE)
+		*oids_are_kept = was->id == is->id;
+	return *oids_are_kept && was->id != is->id && get_func_name((Oid) was->id) != NULL;
+}
+
 const char *
 wm_basis_change(const bytea *stored, const Query *query, bool strictly)
 {
 	List *before = load_facts(stored);
 	const char *subject = NULL;
 	int matched = 0;
+	bool oids_are_kept = false;
 	ListCell *cell;
 
 	foreach(cell, present_facts(query))
@@ -448,7 +464,8 @@ wm_basis_change(const bytea *stored, const Query *query, bool strictly)
 		const Fact *is = lfirst(cell);
 		const Fact *was = matched < list_length(before) ? list_nth(before, matched) : NULL;
 
-		if (was != NULL && still_holds(was, is, strictly))
+		if (was != NULL && still_holds(was, is, strictly) &&
+			!(strictly && is_substitute(was, is, &oids_are_kept)))
 			matched++;
 		else if (is->kind != FACT_LABEL) /* labels may be added anywhere */
 		{
