@@ -10,6 +10,7 @@
 #include "flush/result.h"
 #include "merge/unpublished.h"
 
+struct WmErasure;
 struct WmRescan;
 
 typedef struct WmStoreMethods
@@ -60,6 +61,9 @@ typedef struct WmStoreMethods
 
 	/* Computes the windows that overlap the range again from the stored rows. */
 	void (*refresh)(struct WmRescan *rescan, WmWindow range);
+
+	/* Removes the matching groups from the state, and their events from the records of windows. */
+	void (*erase)(struct WmErasure *erasure);
 } WmStoreMethods;
 
 extern const WmStoreMethods wm_pane_methods;

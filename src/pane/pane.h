@@ -6,6 +6,7 @@
 
 #include "flush/result.h"
 #include "merge/survey.h"
+#include "repair/erase.h"
 #include "repair/rescan.h"
 
 /* publish.c */
@@ -20,6 +21,9 @@ extern void wm_publish_chosen(WmFlush *flush, const WmRollup *rollup, WmChooser 
 /* refresh.c */
 extern void wm_discard_panes(WmRescan *rescan, WmWindow range);
 extern void wm_refresh_panes(WmRescan *rescan, WmWindow range);
+
+/* erase.c */
+extern void wm_erase_from_panes(WmErasure *erasure);
 
 /* rezone.c */
 extern void wm_rezone_panes(WmFlush *flush, int32 rollup_id);

@@ -232,4 +232,5 @@ const WmStoreMethods wm_pane_methods = {
 	.follow_zone = wm_rezone_panes,
 	.discard = wm_discard_panes,
 	.refresh = wm_refresh_panes,
+	.erase = wm_erase_from_panes,
 };

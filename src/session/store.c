@@ -11,6 +11,7 @@
 #include "flush/expired.h"
 #include "flush/methods.h"
 #include "merge/join.h"
+#include "repair/erase.h"
 #include "session/session.h"
 #include "state/envelope.h"
 #include "storage/sessions.h"
@@ -160,6 +161,26 @@ rehash_sessions(WmFlush *flush, const WmStore *store)
 	MemoryContextDelete(home);
 }
 
+/* A session has one group and its own count of events, so the others are as they were. */
+static void
+erase_sessions(WmErasure *erasure)
+{
+	WmScan *scan = wm_scan_sessions_after_hash(erasure->rollup->id, NULL, -1, WM_NO_TIME);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark session", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	WmSessionRow session;
+
+	for (; wm_scan_next(scan, &session); MemoryContextReset(scratch))
+	{
+		if (wm_is_erased(wm_stored_key(session.key, session.hash), erasure))
+			wm_scan_delete(scan);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	wm_scan_end(scan);
+}
+
 const WmStoreMethods wm_session_methods = {
 	.visit_unpublished = wm_visit_unpublished_sessions,
 	.add = add_sessions,
@@ -173,4 +194,5 @@ const WmStoreMethods wm_session_methods = {
 	.visit_forgotten = visit_forgotten,
 	.rehash = rehash_sessions,
 	.refresh = wm_refresh_sessions,
+	.erase = erase_sessions,
 };

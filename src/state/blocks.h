@@ -66,6 +66,13 @@ extern bool wm_rehash_pane(const WmStore *store, const WmPaneRow *pane);
 
 extern void wm_add_run(const WmStore *store, const WmLocalPane *pane, bool is_new);
 
+/*
+ * Writes again, without them, the blocks that hold groups whose key passes the test. Brings the
+ * pane's row up to date and saves it, or deletes it if no group is left.
+ */
+typedef bool (*WmKeyTest)(WmKey key, void *arg);
+extern void wm_remove_groups(const WmStore *store, WmPaneRow *pane, WmKeyTest test, void *arg);
+
 /* Deletes its row and its blocks, without reading them. */
 extern void wm_drop_pane(const WmStore *store, const WmPaneRow *pane);
 

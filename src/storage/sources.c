@@ -23,6 +23,12 @@ wm_save_source(WmSourceRow *row)
 }
 
 void
+wm_delete_source(const WmSourceRow *row)
+{
+	wm_delete_row(&wm_source_table, row);
+}
+
+void
 wm_delete_sources(int32 stream_id)
 {
 	CommandCounterIncrement();

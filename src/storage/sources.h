@@ -8,6 +8,7 @@
 
 extern List *wm_source_rows(int32 stream_id);
 extern void wm_save_source(WmSourceRow *row);
+extern void wm_delete_source(const WmSourceRow *row);
 extern void wm_delete_sources(int32 stream_id);
 
 #endif
