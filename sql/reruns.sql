@@ -111,4 +111,9 @@ MOVE ABSOLUTE 0 c;
 SELECT counted('FETCH ALL c');
 ROLLBACK;
 
+-- A generic plan's own parameters are no values of an outer query.
+SET plan_cache_mode = force_generic_plan;
+PREPARE shifted(interval) AS SELECT wm_ingest_agg('events', ts + $1) FROM ten;
+SELECT counted($$EXECUTE shifted('1 s')$$);
+
 DROP SCHEMA scratch CASCADE;

@@ -9,7 +9,7 @@
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
+
 #include "utils/datum.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
@@ -204,6 +204,16 @@ place_of(const Aggref *aggregate)
 	return mix(0, &stream, sizeof(stream));
 }
 
+/* The statement's own parameters, such as $1, are numbered apart and never change. */
+static bool
+note_parameters(Node *node, void *call)
+{
+	if (node != NULL && IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
+		((Call *) call)->parameters =
+			bms_add_member(((Call *) call)->parameters, ((Param *) node)->paramid);
+	return expression_tree_walker(node, note_parameters, call);
+}
+
 static Call *
 describe_call(PlanState *node, Aggref *aggregate)
 {
@@ -212,8 +222,8 @@ describe_call(PlanState *node, Aggref *aggregate)
 	call->node = node;
 	call->origin = place_of(aggregate);
 	(void) note_tables(outerPlanState(node), call);
-	call->parameters =
-		bms_union(outerPlan(node->plan)->extParam, pull_paramids((Expr *) aggregate));
+	call->parameters = bms_copy(outerPlan(node->plan)->extParam);
+	(void) note_parameters((Node *) aggregate, call);
 	if (!call->reads_table && !bms_is_empty(call->parameters))
 		note_surroundings(node, call);
 	return call;
