@@ -54,7 +54,7 @@ def adapt(name: str, directory: Path, changes: dict[str, str]) -> Path:
 class Files(unittest.TestCase):
     def test_configuration_and_rules_are_valid(self) -> None:
         report = run("promtool", "check", "config", f"{MONITORING}/prometheus.yml")
-        self.assertIn("12 rules", report)
+        self.assertIn("14 rules", report)
 
     def test_alerts_fire_when_they_should(self) -> None:
         self.assertIn("SUCCESS", run("promtool", "test", "rules", f"{MONITORING}/alerts.test.yml"))
