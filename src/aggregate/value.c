@@ -239,7 +239,13 @@ wm_value_load(const WmValueType *type, WmReader *in)
 	char *text;
 
 	if (type->form == WM_FORM_WORD)
-		return (Datum) wm_get_int(in);
+	{
+		int64 word = wm_get_int(in);
+
+		if (unlikely(word != wm_word_of((Datum) word, type->length)))
+			wm_damaged("a value too large for its type");
+		return (Datum) word;
+	}
 	if (type->form == WM_FORM_FIXED)
 	{
 		const char *data = wm_get_bytes(in, type->length);

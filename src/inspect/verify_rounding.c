@@ -94,9 +94,9 @@ is_sum_or_mean(const Aggref *call)
 List *
 wm_rounding_measures(const WmVerification *check, const Aggref *call)
 {
-	const char *filter = call->aggfilter == NULL
-							 ? ""
-							 : psprintf(" FILTER (WHERE %s)", wm_verify_sql(check, call->aggfilter));
+	const char *filter = call->aggfilter == NULL ? ""
+												 : psprintf(" FILTER (WHERE %s)",
+															wm_verify_sql(check, call->aggfilter));
 	const Expr *first = call->args == NIL ? NULL : linitial_node(TargetEntry, call->args)->expr;
 	const char *input;
 	char *count;

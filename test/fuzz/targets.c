@@ -20,6 +20,7 @@
 #include "storage/panes.h"
 #include "storage/sessions.h"
 #include "storage/triggers.h"
+#include "time/zone_rules.h"
 #include "trigger/delivered.h"
 
 #define SOURCE_ROWS 8
@@ -247,11 +248,9 @@ prepare_key(void)
 	}
 }
 
-static void
-decode_key(int variant, WmReader input)
+static WmKey
+pack_again(const WmKeyLayout *layout, WmKey key)
 {
-	const WmKeyLayout *layout = &rollup_of(variant)->plan.layout.keys;
-	WmKey key = wm_key(layout, input.at, wm_remaining(&input));
 	StringInfo packed = makeStringInfo();
 	Datum values[WM_MAX_KEYS];
 	bool nulls[WM_MAX_KEYS];
@@ -260,7 +259,17 @@ decode_key(int variant, WmReader input)
 	fuzz_expect_no_error();
 	for (int i = 0; i < layout->count; i++)
 		(void) wm_key_pack(&layout->columns[i], values[i], nulls[i], packed);
-	fuzz_require(wm_key_compare(layout, key, wm_key(layout, packed->data, packed->len)) == 0,
+	return wm_key(layout, packed->data, packed->len);
+}
+
+/* The input may spell a row in a way that packing never would, so it is packed once first. */
+static void
+decode_key(int variant, WmReader input)
+{
+	const WmKeyLayout *layout = &rollup_of(variant)->plan.layout.keys;
+	WmKey key = pack_again(layout, wm_key(layout, input.at, wm_remaining(&input)));
+
+	fuzz_require(wm_key_compare(layout, key, pack_again(layout, key)) == 0,
 				 "a key differs from itself packed again");
 }
 
@@ -423,11 +432,34 @@ decode_delivered(int variant, WmReader input)
 	wm_sift(sieve, rows, SOURCE_ROWS);
 }
 
+/* zone */
+
+#define ZONE "Asia/Almaty"
+
+static void
+prepare_zone(void)
+{
+	fuzz_seed(0, bytes_of(wm_save_zone_rules(wm_time_zone(ZONE))));
+}
+
+static void
+decode_zone(int variant, WmReader input)
+{
+	const WmZoneRules *rules = wm_load_zone_rules(ZONE, as_bytea(input));
+	const bytea *saved;
+
+	fuzz_expect_no_error();
+	(void) wm_tzdata_differs_at(rules);
+	saved = wm_save_zone_rules(rules);
+	require_same(bytes_of(wm_save_zone_rules(wm_load_zone_rules(ZONE, saved))), bytes_of(saved),
+				 "zone rules change when they are saved and loaded");
+}
+
 #define TARGET(name)                                                                               \
 	{                                                                                              \
 #name, prepare_##name, decode_##name                                                       \
 	}
 
-const FuzzTarget fuzz_targets[] = {TARGET(envelope), TARGET(journal),   TARGET(block),
-								   TARGET(session),  TARGET(key),       TARGET(state),
-								   TARGET(sketch),   TARGET(delivered), {0}};
+const FuzzTarget fuzz_targets[] = {
+	TARGET(envelope), TARGET(journal), TARGET(block),     TARGET(session), TARGET(key),
+	TARGET(state),    TARGET(sketch),  TARGET(delivered), TARGET(zone),    {0}};
