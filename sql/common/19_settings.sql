@@ -18,7 +18,8 @@ CREATE FUNCTION @extschema@.wm_create_stream(
 	max_jump interval = '0',
 	jump_quorum integer = 10,
 	if_not_exists boolean = false,
-	on_error text = 'raise')
+	on_error text = 'raise',
+	id_columns name[] = NULL)
 	RETURNS void
 	AS 'MODULE_PATHNAME', 'wm_sql_create_stream' LANGUAGE C VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION @extschema@.wm_create_stream IS
@@ -39,7 +40,8 @@ CREATE FUNCTION @extschema@.wm_alter_stream(
 	source_timeout interval = NULL,
 	max_jump interval = NULL,
 	jump_quorum integer = NULL,
-	on_error text = NULL)
+	on_error text = NULL,
+	id_columns name[] = NULL)
 	RETURNS void
 	AS 'MODULE_PATHNAME', 'wm_sql_alter_stream' LANGUAGE C VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION @extschema@.wm_alter_stream IS

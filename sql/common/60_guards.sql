@@ -11,7 +11,7 @@ DECLARE
 	name text;
 BEGIN
 	FOREACH name IN ARRAY ARRAY['stream', 'stream_state', 'rollup', 'journal', 'pane', 'block',
-		'published_window', 'session', 'source', 'dead_letter', 'caveat', 'trigger',
+		'published_window', 'session', 'source', 'dead_letter', 'caveat', 'counted_id', 'trigger',
 		'trigger_watermark', 'trigger_delivered', 'trigger_retry']
 	LOOP
 		EXECUTE pg_catalog.format($sql$

@@ -12,7 +12,7 @@ DECLARE
 	name text;
 BEGIN
 	FOREACH name IN ARRAY ARRAY['stream', 'stream_state', 'rollup', 'journal', 'pane', 'block',
-		'published_window', 'session', 'source', 'dead_letter', 'caveat']
+		'published_window', 'session', 'source', 'dead_letter', 'caveat', 'counted_id']
 	LOOP
 		EXECUTE pg_catalog.format($sql$
 			CREATE TRIGGER watch_restore BEFORE INSERT ON wm_catalog.%1$I

@@ -66,7 +66,8 @@ SELECT s.relid AS stream, s.time_column, s.delay, s.allowed_lateness, s.max_skew
 	coalesce(t.ignored_changes_total, 0) AS ignored_changes_total,
 	(SELECT pg_catalog.count(*) FROM wm_catalog.rollup r
 		JOIN wm_catalog.dead_letter l ON l.withheld_by = r.id
-		WHERE r.stream_id = s.id) AS withheld_results
+		WHERE r.stream_id = s.id) AS withheld_results,
+	s.id_columns, coalesce(t.duplicate_total, 0) AS duplicate_total
 FROM wm_catalog.stream s
 	LEFT JOIN wm_catalog.stream_state t ON t.stream_id = s.id
 	CROSS JOIN LATERAL wm_catalog.stream_status(s.id) h

@@ -15,7 +15,7 @@ FROM streams s, LATERAL (VALUES
 	('late_total', 'Events counted in a closed window.', s.late_total),
 	('too_late_total', 'Events that came for a final window.', s.too_late_total),
 	('future_total', 'Events too far ahead of the clock.', s.future_total),
-	('invalid_total', 'Events with no usable time, or with keys too long.', s.invalid_total),
+	('invalid_total', 'Events with no usable time or id, or with keys too long.', s.invalid_total),
 	('clamped_total', 'Times the watermark was ahead of the clock and set back.', s.clamped_total),
 	('last_event_at_seconds', 'When events last arrived, as a Unix time.',
 		extract(epoch FROM s.last_event_at)),
@@ -24,6 +24,7 @@ FROM streams s, LATERAL (VALUES
 	('blocked_by_pid', 'The process that holds the stream up.', s.blocked_by_pid),
 	('ignored_changes_total', 'Stored rows updated or deleted without reaching the results.',
 		s.ignored_changes_total),
+	('duplicate_total', 'Retries whose id had been counted already.', s.duplicate_total),
 	('withheld_results', 'Result rows that could not be computed or written.', s.withheld_results)
 ) m (name, help, value)
 WHERE m.value IS NOT NULL

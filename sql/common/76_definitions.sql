@@ -36,7 +36,7 @@ SELECT false AS is_trigger, s.id,
 		'on_bad_event', s.on_bad_event, 'dead_letter_retention', s.dead_letter_retention::text,
 		'source_column', s.source_column::text, 'source_timeout', s.source_timeout::text,
 		'max_jump', s.max_jump::text, 'jump_quorum', s.jump_quorum::text,
-		'on_error', coalesce(s.on_error, 'raise'))
+		'on_error', coalesce(s.on_error, 'raise'), 'id_columns', s.id_columns::text)
 	COLLATE pg_catalog."default" AS statements, s.id::numeric AS place
 FROM wm_catalog.stream s
 WHERE s.id > 0 AND wm_catalog.may_see(s.relid)

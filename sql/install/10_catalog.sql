@@ -29,7 +29,9 @@ CREATE TABLE wm_catalog.stream (
 	source_timeout interval,
 	max_jump interval,
 	jump_quorum integer,
-	on_error text
+	on_error text,
+	id_columns name[],
+	id_types name[]
 ) USING heap;
 
 CREATE TABLE wm_catalog.stream_state (
@@ -56,7 +58,9 @@ CREATE TABLE wm_catalog.stream_state (
 	unread bigint[],
 	firm_watermark timestamptz,
 	expired bigint[],
-	ignored_changes_total bigint
+	ignored_changes_total bigint,
+	duplicate_total bigint,
+	forgotten_ids bigint[]
 ) USING heap WITH (fillfactor = 50);
 
 CREATE TABLE wm_catalog.rollup (
@@ -172,7 +176,8 @@ CREATE TABLE wm_catalog.dead_letter (
 	window_end timestamptz,
 	group_hash bigint,
 	group_key bytea,
-	exact jsonb
+	exact jsonb,
+	holds_id boolean
 ) USING heap;
 CREATE INDEX dead_letter_stream ON wm_catalog.dead_letter (stream_id, recorded_at);
 CREATE INDEX dead_letter_window ON wm_catalog.dead_letter (withheld_by, window_end, group_hash);

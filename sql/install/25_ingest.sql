@@ -1,6 +1,7 @@
 -- Ingest. Anyone may call these functions: each checks for INSERT on the stream's table.
 
-CREATE TYPE @extschema@.wm_verdict AS ENUM ('on_time', 'late', 'too_late', 'future', 'invalid');
+CREATE TYPE @extschema@.wm_verdict AS ENUM (
+	'on_time', 'late', 'too_late', 'future', 'invalid', 'duplicate');
 COMMENT ON TYPE @extschema@.wm_verdict IS 'what became of an event';
 
 CREATE FUNCTION @extschema@.wm_ingest(stream regclass, VARIADIC "any")

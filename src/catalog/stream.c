@@ -23,6 +23,7 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/stream.h"
+#include "storage/ids.h"
 #include "storage/installation.h"
 #include "storage/streams.h"
 #include "time/newest.h"
@@ -103,6 +104,8 @@ wm_compile_settings(WmStream *stream, const WmStreamRow *row)
 				   text_to_cstring(row->time_unit), text_to_cstring(row->time_zone));
 	if (row->source_column != NULL)
 		compile_source(stream, NameStr(*row->source_column));
+	stream->id_count = list_length(row->id_columns);
+	stream->ids = wm_compile_ids(row);
 
 #define LENGTH_OF(setting) wm_interval_length(row->setting, #setting)
 	stream->delay = LENGTH_OF(delay);
@@ -232,7 +235,7 @@ load_stream(Oid relid, int32 only_rollup)
 	if (!wm_find_stream_row(relid, &row) || !wm_find_stream_state(row.id, NULL, &state) ||
 		!wm_find_stream_row(relid, &row))
 		return NULL;
-	if (!wm_markers_present())
+	if (!wm_markers_present() || (row.id_columns != NIL && !wm_id_marker_present()))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("stream \"%s\" is not fully restored", get_rel_name(relid)),
 				errhint("Let the restore finish. It must include every table of wm_catalog."));

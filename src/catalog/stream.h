@@ -8,6 +8,7 @@
 
 #include "access/tupdesc.h"
 
+#include "catalog/ids.h"
 #include "catalog/query.h"
 #include "storage/rows.h"
 #include "time/rules.h"
@@ -60,6 +61,8 @@ typedef struct WmStream
 	int source_column;         /* from 0; else -1 */
 	Bitmapset *columns_in_use; /* from 0: those two, and all that a rollup reads */
 	WmLayout sources;          /* the key is the source; there is room for a pointer */
+	int id_count;              /* 0 without id_columns */
+	WmIdColumn *ids;
 
 	/* Lengths are in microseconds. */
 	int64 delay;

@@ -105,6 +105,7 @@ retry_event(WmFlush *flush, Redrive *redrive)
 {
 	WmLetterRow *letter = &redrive->letter;
 	List *lacking = letter->everywhere ? NIL : wm_array_ids(letter->rollup_ids);
+	bool held_id = letter->holds_id;
 	const ErrorData *error;
 
 	for (int i = 0; letter->everywhere && i < flush->stream->rollup_count; i++)
@@ -113,7 +114,7 @@ retry_event(WmFlush *flush, Redrive *redrive)
 	redrive->rollup_ids = list_copy(lacking);
 
 	error = wm_attempt(feed_letter, redrive);
-	if (error == NULL && redrive->verdict < WM_TOO_LATE)
+	if (error == NULL && (redrive->verdict < WM_TOO_LATE || redrive->verdict == WM_DUPLICATE))
 	{
 		wm_delete_letter(letter);
 		return true;
@@ -121,6 +122,7 @@ retry_event(WmFlush *flush, Redrive *redrive)
 	if (error != NULL)
 	{
 		redrive->feed = NULL;
+		letter->holds_id = held_id;
 		wm_note_failed_redrive(letter, error->message);
 	}
 	else if (list_length(redrive->rollup_ids) <

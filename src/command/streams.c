@@ -13,6 +13,7 @@
 #include "catalog/table_triggers.h"
 #include "command/claim.h"
 #include "command/delete.h"
+#include "command/ids.h"
 #include "command/protect.h"
 #include "command/rollups.h"
 #include "command/stream_checks.h"
@@ -20,6 +21,7 @@
 #include "flush/statements.h"
 #include "state/marks.h"
 #include "state/wake.h"
+#include "storage/ids.h"
 #include "storage/installation.h"
 #include "storage/streams.h"
 #include "trigger/trigger.h"
@@ -28,9 +30,11 @@
 #define ARG_SOURCE_COLUMN 12
 #define ARG_JUMP_QUORUM 15
 #define ARG_IF_NOT_EXISTS 16
+#define ARG_ID_COLUMNS 18
 
 /* The settings that came after 0.1.0 follow these, in both functions. */
 #define ALTER_ARG_JUMP_QUORUM 13
+#define ALTER_ARG_ID_COLUMNS 15
 
 /* The settings that are pointers, in the order of wm_alter_stream's arguments. */
 static const struct
@@ -58,6 +62,13 @@ static void
 set_field(WmStreamRow *row, int setting, Datum value)
 {
 	*(Pointer *) ((char *) row + settings[setting].field) = DatumGetPointer(value);
+}
+
+/* NULL also until the extension is updated, when the function lacks the argument. */
+static ArrayType *
+id_columns_argument(FunctionCallInfo fcinfo, int number)
+{
+	return number >= PG_NARGS() || PG_ARGISNULL(number) ? NULL : PG_GETARG_ARRAYTYPE_P(number);
 }
 
 static WmStreamStateRow
@@ -97,6 +108,7 @@ wm_sql_create_stream(PG_FUNCTION_ARGS)
 		.source_column = PG_ARGISNULL(ARG_SOURCE_COLUMN) ? NULL : PG_GETARG_NAME(ARG_SOURCE_COLUMN),
 		.jump_quorum = DatumGetInt32(wm_argument(fcinfo, ARG_JUMP_QUORUM, "jump_quorum"))};
 	bool if_not_exists = DatumGetBool(wm_argument(fcinfo, ARG_IF_NOT_EXISTS, "if_not_exists"));
+	ArrayType *id_columns = id_columns_argument(fcinfo, ARG_ID_COLUMNS);
 	WmStreamStateRow state;
 
 	/* Until the extension is updated, the function has fewer arguments. */
@@ -115,6 +127,8 @@ wm_sql_create_stream(PG_FUNCTION_ARGS)
 	wm_hold_stream_types(&row);
 
 	wm_write_markers();
+	if (id_columns != NULL)
+		wm_set_id_columns(&row, id_columns);
 	row.id = wm_next_object_id();
 	state = empty_state(row.id);
 	wm_save_stream_row(&row);
@@ -152,15 +166,35 @@ Datum
 wm_sql_alter_stream(PG_FUNCTION_ARGS)
 {
 	Oid relid = DatumGetObjectId(wm_argument(fcinfo, 0, "stream"));
+	ArrayType *id_columns = id_columns_argument(fcinfo, ALTER_ARG_ID_COLUMNS);
 	WmStreamRow row;
+	LOCKMODE mode;
 
 	/* Most settings change without holding up writers. */
 	wm_begin_command("wm_alter_stream()");
 	row = altered(wm_stream_row(relid), fcinfo);
-	row = altered(wm_claim_stream(relid, wm_table_triggers_lock(&row)), fcinfo);
+	mode = wm_table_triggers_lock(&row);
+	if (id_columns != NULL && wm_names_other_ids(&row, id_columns))
+		mode = Max(mode, WM_DEFINE_LOCK);
+	row = altered(wm_claim_stream(relid, mode), fcinfo);
+	if (id_columns != NULL)
+	{
+		/* They may have been changed while we waited. */
+		if (wm_names_other_ids(&row, id_columns))
+			wm_lock_stream(relid, WM_DEFINE_LOCK);
+		wm_set_id_columns(&row, id_columns);
+	}
 
 	wm_check_stream_settings(&row);
 	wm_triggers_check_on_insert(relid, strcmp(text_to_cstring(row.on_insert), "store") == 0);
+
+	/* Saved first, since the old id_columns may no longer fit the table, and a flush compiles it.
+	 */
+	if (id_columns != NULL)
+	{
+		wm_save_stream_row(&row);
+		CommandCounterIncrement();
+	}
 	(void) wm_with_flush(relid, apply_settings, &row);
 	wm_set_table_triggers(&row, false);
 	PG_RETURN_VOID();
@@ -178,6 +212,8 @@ reset(WmFlush *flush, void *arg)
 		wm_delete_results_through(&flush->stream->rollups[i], WM_NEVER);
 	}
 	wm_delete_stream_state(state.stream_id);
+	if (flush->stream->id_count > 0)
+		(void) wm_delete_ids(state.stream_id);
 	foreach(cell, wm_rollup_rows(state.stream_id))
 	{
 		WmRollupRow *rollup = lfirst(cell);
@@ -250,6 +286,7 @@ wm_sql_drop_stream(PG_FUNCTION_ARGS)
 			refuse_dependent(&row, "rollup", get_rel_name(rollup->relid));
 		wm_drop_rollup(&row, rollup, false);
 	}
+	wm_delete_stream_ids(&row);
 	wm_delete_stream(&row);
 	wm_drop_table_triggers(relid);
 	PG_RETURN_VOID();

@@ -15,11 +15,15 @@
 #include "catalog/locks.h"
 #include "flush/expire.h"
 #include "flush/expired.h"
+#include "flush/ids.h"
 #include "flush/methods.h"
 #include "flush/statements.h"
 #include "state/letters.h"
 #include "storage/caveats.h"
 #include "storage/letters.h"
+
+/* Besides these, a flush may forget one id for each event that it takes in. */
+#define IDS_PER_FLUSH 50000
 
 void
 wm_find_safe_cut(WmFlush *flush)
@@ -135,6 +139,7 @@ wm_expire(WmFlush *flush)
 		if (moves || flush->stream->rollups[i].retention > 0)
 			wm_work_on_rollup(flush, i, expire_rollup, &moves);
 	}
+	wm_forget_ids(flush, IDS_PER_FLUSH);
 	if (flush->stream->dead_letter_retention > 0)
 		expire_letters(flush);
 }

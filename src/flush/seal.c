@@ -11,6 +11,7 @@
 #include "access/xact.h"
 
 #include "flush/expired.h"
+#include "flush/ids.h"
 #include "flush/methods.h"
 #include "flush/seal.h"
 #include "storage/streams.h"
@@ -68,13 +69,51 @@ seal_forgotten(WmWindow window, void *arg)
 	seal_window(sealer, window);
 }
 
+static int
+by_start(const ListCell *a, const ListCell *b)
+{
+	TimestampTz x = ((const WmExpired *) lfirst(a))->span.start;
+	TimestampTz y = ((const WmExpired *) lfirst(b))->span.start;
+
+	return (x > y) - (x < y);
+}
+
+/*
+ * Adds the stretches in which ids were forgotten, each up to the end of the first window of its
+ * last event. A rollup that was made since may have an open window there, which never counted those
+ * events, and stays open.
+ */
+static List *
+add_forgotten_ids(List *expired, const WmRollup *rollup, const WmStreamStateRow *before)
+{
+	TimestampTz was_final = Max(before->final_before, Max(rollup->seal.before, rollup->seal.to));
+	int count;
+	const WmWindow *spans = wm_forgotten_id_spans(before, &count);
+
+	if (count == 0)
+		return expired;
+	for (int i = 0; i < count && spans[i].start < was_final; i++)
+	{
+		WmExpired *more = palloc0(sizeof(WmExpired));
+		TimestampTz end = rollup->window.kind == WM_SESSION
+							  ? spans[i].end
+							  : wm_pane_of(&rollup->window, spans[i].end - 1).first_end;
+
+		more->span = (WmWindow){spans[i].start, Min(end, was_final)};
+		expired = lappend(expired, more);
+	}
+	list_sort(expired, by_start);
+	return expired;
+}
+
 static WmSeal
 new_seal(const WmFlush *flush, const WmRollup *rollup, const WmStreamStateRow *before)
 {
 	Sealer sealer = {{WM_NO_TIME, WM_NO_TIME, WM_NO_TIME},
 					 flush->state.watermark,
 					 .cut = flush->state.final_cut,
-					 .expired = wm_expired_spans(before, rollup)};
+					 .expired =
+						 add_forgotten_ids(wm_expired_spans(before, rollup), rollup, before)};
 
 	wm_methods(rollup)->visit_forgotten(flush, rollup, sealer.cut, seal_forgotten, &sealer);
 	seal_expired(&sealer, sealer.cut, WM_NEVER);

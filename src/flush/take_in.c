@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
+#include "flush/ids.h"
 #include "flush/methods.h"
 #include "flush/take_in.h"
 #include "merge/fold.h"
@@ -194,7 +195,12 @@ wm_take_in_journal(WmFlush *flush, Snapshot snapshot)
 	if (any)
 	{
 		add_to_totals(flush, tally.verdicts);
+		flush->state.duplicate_total += tally.duplicates;
 		note_unclean(flush, &tally);
+
+		/* As many as may have come, so that forgetting keeps up however seldom flushes are. */
+		wm_forget_ids(flush, tally.verdicts[WM_ON_TIME] + tally.verdicts[WM_LATE] +
+								 tally.verdicts[WM_TOO_LATE] + tally.verdicts[WM_INVALID]);
 	}
 	return tally;
 }

@@ -24,6 +24,7 @@ typedef struct WmBatch
 	bool busy;          /* user code is being run for it */
 
 	const char *why[WM_VERDICTS]; /* the event at hand is bad, where the usual cause is not it */
+	WmIdRow claim;                /* the id that the event at hand has claimed */
 	const WmStream *stream;
 	WmMarks marks;
 	uint64 marks_generation;

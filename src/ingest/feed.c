@@ -45,6 +45,7 @@ struct WmFeed
 	uint64 stream_serial;
 	LocalTransactionId transaction;
 	Oid role;
+	bool has_ids;
 
 	/* First the given values, then the rest. Only those from "first_computed" run expressions. */
 	Step *steps;
@@ -99,6 +100,7 @@ open_feed(Oid relid, int value_count, const WmStream **stream)
 	feed->stream_serial = (*stream)->serial;
 	feed->transaction = WM_LOCAL_TRANSACTION_ID;
 	feed->role = GetUserId();
+	feed->has_ids = (*stream)->id_count > 0;
 	feed->steps = palloc((*stream)->columns->natts * sizeof(Step));
 	feed->value_count = value_count < 0 ? (*stream)->columns->natts : value_count;
 	feed->values = palloc(feed->value_count * sizeof(Datum));
@@ -317,6 +319,12 @@ wm_feed_from_json(Oid relid, bool redrive)
 }
 
 bool
+wm_feed_has_ids(const WmFeed *feed)
+{
+	return feed->has_ids;
+}
+
+bool
 wm_feed_is_current(const WmFeed *feed, Oid relid)
 {
 	const WmStream *stream;
@@ -466,7 +474,7 @@ wm_feed_object(WmFeed *feed, Jsonb *object)
 }
 
 WmVerdict
-wm_feed_again(WmFeed *feed, const WmLetterRow *letter, List **rollup_ids)
+wm_feed_again(WmFeed *feed, WmLetterRow *letter, List **rollup_ids)
 {
 	TupleDesc columns = feed->writer.event->tts_tupleDescriptor;
 
@@ -482,7 +490,7 @@ wm_feed_again(WmFeed *feed, const WmLetterRow *letter, List **rollup_ids)
 	place_values(feed, feed->values, feed->nulls);
 	compute_columns(feed);
 	feed->writer.stored = letter->stored;
-	return wm_rewrite_event(&feed->writer, rollup_ids);
+	return wm_rewrite_event(&feed->writer, rollup_ids, &letter->holds_id);
 }
 
 TupleTableSlot *

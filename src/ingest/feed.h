@@ -45,6 +45,9 @@ extern WmFeed *wm_feed_from_json(Oid relid, bool redrive);
 /* Has the next row judged by the clock and the watermark of its own moment. */
 extern void wm_feed_begin_statement(WmFeed *feed);
 
+/* Whether the stream has id_columns. */
+extern bool wm_feed_has_ids(const WmFeed *feed);
+
 /* Whether the feed still fits the stream, the transaction and the role. */
 extern bool wm_feed_is_current(const WmFeed *feed, Oid relid);
 
@@ -57,7 +60,7 @@ extern WmVerdict wm_feed_tuple(WmFeed *feed, HeapTuple tuple, TupleDesc columns)
 extern WmVerdict wm_feed_object(WmFeed *feed, Jsonb *object);
 
 /* See wm_rewrite_event. */
-extern WmVerdict wm_feed_again(WmFeed *feed, const WmLetterRow *letter, List **rollup_ids);
+extern WmVerdict wm_feed_again(WmFeed *feed, WmLetterRow *letter, List **rollup_ids);
 
 /* The event that a row of the table makes, without ingesting it. It lasts until the feed's next
  * row. */

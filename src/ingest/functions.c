@@ -17,6 +17,7 @@
 #include "catalog/stream.h"
 #include "ingest/feed.h"
 #include "ingest/rerun.h"
+#include "storage/streams.h"
 
 /* How a call site passes its values. */
 typedef enum Shape
@@ -36,9 +37,17 @@ typedef struct Site
 
 	WmFeed *feed; /* in "context"; NULL until the first row */
 	Oid stream;
+	bool has_ids;
 	TupleDesc record; /* the columns of a RECORD */
 	int count;        /* the elements of an ARRAY */
 } Site;
+
+/* The result of wm_ingest_agg and wm_ingest_json. */
+typedef struct Counts
+{
+	int64 by_verdict[WM_DUPLICATE + 1];
+	bool has_ids; /* only then is "duplicate" among its keys */
+} Counts;
 
 static Oid
 stream_argument(FunctionCallInfo fcinfo, int number)
@@ -135,6 +144,7 @@ open_feed(Site *site, FunctionCallInfo fcinfo, Oid stream, TupleDesc record, int
 			types[i] = argument_type(fcinfo, site->first + i);
 	}
 	site->feed = wm_feed_by_position(stream, count, types);
+	site->has_ids = wm_feed_has_ids(site->feed);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -231,7 +241,7 @@ wm_sql_ingest_record(PG_FUNCTION_ARGS)
 	return ingest_one(fcinfo, false);
 }
 
-static pg_noinline int64 *
+static pg_noinline Counts *
 begin_aggregate(FunctionCallInfo fcinfo)
 {
 	MemoryContext context;
@@ -242,15 +252,17 @@ begin_aggregate(FunctionCallInfo fcinfo)
 				errmsg("wm_ingest_agg cannot be used with OVER or with grouping sets"),
 				errdetail("It could be given the same row more than once."),
 				errhint("Use it as a plain aggregate, or call wm_ingest for each row."));
-	return MemoryContextAllocZero(context, WM_VERDICTS * sizeof(int64));
+	return MemoryContextAllocZero(context, sizeof(Counts));
 }
 
 static inline Datum
 ingest_step(FunctionCallInfo fcinfo, bool names_stream)
 {
-	int64 *counts = PG_ARGISNULL(0) ? begin_aggregate(fcinfo) : (int64 *) PG_GETARG_POINTER(0);
+	Counts *counts = PG_ARGISNULL(0) ? begin_aggregate(fcinfo) : (Counts *) PG_GETARG_POINTER(0);
+	Site *site = site_of(fcinfo, names_stream ? 2 : 1, names_stream);
 
-	counts[ingest(site_of(fcinfo, names_stream ? 2 : 1, names_stream), fcinfo, names_stream)]++;
+	counts->by_verdict[ingest(site, fcinfo, names_stream)]++;
+	counts->has_ids |= site->has_ids;
 	PG_RETURN_POINTER(counts);
 }
 
@@ -269,16 +281,31 @@ wm_sql_ingest_record_step(PG_FUNCTION_ARGS)
 }
 
 static Datum
-counts_to_jsonb(const int64 *counts)
+counts_to_jsonb(const Counts *counts)
 {
+	WmVerdict last =
+		counts->has_ids || counts->by_verdict[WM_DUPLICATE] > 0 ? WM_DUPLICATE : WM_INVALID;
 	StringInfoData text;
 
 	initStringInfo(&text);
-	for (WmVerdict verdict = 0; verdict < WM_VERDICTS; verdict++)
+	for (WmVerdict verdict = 0; verdict <= last; verdict++)
 		appendStringInfo(&text, "%c\"%s\": " INT64_FORMAT, verdict == 0 ? '{' : ',',
-						 wm_verdict_name(verdict), counts == NULL ? 0 : counts[verdict]);
+						 wm_verdict_name(verdict), counts->by_verdict[verdict]);
 	appendStringInfoChar(&text, '}');
 	return DirectFunctionCall1(jsonb_in, CStringGetDatum(text.data));
+}
+
+/* For an aggregate that was given no rows: its stream is known only if the query spells it out. */
+static bool
+names_stream_with_ids(const Aggref *aggregate)
+{
+	const Expr *first = linitial_node(TargetEntry, aggregate->args)->expr;
+	Oid relid = get_typ_typrelid(getBaseType(exprType((const Node *) first)));
+	WmStreamRow row;
+
+	if (IsA(first, Const) && exprType((const Node *) first) == REGCLASSOID)
+		relid = DatumGetObjectId(((const Const *) first)->constvalue);
+	return OidIsValid(relid) && wm_find_stream_row(relid, &row) && row.id_columns != NIL;
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_ingest_final);
@@ -286,7 +313,10 @@ Datum
 wm_sql_ingest_final(PG_FUNCTION_ARGS)
 {
 	wm_refuse_rerun(fcinfo, !PG_ARGISNULL(0));
-	return counts_to_jsonb(PG_ARGISNULL(0) ? NULL : (int64 *) PG_GETARG_POINTER(0));
+	if (PG_ARGISNULL(0))
+		return counts_to_jsonb(&(Counts){.has_ids = AggGetAggref(fcinfo) != NULL &&
+													names_stream_with_ids(AggGetAggref(fcinfo))});
+	return counts_to_jsonb((Counts *) PG_GETARG_POINTER(0));
 }
 
 static void
@@ -303,7 +333,7 @@ Datum
 wm_sql_ingest_json(PG_FUNCTION_ARGS)
 {
 	WmFeed *feed = wm_feed_from_json(stream_argument(fcinfo, 0), false);
-	int64 counts[WM_VERDICTS] = {0};
+	Counts counts = {.has_ids = wm_feed_has_ids(feed)};
 	Jsonb *events;
 
 	require_object(!PG_ARGISNULL(1), "NULL");
@@ -311,7 +341,7 @@ wm_sql_ingest_json(PG_FUNCTION_ARGS)
 	if (JB_ROOT_IS_SCALAR(events))
 		require_object(false, JsonbToCString(NULL, &events->root, 0));
 	if (JB_ROOT_IS_OBJECT(events))
-		counts[wm_feed_object(feed, events)]++;
+		counts.by_verdict[wm_feed_object(feed, events)]++;
 
 	for (uint32 i = 0; JB_ROOT_IS_ARRAY(events) && i < JB_ROOT_COUNT(events); i++)
 	{
@@ -322,9 +352,9 @@ wm_sql_ingest_json(PG_FUNCTION_ARGS)
 		if (element->type != jbvBinary || !JsonContainerIsObject(element->val.binary.data))
 			require_object(false, psprintf("element %u of the array", i));
 		object = JsonbValueToJsonb(element);
-		counts[wm_feed_object(feed, object)]++;
+		counts.by_verdict[wm_feed_object(feed, object)]++;
 		pfree(object);
 		pfree(element);
 	}
-	return counts_to_jsonb(counts);
+	return counts_to_jsonb(&counts);
 }

@@ -8,10 +8,12 @@
 #include "utils/lsyscache.h"
 
 #include "ingest/buffer.h"
+#include "ingest/ids.h"
 #include "ingest/imports.h"
 #include "ingest/writer.h"
 #include "state/letters.h"
 #include "storage/arrays.h"
+#include "storage/ids.h"
 
 static bool
 same_columns(TupleDesc a, TupleDesc b)
@@ -91,8 +93,9 @@ fails_in(WmBatch *batch, WmAccumulator *accumulator)
 	return error != NULL;
 }
 
+/* Sets "counted" if the event reaches a pane. */
 static pg_attribute_always_inline WmVerdict
-count_in(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stored)
+count_in(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stored, bool *counted)
 {
 	const WmRollup *rollup = accumulator->panes.rollup;
 	const WmMarks *marks = &batch->marks;
@@ -119,8 +122,10 @@ count_in(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stor
 		batch->why[WM_TOO_LATE] = "A window of it holds imported history, and is final.";
 		verdict = WM_TOO_LATE;
 	}
-	if (verdict != WM_TOO_LATE)
-		wm_accumulate(accumulator, pane, time, stored);
+	if (verdict == WM_TOO_LATE)
+		return verdict;
+	wm_accumulate(accumulator, pane, time, stored);
+	*counted = true;
 	return verdict;
 }
 
@@ -190,15 +195,16 @@ notify_once(Oid relid)
 			errhint("See wm_dead_letters."));
 }
 
-/* "missed" is NIL when the event's time is at fault, and no rollup has looked at it. */
+/* "missed" is NIL when the event's time or id is at fault, and no rollup has looked at it. */
 static pg_noinline void
-set_aside(const WmWriter *writer, WmVerdict verdict, TimestampTz time, List *missed)
+set_aside(const WmWriter *writer, WmVerdict verdict, TimestampTz time, List *missed, bool holds_id)
 {
 	const WmStream *stream = writer->batch->stream;
 	WmLetterRow letter = {.stream_id = stream->id,
 						  .event_time = time,
 						  .stored = writer->stored,
-						  .everywhere = missed == NIL};
+						  .everywhere = missed == NIL,
+						  .holds_id = holds_id};
 	const char *why;
 
 	if (stream->on_bad_event == WM_DISCARD)
@@ -224,6 +230,37 @@ set_aside(const WmWriter *writer, WmVerdict verdict, TimestampTz time, List *mis
 	notify_once(writer->relid);
 }
 
+static inline bool
+checks_id(const WmWriter *writer)
+{
+	return unlikely(writer->batch->stream->id_count > 0) && !writer->stored;
+}
+
+/* Judges the id, given the verdict of the event's time. If that stays WM_ON_TIME, it is claimed. */
+static pg_noinline WmVerdict
+claim_id(const WmWriter *writer, WmVerdict verdict, TimestampTz time)
+{
+	WmBatch *batch = writer->batch;
+
+	batch->why[WM_INVALID] = wm_why_no_id(batch->stream, writer->event);
+	if (batch->why[WM_INVALID] != NULL)
+		return WM_INVALID;
+	if (verdict != WM_ON_TIME)
+		return verdict;
+	return wm_claim_id(batch->stream, writer->event, time, &batch->claim) ? WM_ON_TIME
+																		  : WM_DUPLICATE;
+}
+
+/* An event that nothing has counted gives its id back, so that a retry may yet count. */
+static bool
+keep_claim(const WmBatch *batch, WmVerdict verdict, bool counted)
+{
+	if (counted || verdict < WM_TOO_LATE)
+		return true;
+	wm_take_back_id(&batch->claim);
+	return false;
+}
+
 WmVerdict
 wm_write_event(WmWriter *writer)
 {
@@ -231,14 +268,24 @@ wm_write_event(WmWriter *writer)
 	WmBatch *batch = writer->batch;
 	const WmStream *stream = batch->stream;
 	List *missed = NIL;
+	bool counted = false;
+	bool claimed = false;
 	TimestampTz time;
 	WmVerdict verdict = wm_event_time(stream, writer->event, &batch->clock, &time);
+
+	if (unlikely(verdict == WM_INVALID))
+		time = WM_NO_TIME;
+	else if (checks_id(writer))
+	{
+		verdict = claim_id(writer, verdict, time);
+		claimed = verdict == WM_ON_TIME;
+	}
 
 	if (likely(verdict == WM_ON_TIME))
 	{
 		for (int i = 0; i < stream->rollup_count; i++)
 		{
-			WmVerdict own = count_in(batch, &batch->rollups[i], time, writer->stored);
+			WmVerdict own = count_in(batch, &batch->rollups[i], time, writer->stored, &counted);
 
 			verdict = Max(verdict, own);
 			if (unlikely(own >= WM_TOO_LATE))
@@ -246,25 +293,33 @@ wm_write_event(WmWriter *writer)
 		}
 		note_time(batch, writer->event, time);
 	}
-	else if (verdict == WM_INVALID)
-		time = WM_NO_TIME;
 
-	batch->tally.verdicts[verdict]++;
-	if (unlikely(verdict >= WM_TOO_LATE))
-		set_aside(writer, verdict, time, missed);
+	if (likely(verdict < WM_TOO_LATE))
+		batch->tally.verdicts[verdict]++;
+	else if (verdict == WM_DUPLICATE)
+		batch->tally.duplicates++;
+	else
+	{
+		batch->tally.verdicts[verdict]++;
+		set_aside(writer, verdict, time, missed, claimed && keep_claim(batch, verdict, counted));
+	}
 	end_event(batch, caller);
 	return verdict;
 }
 
 WmVerdict
-wm_rewrite_event(WmWriter *writer, List **rollup_ids)
+wm_rewrite_event(WmWriter *writer, List **rollup_ids, bool *holds_id)
 {
 	MemoryContext caller = begin_event(writer);
 	WmBatch *batch = writer->batch;
 	const WmStream *stream = batch->stream;
+	bool claims = checks_id(writer) && !*holds_id;
+	bool counted = false;
 	TimestampTz time;
 	WmVerdict verdict = wm_event_time(stream, writer->event, &batch->clock, &time);
 
+	if (claims && verdict == WM_ON_TIME)
+		verdict = claim_id(writer, verdict, time);
 	if (verdict == WM_ON_TIME)
 	{
 		ListCell *cell;
@@ -275,12 +330,14 @@ wm_rewrite_event(WmWriter *writer, List **rollup_ids)
 			WmVerdict own = rollup == NULL
 								? WM_ON_TIME
 								: count_in(batch, &batch->rollups[rollup - stream->rollups], time,
-										   writer->stored);
+										   writer->stored, &counted);
 
 			verdict = Max(verdict, own);
 			if (own < WM_TOO_LATE)
 				*rollup_ids = foreach_delete_current(*rollup_ids, cell);
 		}
+		if (claims)
+			*holds_id = keep_claim(batch, verdict, counted);
 		if (verdict < WM_TOO_LATE)
 			note_time(batch, writer->event, time);
 	}

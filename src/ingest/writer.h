@@ -28,9 +28,10 @@ extern WmVerdict wm_write_event(WmWriter *writer);
 
 /*
  * Tries a bad event again in these rollups (a list of ids), and leaves in the list those that
- * still do not count it. Changes no total and makes no dead letter.
+ * still do not count it. Changes no total and makes no dead letter. "holds_id" is the letter's, and
+ * is set if the event now gains its id.
  */
-extern WmVerdict wm_rewrite_event(WmWriter *writer, List **rollup_ids);
+extern WmVerdict wm_rewrite_event(WmWriter *writer, List **rollup_ids, bool *holds_id);
 
 /* Counts an UPDATE or DELETE that reaches no result. These are the row's valid times, old and new.
  */

@@ -52,6 +52,8 @@ wm_journal_pack_tally(List **pieces, const WmTally *tally)
 		wm_put_uint(out, tally->verdicts[i]);
 	put_newest(out, tally->newest);
 
+	if (tally->duplicates > 0)
+		wm_put_uint(begin_record(pieces, 'D'), tally->duplicates);
 	if (tally->ignored_changes > 0)
 		wm_put_uint(begin_record(pieces, 'I'), tally->ignored_changes);
 	for (int i = 0; i < tally->stream->rollup_count; i++)
@@ -195,6 +197,9 @@ wm_journal_unpack(WmReader records, WmTally *tally, WmRecordVisitor visit, void 
 					tally->verdicts[i] = wm_get_count(&records, tally->verdicts[i]);
 				get_newest(&records, tally->newest);
 				break;
+			case 'D':
+				tally->duplicates = wm_get_count(&records, tally->duplicates);
+				break;
 			case 'I':
 				tally->ignored_changes = wm_get_count(&records, tally->ignored_changes);
 				break;
@@ -258,6 +263,7 @@ wm_journal_has_unstored(WmReader in, int32 rollup_id)
 				skip_numbers(&in, WM_VERDICTS);
 				skip_numbers(&in, wm_get_uint(&in));
 				break;
+			case 'D':
 			case 'I':
 				skip_numbers(&in, 1);
 				break;

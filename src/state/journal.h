@@ -5,6 +5,7 @@
  *
  *	'T'  the five verdicts' counts; the newest event times
  *	'S'  a source's key; its newest event times
+ *	'D'  the number of duplicates
  *	'I'  the number of ignored changes
  *	'U'  a rollup's id; the start and end of a stretch in which it is not clean
  *	'P'  a rollup's id and layout signature; the start of a pane; entries (see groups.h)

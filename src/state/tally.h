@@ -13,6 +13,7 @@ typedef struct WmTally
 {
 	const WmStream *stream;
 	int64 verdicts[WM_VERDICTS];
+	int64 duplicates;
 	int64 ignored_changes;
 	WmSpans *unclean; /* by rollup: where its windows have ceased to be clean */
 	WmNewest *newest;

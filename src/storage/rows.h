@@ -9,6 +9,7 @@
 #define WM_STORAGE_ROWS_H
 
 #include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
 #include "storage/itemptr.h"
 #include "utils/array.h"
 #include "utils/jsonb.h"
@@ -33,7 +34,9 @@ typedef struct WmStreamRow
 	Interval *source_timeout;
 	Interval *max_jump;
 	int32 jump_quorum;
-	text *on_error; /* NULL for the default */
+	text *on_error;   /* NULL for the default */
+	List *id_columns; /* of C strings; NIL for none */
+	List *id_types;   /* see wm_id_types */
 } WmStreamRow;
 
 /* Written only under the stream's flush lock. */
@@ -60,6 +63,8 @@ typedef struct WmStreamStateRow
 	TimestampTz firm_watermark; /* see flush/advance.h; WM_NO_TIME while it is the watermark */
 	ArrayType *expired;         /* see flush/expired.h */
 	int64 ignored_changes_total;
+	int64 duplicate_total;
+	ArrayType *forgotten_ids; /* see flush/ids.h */
 } WmStreamStateRow;
 
 typedef struct WmRollupRow
@@ -167,6 +172,15 @@ typedef struct WmCaveatRow
 	TimestampTz start;
 } WmCaveatRow;
 
+/* See ids.h. */
+typedef struct WmIdRow
+{
+	ItemPointerData tid;
+	int32 stream_id;
+	bytea *id;
+	TimestampTz event_time;
+} WmIdRow;
+
 typedef struct WmSourceRow
 {
 	ItemPointerData tid;
@@ -196,7 +210,8 @@ typedef struct WmLetterRow
 	TimestampTz window_end;
 	int64 group_hash;
 	bytea *group_key;
-	Jsonb *exact; /* as text, the values that "event" may not show exactly */
+	Jsonb *exact;  /* as text, the values that "event" may not show exactly */
+	bool holds_id; /* some rollup counted it, so the remembered id is its own */
 } WmLetterRow;
 
 #endif

@@ -15,6 +15,7 @@
 #define COLUMN(name, type) FIELD(name, type, name, WM_PLAIN)
 #define ADDED(name, type) {#name, type##OID, offsetof(ROW, name), WM_PLAIN, true}
 #define ADDED_TIME(name) {#name, TIMESTAMPTZOID, offsetof(ROW, name), WM_OPTIONAL, true}
+#define ADDED_NAMES(name) {#name, NAMEARRAYOID, offsetof(ROW, name), WM_NAMES, true}
 #define TABLE(variable, name, ...) \
 	static const WmColumn name##_columns[] = {__VA_ARGS__}; \
 	StaticAssertDecl(lengthof(name##_columns) <= WM_MAX_COLUMNS, "too many columns"); \
@@ -39,7 +40,9 @@ TABLE(wm_stream_table, stream,
 	COLUMN(source_timeout, INTERVAL),
 	COLUMN(max_jump, INTERVAL),
 	COLUMN(jump_quorum, INT4),
-	ADDED(on_error, TEXT));
+	ADDED(on_error, TEXT),
+	ADDED_NAMES(id_columns),
+	ADDED_NAMES(id_types));
 #undef ROW
 
 #define ROW WmStreamStateRow
@@ -67,7 +70,9 @@ TABLE(wm_stream_state_table, stream_state,
 	COLUMN(unread, INT8ARRAY),
 	ADDED_TIME(firm_watermark),
 	ADDED(expired, INT8ARRAY),
-	ADDED(ignored_changes_total, INT8));
+	ADDED(ignored_changes_total, INT8),
+	ADDED(duplicate_total, INT8),
+	ADDED(forgotten_ids, INT8ARRAY));
 #undef ROW
 
 #define ROW WmRollupRow
@@ -162,6 +167,13 @@ TABLE(wm_caveat_table, caveat,
 	FIELD(span_start, TIMESTAMPTZ, start, WM_PLAIN));
 #undef ROW
 
+#define ROW WmIdRow
+TABLE(wm_id_table, counted_id,
+	COLUMN(stream_id, INT4),
+	COLUMN(id, BYTEA),
+	COLUMN(event_time, TIMESTAMPTZ));
+#undef ROW
+
 #define ROW WmSourceRow
 TABLE(wm_source_table, source,
 	COLUMN(stream_id, INT4),
@@ -189,7 +201,8 @@ TABLE(wm_letter_table, dead_letter,
 	COLUMN(window_end, TIMESTAMPTZ),
 	COLUMN(group_hash, INT8),
 	COLUMN(group_key, BYTEA),
-	COLUMN(exact, JSONB));
+	COLUMN(exact, JSONB),
+	ADDED(holds_id, BOOL));
 #undef ROW
 
 #define ROW WmTriggerRow

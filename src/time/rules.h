@@ -13,9 +13,11 @@ typedef enum WmVerdict
 	WM_LATE,
 	WM_TOO_LATE,
 	WM_FUTURE,
-	WM_INVALID
+	WM_INVALID,
+	WM_DUPLICATE /* outside that order: no rollup sees the event */
 } WmVerdict;
 
+/* How many verdicts add up to events_total: all but WM_DUPLICATE. */
 #define WM_VERDICTS (WM_INVALID + 1)
 
 /*
@@ -32,7 +34,8 @@ typedef struct WmSeal
 static inline const char *
 wm_verdict_name(WmVerdict verdict)
 {
-	static const char *const names[] = {"on_time", "late", "too_late", "future", "invalid"};
+	static const char *const names[] = {"on_time", "late",    "too_late",
+										"future",  "invalid", "duplicate"};
 
 	return names[verdict];
 }

@@ -121,6 +121,37 @@ def batches(bench: Bench, size: int, events: int, target: float, wal_target: Opt
     return results
 
 
+def retries(bench: Bench) -> list[Result]:
+    """Every tenth event repeats the id of one in the batch before."""
+    size = 10_000
+    db, count = bench.db, bench.scaled(1_000_000, multiple_of=size)
+    batch = "events WHERE ctid >= $1 AND ctid < $2"
+    columns = work.COLUMNS + ", id bigint"
+    work.make_events(db, count,
+                     more=f", (CASE i % 10 WHEN 0 THEN i - {size - 1} ELSE i END)::bigint AS id")
+
+    def stream() -> float:
+        def flush(sent: int) -> None:
+            if sent == count or sent % 60_000 == 0:
+                db.run(work.flush("ours", force=sent == count))
+
+        work.new_stream(db, "ours", columns=columns)
+        db.run("SELECT wm_alter_stream('ours.stream', id_columns => '{id}')")
+        query = work.ingest("ours", batch, "ts, value, key, id")
+        return play_batches(db, query, count, size, flush).seconds
+
+    def table() -> float:
+        work.new_schema(db, "plain")
+        db.run(f"CREATE TABLE plain.events ({columns} PRIMARY KEY)")
+        query = f"INSERT INTO plain.events SELECT * FROM {batch} ON CONFLICT DO NOTHING"
+        return play_batches(db, query, count, size, lambda sent: None).seconds
+
+    ours, plain = bench.interleave(stream, table, rounds=3)
+    expect_equal(db, "ours.result", f"({work.grouped('plain.events')})", work.RESULT)
+    return [Result(f"{short(count)} events with `id_columns` in batches of {size:,}, a tenth of"
+                   " them retries, against `ON CONFLICT DO NOTHING`", "s", ours, plain, at_least=1)]
+
+
 def copy(bench: Bench) -> list[Result]:
     db, count = bench.db, bench.scaled(work.EVENTS)
     work.make_events(db, count)
@@ -183,6 +214,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     # At the usual pace a window would hold only 60,000 of the keys.
     "many-keys": partial(batches, size=10_000, events=2_500_000, target=2, keys=1_000_000,
                          spacing=20),
+    "retries": retries,
     "copy": copy,
     "hopping": hopping,
 }
