@@ -169,6 +169,17 @@ RESET ROLE;
 SELECT shown('r_live'), (SELECT count(*) FROM bad);
 SELECT FROM wm_flush(force => true), wm_drop_stream('bad', cascade => true);
 
+-- Id columns are in use too, and the ids are remembered.
+CALL fresh($$size => '10 s'$$, $$id_columns => '{x}'$$);
+SELECT wm_ingest('e', t(1), 'a', 7);
+CREATE TABLE with_ids (k text, ts timestamptz);
+SELECT wm_move_stream('e', 'with_ids');
+ALTER TABLE with_ids ADD x int;
+SELECT wm_move_stream('e', 'with_ids');
+DROP TABLE e;
+SELECT wm_ingest('with_ids', 'a', t(1), 7), wm_ingest('with_ids', 'a', t(1), 8);
+SELECT FROM wm_flush(force => true), wm_drop_stream('with_ids', cascade => true);
+
 -- A query that would find other operators when it is parsed again.
 CALL fresh(NULL);
 CREATE SCHEMA regress_ops;

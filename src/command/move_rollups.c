@@ -37,6 +37,8 @@ columns_named(const WmStreamRow *stream)
 	if (stream->source_column != NULL)
 		columns =
 			bms_add_member(columns, get_attnum(stream->relid, NameStr(*stream->source_column)));
+	foreach(cell, stream->id_columns)
+		columns = bms_add_member(columns, get_attnum(stream->relid, lfirst(cell)));
 	foreach(rollup, wm_rollup_rows(stream->id))
 	{
 		Query *query = wm_rollup_query(((WmRollupRow *) lfirst(rollup))->live_view);
