@@ -275,6 +275,7 @@ handle(const EventTriggerData *event)
 		/* Buffered events must be packed while their types and functions are still there. */
 		wm_buffer_write();
 		wm_protect_identity_index(event->parsetree);
+		wm_protect_from_attaching(event->parsetree);
 		wm_triggers_before_ddl(event->parsetree);
 		return;
 	}

@@ -8,6 +8,7 @@
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -269,25 +270,42 @@ protect_view(Oid view)
 		protect_fields_of(list_make1_oid(view));
 }
 
-static void
-protect_partitions(void)
+static Oid
+first_stream(const List *relids)
 {
 	ListCell *cell;
-	ListCell *ancestor;
 
-	foreach(cell, wm_stream_rows())
+	foreach(cell, relids)
 	{
-		Oid relid = ((WmStreamRow *) lfirst(cell))->relid;
-
-		foreach(ancestor, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL)
-		{
-			if (wm_find_stream_row(lfirst_oid(ancestor), NULL))
-				ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("stream \"%s\" cannot be a partition of stream \"%s\"",
-							   get_rel_name(relid), get_rel_name(lfirst_oid(ancestor))),
-						errhint("Call wm_drop_stream() for one of them first."));
-		}
+		if (wm_find_stream_row(lfirst_oid(cell), NULL))
+			return lfirst_oid(cell);
 	}
+	return InvalidOid;
+}
+
+/* PostgreSQL would refuse it too, but only by saying that a trigger exists already. */
+void
+wm_protect_from_attaching(const Node *statement)
+{
+	const AlterTableStmt *alter = (const AlterTableStmt *) statement;
+	const AlterTableCmd *command = IsA(statement, AlterTableStmt) ? linitial(alter->cmds) : NULL;
+	Oid parent;
+	Oid child;
+
+	if (command == NULL || command->subtype != AT_AttachPartition)
+		return;
+	parent = RangeVarGetRelid(alter->relation, NoLock, true);
+	child = RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true);
+	if (!OidIsValid(parent) || !OidIsValid(child))
+		return;
+	parent = first_stream(
+		lcons_oid(parent, get_rel_relispartition(parent) ? get_partition_ancestors(parent) : NIL));
+	child = first_stream(OidIsValid(parent) ? find_all_inheritors(child, NoLock, NULL) : NIL);
+	if (OidIsValid(child) && child != parent)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream \"%s\" cannot be a partition of stream \"%s\"", get_rel_name(child),
+					   get_rel_name(parent)),
+				errhint("Call wm_drop_stream() for one of them first."));
 }
 
 /* A column that is dropped is met in the sql_drop event. */
@@ -303,8 +321,6 @@ protect_table(const AlterTableStmt *statement)
 	{
 		AlterTableType change = lfirst_node(AlterTableCmd, cell)->subtype;
 
-		if (change == AT_AttachPartition)
-			protect_partitions();
 		if (change == AT_SetUnLogged && wm_find_rollup_row(relid, NULL))
 			wm_check_results_are_logged(relid);
 		adds_column |= change == AT_AddColumn;

@@ -8,6 +8,9 @@
 
 #include "storage/rows.h"
 
+/* Runs before the command. */
+extern void wm_protect_from_attaching(const Node *statement);
+
 /* These run after the change has been made, and raise an error to undo it. */
 extern void wm_protect_from(const Node *statement);
 extern void wm_protect_from_drops(const List *dropped_columns);

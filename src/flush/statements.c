@@ -170,7 +170,7 @@ wm_delete_results_at(const WmRollup *rollup, ItemPointer tids, int count)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("could not replace a row of rollup \"%s\"", get_rel_name(rollup->relid)),
 				errdetail("Another transaction changed it, or a trigger kept it."),
-				errhint("Flush again."));
+				errhint("Try again, or let the trigger allow the DELETE."));
 }
 
 void
