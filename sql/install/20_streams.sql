@@ -27,11 +27,6 @@ CREATE FUNCTION @extschema@.wm_create_rollup(
 COMMENT ON FUNCTION @extschema@.wm_create_rollup IS
 	'keeps the results of a query over a stream, by window, in a new table and its live view';
 
-CREATE FUNCTION @extschema@.wm_alter_rollup(rollup regclass, retention interval = NULL) RETURNS void
-	AS 'MODULE_PATHNAME', 'wm_sql_alter_rollup' LANGUAGE C VOLATILE PARALLEL UNSAFE;
-COMMENT ON FUNCTION @extschema@.wm_alter_rollup IS
-	'changes the retention of a rollup, and mends its unique index';
-
 CREATE FUNCTION @extschema@.wm_drop_rollup(rollup regclass, drop_table boolean = false) RETURNS void
 	AS 'MODULE_PATHNAME', 'wm_sql_drop_rollup' LANGUAGE C VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION @extschema@.wm_drop_rollup IS

@@ -47,8 +47,6 @@ has_key(const WmLayout *layout, const WmGroup *group, const WmKey *key)
 #define TAKEN_IN 2 /* the id of a flush follows */
 #define FLAG_BITS 2
 
-#define OVERSIZED 1
-
 Size
 wm_group_footprint(const WmLayout *layout)
 {
@@ -232,8 +230,9 @@ wm_group_save(const WmLayout *layout, const WmGroup *group, StringInfo out)
 			oversized = true;
 		}
 	}
-	if (unlikely(oversized))
-		wm_put_uint(out, OVERSIZED);
+	if (unlikely(oversized || wm_group_lacks(layout, group) != 0))
+		wm_put_uint(out,
+					(uint64) wm_group_lacks(layout, group) << 1 | (oversized ? WM_OVERSIZED : 0));
 	wm_end_string(out, start);
 }
 
@@ -260,6 +259,7 @@ void
 wm_group_merge(const WmLayout *layout, WmGroup *group, const WmEntry *entry, MemoryContext home)
 {
 	WmReader in = entry->states;
+	uint64 marks;
 
 	if (pg_add_s64_overflow(group->events, entry->events, &group->events))
 		wm_damaged("an impossible count");
@@ -273,7 +273,10 @@ wm_group_merge(const WmLayout *layout, WmGroup *group, const WmEntry *entry, Mem
 	}
 	if (likely(wm_remaining(&in) == 0))
 		return;
-	if (wm_get_uint(&in) != OVERSIZED || wm_remaining(&in) != 0)
+	marks = wm_get_uint(&in);
+	if (marks == 0 || marks >> 1 > (uint64) layout->generation || wm_remaining(&in) != 0)
 		wm_damaged("a group with more states than its rollup");
-	group->oversized = true;
+	group->oversized |= marks & WM_OVERSIZED;
+	if (marks >> 1 != 0)
+		wm_group_add_lack(layout, group, (uint32) (marks >> 1));
 }

@@ -2,8 +2,8 @@
  * A table of groups, each with its key and its aggregates' states, and their stored form.
  *
  * The journal, the pane store and sessions all hold groups as "entries": the key, the number of
- * events, the flush that last changed it, and the saved states. One more byte after those marks a
- * group that is oversized.
+ * events, the flush that last changed it, and the saved states. A number after those marks a
+ * group that is oversized, or that lacks a generation of the layout.
  */
 #ifndef WM_GROUPS_H
 #define WM_GROUPS_H
@@ -64,6 +64,23 @@ static inline WmKey
 wm_group_key(const WmLayout *layout, const WmGroup *group)
 {
 	return (WmKey){group->data + layout->states_size, group->key_length, group->hash};
+}
+
+/* The first generation whose aggregates have missed some of the group's events, or 0. */
+static inline uint32
+wm_group_lacks(const WmLayout *layout, const WmGroup *group)
+{
+	return layout->generation == 0
+			   ? 0
+			   : *(const uint32 *) (group->data + layout->states_size - MAXALIGN(sizeof(uint32)));
+}
+
+/* Only for a layout that is not its rollup's first. */
+static inline void
+wm_group_add_lack(const WmLayout *layout, WmGroup *group, uint32 generation)
+{
+	*(uint32 *) (group->data + layout->states_size - MAXALIGN(sizeof(uint32))) =
+		wm_earlier_lack(wm_group_lacks(layout, group), generation);
 }
 
 /* These three use the current memory context as scratch space. */

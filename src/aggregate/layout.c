@@ -3,7 +3,8 @@
  *
  * A description is: its version; the signature; the keys and the states, each as a count and then
  * (id, tag, version, type, form, length); for each aggregate, the position of its state; and the
- * basis.
+ * basis. Every description but a rollup's first has version 2, and before the basis also has the
+ * generation that added each aggregate, and lacking_before.
  */
 #include "postgres.h"
 
@@ -15,6 +16,7 @@
 #include "compat.h"
 
 #define DESCRIPTION_VERSION 1
+#define LATER_DESCRIPTION_VERSION 2
 #define KEY_VERSION 1
 
 /* Stands for the OID of a user's type, which changes on restore. */
@@ -103,22 +105,67 @@ save_parts(StringInfo out, const WmLayoutPart *parts, int count)
 	}
 }
 
+static void
+save_description(StringInfo out, int version, const WmStoredLayout *stored)
+{
+	wm_put_uint(out, version);
+	wm_put_uint(out, stored->signature);
+	save_parts(out, stored->keys, stored->key_count);
+	save_parts(out, stored->states, stored->state_count);
+	wm_put_uint(out, stored->aggregate_count);
+	for (int i = 0; i < stored->aggregate_count; i++)
+		wm_put_int(out, stored->aggregates[i]);
+}
+
+static bytea *
+end_with_basis(StringInfo out, const bytea *basis)
+{
+	wm_put_string(out, VARDATA_ANY(basis), (int) VARSIZE_ANY_EXHDR(basis));
+	return cstring_to_text_with_len(out->data, out->len);
+}
+
 bytea *
 wm_save_layout(const WmLayout *layout, const WmAggregate *aggregates, int count, const bytea *basis)
 {
 	WmStoredLayout stored = describe(layout, aggregates, count);
-	StringInfoData out;
+	StringInfo out = makeStringInfo();
 
-	initStringInfo(&out);
-	wm_put_uint(&out, DESCRIPTION_VERSION);
-	wm_put_uint(&out, stored.signature);
-	save_parts(&out, stored.keys, stored.key_count);
-	save_parts(&out, stored.states, stored.state_count);
-	wm_put_uint(&out, count);
+	save_description(out, DESCRIPTION_VERSION, &stored);
+	return end_with_basis(out, basis);
+}
+
+bytea *
+wm_append_layout(const bytea *earlier, const WmLayout *layout, const WmAggregate *aggregates,
+				 int count, const bytea *basis, WmLineage lineage)
+{
+	List *layouts = wm_load_layouts(earlier);
+	const WmStoredLayout *last = llast(layouts);
+	WmStoredLayout next = describe(layout, aggregates, count);
+	uint64 generation = list_length(layouts);
+	StringInfo out = makeStringInfo();
+
+	/* No earlier layout has these ids, or this signature. */
+	next.signature = (uint32) (last->signature + 1);
+	for (int i = 0; i < next.key_count; i++)
+		next.keys[i].id =
+			lineage.keys[i] >= 0 ? last->keys[lineage.keys[i]].id : generation << 32 | i;
+	for (int i = 0; i < next.state_count; i++)
+		next.states[i].id =
+			next.states[i].tag == wm_span_kind.tag ? last->states[0].id : generation << 32 | i;
 	for (int i = 0; i < count; i++)
-		wm_put_int(&out, stored.aggregates[i]);
-	wm_put_string(&out, VARDATA_ANY(basis), (int) VARSIZE_ANY_EXHDR(basis));
-	return cstring_to_text_with_len(out.data, out.len);
+	{
+		if (lineage.aggregates[i] >= 0 && next.aggregates[i] >= 0)
+			next.states[next.aggregates[i]].id =
+				last->states[last->aggregates[lineage.aggregates[i]]].id;
+	}
+
+	wm_put_bytes(out, VARDATA_ANY(earlier), (int) VARSIZE_ANY_EXHDR(earlier));
+	save_description(out, LATER_DESCRIPTION_VERSION, &next);
+	for (int i = 0; i < count; i++)
+		wm_put_uint(out, lineage.aggregates[i] >= 0 ? (uint64) last->added_in[lineage.aggregates[i]]
+													: generation);
+	wm_put_int(out, Max(last->lacking_before, lineage.lacking_before));
+	return end_with_basis(out, basis);
 }
 
 /* NULL for an unknown tag. */
@@ -178,9 +225,10 @@ wm_load_layouts(const bytea *stored)
 	do
 	{
 		WmStoredLayout *layout = palloc(sizeof(WmStoredLayout));
+		bool is_first = layouts == NIL;
 		WmReader basis;
 
-		if (wm_get_uint(&in) != DESCRIPTION_VERSION)
+		if (wm_get_uint(&in) != (is_first ? DESCRIPTION_VERSION : LATER_DESCRIPTION_VERSION))
 			wm_damaged("a layout of an unknown version");
 		layout->signature = wm_get_uint(&in);
 		layout->keys = load_parts(&in, &layout->key_count, true);
@@ -195,6 +243,12 @@ wm_load_layouts(const bytea *stored)
 				wm_damaged("a layout with an aggregate that has no state");
 			layout->aggregates[i] = (int) position;
 		}
+
+		layout->generation = list_length(layouts);
+		layout->added_in = palloc(layout->aggregate_count * sizeof(int));
+		for (int i = 0; i < layout->aggregate_count; i++)
+			layout->added_in[i] = is_first ? 0 : (int) wm_get_uint(&in);
+		layout->lacking_before = is_first ? PG_INT64_MIN : wm_get_int(&in);
 		basis = wm_get_string(&in);
 		layout->basis = cstring_to_text_with_len(basis.at, (int) wm_remaining(&basis));
 		layouts = lappend(layouts, layout);
@@ -229,6 +283,9 @@ wm_adopt_layouts(WmLayout *layout, const WmAggregate *aggregates, int count, Lis
 
 	layout->stored = stored;
 	layout->signature = (uint32) last->signature;
+	layout->generation = last->generation;
+	if (layout->generation > 0)
+		layout->states_size += MAXALIGN(sizeof(uint32));
 
 	/* A key that is translated has another hash than it was stored under. */
 	foreach(cell, stored)
@@ -299,6 +356,7 @@ wm_translate_states(const WmLayout *layout, const WmStoredLayout *from, WmReader
 	const WmStoredLayout *to = llast(layout->stored);
 	WmReader *saved = palloc(from->state_count * sizeof(WmReader));
 	StringInfo out = makeStringInfo();
+	uint64 marks;
 
 	/* Only its kind knows where a saved state ends, and merging it tells. */
 	for (int i = 0; i < from->state_count; i++)
@@ -318,6 +376,9 @@ wm_translate_states(const WmLayout *layout, const WmStoredLayout *from, WmReader
 	}
 
 	/* What follows the states says something of the group as a whole. */
-	wm_put_bytes(out, states.at, (int) wm_remaining(&states));
+	marks = wm_remaining(&states) > 0 ? wm_get_uint(&states) : 0;
+	wm_put_uint(out, (marks & WM_OVERSIZED) |
+						 (uint64) wm_earlier_lack((uint32) (marks >> 1), from->generation + 1)
+							 << 1);
 	return wm_reader(out->data, out->len);
 }

@@ -4,6 +4,9 @@
  * Stored groups carry the signature of the layout in which they were written, and the rollup's row
  * describes each layout that it has had. Every key and state has an id that lasts from one layout
  * to the next, so a group in an older layout can be read in the present one.
+ *
+ * A layout's generation is its position in that list. A group that holds events from before some
+ * generation "lacks" it, and the aggregates added in it or since have no result for that group.
  */
 #ifndef WM_AGGREGATE_LAYOUT_H
 #define WM_AGGREGATE_LAYOUT_H
@@ -31,6 +34,9 @@ typedef struct WmStoredLayout
 	int aggregate_count;
 	int *aggregates;    /* the position of each one's state; -1 for a plain count(*) */
 	const bytea *basis; /* see catalog/basis.h */
+	int generation;
+	int *added_in;        /* the generation that added each aggregate */
+	int64 lacking_before; /* no pane that starts at this time or later has a group that lacks one */
 } WmStoredLayout;
 
 typedef struct WmLayout
@@ -40,8 +46,27 @@ typedef struct WmLayout
 	WmAggState *states;
 	Size states_size;
 	uint32 signature;
-	List *stored; /* of WmStoredLayout, ending with this one; NIL while none is stored */
+	List *stored;   /* of WmStoredLayout, ending with this one; NIL while none is stored */
+	int generation; /* if not 0, the states end with room for wm_group_lacks */
 } WmLayout;
+
+/* Where each key and aggregate of a new layout was in the one before it; -1 for one that is new. */
+typedef struct WmLineage
+{
+	const int *keys;
+	const int *aggregates;
+	int64 lacking_before;
+} WmLineage;
+
+/* An entry's states may be followed by a number: this bit, and above it the generation it lacks. */
+#define WM_OVERSIZED 1
+
+/* 0 stands for lacking nothing. */
+static inline uint32
+wm_earlier_lack(uint32 a, uint32 b)
+{
+	return a == 0 || (b != 0 && b < a) ? b : a;
+}
 
 /* The layout's states array must have room. Returns the layout's copy. */
 extern WmAggState *wm_layout_add_state(WmLayout *layout, const WmAggState *state);
@@ -52,6 +77,9 @@ extern void wm_layout_sign(WmLayout *layout);
 /* Describes a rollup's first layout. The descriptions of later ones are appended to it. */
 extern bytea *wm_save_layout(const WmLayout *layout, const WmAggregate *aggregates, int count,
 							 const bytea *basis);
+extern bytea *wm_append_layout(const bytea *earlier, const WmLayout *layout,
+							   const WmAggregate *aggregates, int count, const bytea *basis,
+							   WmLineage lineage);
 extern List *wm_load_layouts(const bytea *stored);
 
 /* Takes on the stored layouts. False unless the last of them describes this one. */
@@ -63,7 +91,7 @@ extern const WmStoredLayout *wm_layout_of(const WmLayout *layout, uint64 signatu
 
 /*
  * Rewrites a packed key, and saved states, from an older layout. A key that it lacked is NULL, and
- * a state that it lacked is empty.
+ * a state that it lacked is empty, and the group is marked as lacking the next generation.
  */
 extern WmReader wm_translate_key(const WmLayout *layout, const WmStoredLayout *from, WmReader key);
 extern WmReader wm_translate_states(const WmLayout *layout, const WmStoredLayout *from,

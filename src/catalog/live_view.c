@@ -76,6 +76,14 @@ wm_held_definition(const Node *argument)
 }
 
 Query *
+wm_definition_in_view(const Query *view)
+{
+	const FuncExpr *call = only_call(view);
+
+	return call == NULL ? NULL : wm_held_definition(llast(call->args));
+}
+
+Query *
 wm_query_in_view(const Query *view)
 {
 	const CommonTableExpr *holder = first_with_query(view);
@@ -175,7 +183,7 @@ column_type(Oid relid, int position)
 
 /* The view's columns are called like those of "names". */
 static char *
-definition_sql(Oid result, Oid names, int width, const char *query)
+definition_sql(Oid result, const List *columns, Oid names, int width, const char *query)
 {
 	StringInfo shown = makeStringInfo();
 	StringInfo held = makeStringInfo();
@@ -184,14 +192,17 @@ definition_sql(Oid result, Oid names, int width, const char *query)
 	for (int i = 0; i < width; i++)
 	{
 		const char *comma = i == 0 ? "" : ", ";
+		int stored = wm_result_column(columns, i) - 1;
 
-		appendStringInfo(shown, "%sc%d AS %s", comma, i + 1, column_name(names, i));
-		appendStringInfo(declared, "%sc%d %s", comma, i + 1, column_type(result, i));
+		appendStringInfo(shown, "%sc%d AS %s", comma, i + 1,
+						 column_name(names, names == result ? stored : i));
+		appendStringInfo(declared, "%sc%d %s", comma, i + 1, column_type(result, stored));
 	}
 
 	/* revision and flush_id are held too. */
 	for (int i = 0; i < width + 2; i++)
-		appendStringInfo(held, "%s%s AS c%d", i == 0 ? "" : ", ", column_name(result, i), i + 1);
+		appendStringInfo(held, "%s%s AS c%d", i == 0 ? "" : ", ",
+						 column_name(result, wm_result_column(columns, i) - 1), i + 1);
 	return psprintf("SELECT %s FROM wm_catalog.live('%u'::pg_catalog.regclass,"
 					" EXISTS (WITH " WM_QUERY_NAME " AS (%s) SELECT %s FROM ONLY %s)) live (%s)",
 					shown->data, result, query, held->data, wm_qualified_name(result),
@@ -233,11 +244,12 @@ view_width(const Query *query)
 
 /* Call it, and parse what it gives, under wm_use_portable_text. */
 static char *
-view_sql(Oid result, Oid names, const Query *query)
+view_sql(Oid result, const List *columns, Oid names, const Query *query)
 {
-	return (wm_is_updated() ? definition_sql : unconverted_sql)(
-		result, names, view_width(query),
-		pg_get_querydef(copyObject(unconstify(Query *, query)), false));
+	const char *text = pg_get_querydef(copyObject(unconstify(Query *, query)), false);
+
+	return wm_is_updated() ? definition_sql(result, columns, names, view_width(query), text)
+						   : unconverted_sql(result, names, view_width(query), text);
 }
 
 static Query *
@@ -248,29 +260,35 @@ parse_view(const char *sql)
 }
 
 Oid
-wm_create_live_view(Oid result, const char *name, const Query *query)
+wm_create_live_view(Oid result, const List *columns, Oid schema, const char *name,
+					const Query *query)
 {
-	Oid schema = get_rel_namespace(result);
 	int level = wm_use_portable_text();
 
 	wm_execute_sql("CREATE VIEW %s AS %s",
 				   quote_qualified_identifier(get_namespace_name(schema), name),
-				   view_sql(result, result, query));
+				   view_sql(result, columns, result, query));
 	AtEOXact_GUC(true, level);
 	return get_relname_relid(name, schema);
 }
 
 /* CREATE OR REPLACE VIEW would reset the view's options, such as security_invoker. */
 void
-wm_redefine_live_view(Oid view, Oid result, const Query *query)
+wm_reshape_live_view(Oid view, Oid result, const List *columns, const Query *query)
 {
 	int level = wm_use_portable_text();
 
 	wm_require_owner(view);
 	LockRelationOid(view, AccessExclusiveLock);
-	StoreViewQuery(view, parse_view(view_sql(result, view, query)), true);
+	StoreViewQuery(view, parse_view(view_sql(result, columns, view, query)), true);
 	CommandCounterIncrement();
 	AtEOXact_GUC(true, level);
+}
+
+void
+wm_redefine_live_view(Oid view, Oid result, const Query *query)
+{
+	wm_reshape_live_view(view, result, wm_result_columns(view), query);
 }
 
 static bool
@@ -312,7 +330,8 @@ convert(void *arg)
 
 	query = wm_rollup_query(view);
 	saved = wm_enter_role(BOOTSTRAP_SUPERUSERID, WM_SAFE_SEARCH_PATH);
-	definition = parse_view(definition_sql(conversion->result, view, view_width(query), "SELECT"));
+	definition =
+		parse_view(definition_sql(conversion->result, NIL, view, view_width(query), "SELECT"));
 	holder_in_argument(llast(only_call(definition)->args))->ctequery = (Node *) query;
 	StoreViewQuery(view, definition, true);
 	wm_leave_role(saved);

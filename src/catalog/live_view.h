@@ -22,14 +22,24 @@ extern Query *wm_query_in_view(const Query *view);
 /* The subquery in the second argument of a call. NULL unless it holds wm_query. */
 extern Query *wm_held_definition(const Node *argument);
 
+/* That subquery in a view's definition. NULL if there is none. */
+extern Query *wm_definition_in_view(const Query *view);
+
 /* The live views that read this table, with or without a rollup. */
 extern List *wm_live_views_of(Oid result);
 
 /* The type of a column as SQL, with its collation. */
 extern char *wm_column_type_sql(Oid type, int32 typmod, Oid collation);
 
-/* Both act as the current role. The second keeps all of the view but its definition. */
-extern Oid wm_create_live_view(Oid result, const char *name, const Query *query);
+/*
+ * Both act as the current role. The second keeps all of the view but its definition. "columns" are
+ * as wm_result_column takes them.
+ */
+extern Oid wm_create_live_view(Oid result, const List *columns, Oid schema, const char *name,
+							   const Query *query);
+extern void wm_reshape_live_view(Oid view, Oid result, const List *columns, const Query *query);
+
+/* The same, over the columns of the result table that the view has now. */
 extern void wm_redefine_live_view(Oid view, Oid result, const Query *query);
 
 /*

@@ -31,6 +31,7 @@ typedef struct Planner
 	List *calls;                  /* the distinct Aggrefs */
 	const WmStoredLayout *stored; /* the layout that the plan must have; else NULL */
 	bool as_first_release;        /* choose the kinds of state that 0.1.0 did */
+	const WmPlan *replaced;       /* whose aggregates keep their kinds of state; else NULL */
 } Planner;
 
 static bool
@@ -102,8 +103,8 @@ refuse_special_columns(Node *node, void *context)
 	return expression_tree_walker(node, refuse_special_columns, context);
 }
 
-static int
-position_in(const List *list, const Node *node)
+int
+wm_position_in(const List *list, const Node *node)
 {
 	for (int i = 0; i < list_length(list); i++)
 	{
@@ -133,7 +134,7 @@ make_input(List **expressions, Node *source)
 		return (WmInput){(int16) (((Var *) bare)->varattno - 1), -1};
 
 	*expressions = list_append_unique(*expressions, expression);
-	return (WmInput){-1, (int16) position_in(*expressions, expression)};
+	return (WmInput){-1, (int16) wm_position_in(*expressions, expression)};
 }
 
 static WmInput
@@ -199,6 +200,11 @@ is_stored_as_generic(const Planner *planner, const WmAggregate *aggregate)
 	const WmStoredLayout *stored = planner->stored;
 	int at = (int) (aggregate - planner->plan->aggregates);
 
+	if (planner->replaced != NULL)
+	{
+		at = wm_position_in(planner->replaced->calls, list_nth(planner->calls, at));
+		return at >= 0 && planner->replaced->aggregates[at].state->kind == &wm_generic_kind;
+	}
 	return stored != NULL && at < stored->aggregate_count && stored->aggregates[at] >= 0 &&
 		   stored->states[stored->aggregates[at]].tag == wm_generic_kind.tag;
 }
@@ -250,11 +256,11 @@ refer_to_group(Node *node, void *context)
 
 	if (node == NULL)
 		return NULL;
-	position = position_in(planner->keys, node);
+	position = wm_position_in(planner->keys, node);
 	if (IsA(node, Aggref))
 	{
 		planner->calls = list_append_unique(planner->calls, node);
-		position = list_length(planner->keys) + position_in(planner->calls, node);
+		position = list_length(planner->keys) + wm_position_in(planner->calls, node);
 	}
 	if (position >= 0)
 		return (Node *) makeVar(1, (AttrNumber) (position + 1), exprType(node), exprTypmod(node),
@@ -310,6 +316,7 @@ plan_query(Planner planner, const Query *query, const WmRollupRow *row)
 	}
 	plan->may_raise = plan->output_expressions != NIL;
 
+	plan->calls = planner.calls;
 	plan->aggregate_count = list_length(planner.calls);
 	plan->aggregates = palloc0(plan->aggregate_count * sizeof(WmAggregate));
 	plan->layout.states = palloc((plan->aggregate_count + 1) * sizeof(WmAggState));
@@ -327,6 +334,42 @@ void
 wm_plan_query(WmPlan *plan, const Query *query, const WmRollupRow *row)
 {
 	plan_query((Planner){plan}, query, row);
+}
+
+void
+wm_plan_changed_query(WmPlan *plan, const Query *query, const WmRollupRow *row, const WmPlan *old)
+{
+	plan_query((Planner){plan, .replaced = old}, query, row);
+}
+
+List *
+wm_output_aggregates(const WmPlan *plan, int output)
+{
+	const TargetEntry *target =
+		list_nth(wm_ungrouped_targets(unconstify(Query *, plan->query)), output);
+	List *positions = NIL;
+	ListCell *cell;
+
+	foreach(cell, pull_var_clause((Node *) target->expr, PVC_INCLUDE_AGGREGATES))
+	{
+		if (IsA(lfirst(cell), Aggref))
+			positions = lappend_int(positions, wm_position_in(plan->calls, lfirst(cell)));
+	}
+	return positions;
+}
+
+static void
+note_generations(WmPlan *plan, const WmStoredLayout *stored)
+{
+	ListCell *cell;
+
+	plan->output_generations = palloc0(plan->output_count * sizeof(int));
+	for (int i = 0; plan->layout.generation > 0 && i < plan->output_count; i++)
+	{
+		foreach(cell, wm_output_aggregates(plan, i))
+			plan->output_generations[i] =
+				Max(plan->output_generations[i], stored->added_in[lfirst_int(cell)]);
+	}
 }
 
 static void __attribute__((noreturn))
@@ -356,9 +399,10 @@ check_result_column(const WmPlan *plan, Oid result, int position, Oid type)
 											   : INT8OID;
 
 	if (type != wanted && type != getBaseType(wanted))
-		refuse_change(
-			result, "result table",
-			psprintf("Column %d must be of type %s.", position + 1, format_type_be(wanted)));
+		refuse_change(result, "result table",
+					  psprintf("Column %d must be of type %s.",
+							   wm_result_column(plan->result_columns, position),
+							   format_type_be(wanted)));
 }
 
 void
@@ -369,8 +413,13 @@ wm_check_result_table(const WmPlan *plan, Relation result)
 	if (result->rd_rel->relkind != RELKIND_RELATION)
 		refuse_change(RelationGetRelid(result), "result table", "It is not a plain table.");
 	for (int i = 0; i < result_width(plan); i++)
+	{
+		AttrNumber number = wm_result_column(plan->result_columns, i);
+
 		check_result_column(plan, RelationGetRelid(result), i,
-							i < columns->natts ? TupleDescAttr(columns, i)->atttypid : InvalidOid);
+							number <= columns->natts ? TupleDescAttr(columns, number - 1)->atttypid
+													 : InvalidOid);
+	}
 }
 
 static void
@@ -402,9 +451,13 @@ wm_plan_stored_query(WmPlan *plan, const Query *query, const WmRollupRow *row)
 		refuse_change(row->relid, "stored state",
 					  "A key, an aggregate or the type of an aggregate's state has changed.");
 
+	note_generations(plan, stored);
+	plan->result_columns = wm_result_columns(row->live_view);
+
 	/* Writers do not lock the result table. Whoever opens it checks again. */
 	for (int i = 0; i < result_width(plan); i++)
-		check_result_column(plan, row->relid, i, get_atttype(row->relid, (AttrNumber) (i + 1)));
+		check_result_column(plan, row->relid, i,
+							get_atttype(row->relid, wm_result_column(plan->result_columns, i)));
 }
 
 bytea *

@@ -150,3 +150,22 @@ wm_rollup_query_text(Oid live_view)
 	text = pg_get_querydef(query, true);
 	return text + strspn(text, " ");
 }
+
+List *
+wm_result_columns(Oid live_view)
+{
+	const Query *view = wm_view_query(live_view);
+	const Query *held = view == NULL ? NULL : wm_definition_in_view(view);
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, held == NULL ? NIL : held->targetList)
+	{
+		const Var *column = (Var *) lfirst_node(TargetEntry, cell)->expr;
+
+		if (!IsA(column, Var) || column->varattno <= 0)
+			return NIL;
+		columns = lappend_int(columns, column->varattno);
+	}
+	return columns;
+}

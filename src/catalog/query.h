@@ -17,7 +17,10 @@
 
 #define WM_QUERY_NAME "wm_query"
 
-/* A result row is window_start, window_end, the query's columns, revision and flush_id. */
+/*
+ * A result row is window_start, window_end, the query's columns, revision and flush_id. Once the
+ * query has been changed, the table has them in another order: see wm_result_column.
+ */
 #define WM_WINDOW_COLUMNS 2
 
 typedef struct WmPlan
@@ -40,6 +43,11 @@ typedef struct WmPlan
 	Oid *output_types;
 	int *key_outputs; /* which output each key is */
 	bool may_raise;   /* whether finishing a group might raise an error */
+	List *calls;      /* each aggregate's Aggref */
+
+	/* Only in the plan of a rollup that exists. */
+	int *output_generations; /* the latest that added one of each output's aggregates */
+	List *result_columns;    /* for wm_result_column */
 } WmPlan;
 
 /* Parses the user's text, and refuses all but a SELECT from one table, which it returns. */
@@ -53,6 +61,27 @@ extern void wm_plan_query(WmPlan *plan, const Query *query, const WmRollupRow *r
  * Raises an error if the query, its types or the result table no longer fit what was stored.
  */
 extern void wm_plan_stored_query(WmPlan *plan, const Query *query, const WmRollupRow *row);
+
+/* The same for a query that is to replace the one of "old". */
+extern void wm_plan_changed_query(WmPlan *plan, const Query *query, const WmRollupRow *row,
+								  const WmPlan *old);
+
+/* The position of the first equal node, or -1. */
+extern int wm_position_in(const List *list, const Node *node);
+
+/* The positions of the aggregates that an output reads. */
+extern List *wm_output_aggregates(const WmPlan *plan, int output);
+
+/* The numbers of the result table's columns that a live view names. NIL if it is unconverted. */
+extern List *wm_result_columns(Oid live_view);
+
+/* The table's column for a position, from 0, in a result row. */
+static inline AttrNumber
+wm_result_column(const List *columns, int position)
+{
+	return (AttrNumber) (position < list_length(columns) ? list_nth_int(columns, position)
+														 : position + 1);
+}
 
 /* Raises an error unless the open result table's columns are of the plan's types. Cheap. */
 extern void wm_check_result_table(const WmPlan *plan, Relation result);

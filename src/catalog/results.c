@@ -53,7 +53,8 @@ index_of(WmResultIndex *results)
 		return results->index;
 	columns = list_make2_int(1, 2);
 	for (int i = 0; i < plan->layout.keys.count; i++)
-		columns = lappend_int(columns, WM_WINDOW_COLUMNS + 1 + plan->key_outputs[i]);
+		columns = lappend_int(columns, wm_result_column(plan->result_columns,
+														WM_WINDOW_COLUMNS + plan->key_outputs[i]));
 	index = wm_result_index(RelationGetRelid(results->table), columns);
 	if (!OidIsValid(index))
 		ereport(

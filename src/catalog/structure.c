@@ -41,15 +41,18 @@ is_result_index(HeapTuple tuple, const List *keys)
 }
 
 List *
-wm_result_key_columns(const Query *query)
+wm_result_key_columns(Oid live_view, const Query *query)
 {
+	const List *all = wm_result_columns(live_view);
 	List *columns = list_make2_int(1, 2);
 	ListCell *cell;
 
 	foreach(cell, query->groupClause)
-		columns = lappend_int(columns,
-							  WM_WINDOW_COLUMNS +
-								  get_sortgroupclause_tle(lfirst(cell), query->targetList)->resno);
+		columns = lappend_int(
+			columns,
+			wm_result_column(
+				all, WM_WINDOW_COLUMNS +
+						 get_sortgroupclause_tle(lfirst(cell), query->targetList)->resno - 1));
 	return columns;
 }
 
@@ -114,7 +117,8 @@ rollup_not_ready(const WmRollupRow *rollup)
 	if (name == NULL || query == NULL)
 		return psprintf("A rollup has lost its table or its live view. Call wm_drop_rollup(%u).",
 						rollup->relid);
-	if (!OidIsValid(wm_result_index(rollup->relid, wm_result_key_columns(query))))
+	if (!OidIsValid(
+			wm_result_index(rollup->relid, wm_result_key_columns(rollup->live_view, query))))
 		return psprintf("Rollup \"%s\" has no unique index. Let any restore finish, or have "
 						"wm_alter_rollup() make it again.",
 						name);

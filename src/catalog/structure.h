@@ -17,7 +17,7 @@
 #define WM_DELETE_TRIGGER "wm_deleted"
 
 /* The numbers of a result table's window and key columns, and its unique index on them, if any. */
-extern List *wm_result_key_columns(const Query *query);
+extern List *wm_result_key_columns(Oid live_view, const Query *query);
 extern Oid wm_result_index(Oid result, const List *key_columns);
 
 /*

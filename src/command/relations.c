@@ -123,14 +123,17 @@ result_columns(const Query *query)
 }
 
 static bool
-has_columns(Oid relid, const List *columns, bool any_names)
+has_columns(Oid relid, const List *columns, Oid left_view)
 {
 	Relation table = table_open(relid, NoLock);
+	const List *numbers = wm_result_columns(left_view);
+	bool any_names = OidIsValid(left_view);
 	bool fits = RelationGetNumberOfAttributes(table) >= list_length(columns);
 
 	for (int i = 0; fits && i < list_length(columns); i++)
 	{
-		Form_pg_attribute present = TupleDescAttr(RelationGetDescr(table), i);
+		Form_pg_attribute present =
+			TupleDescAttr(RelationGetDescr(table), wm_result_column(numbers, i) - 1);
 		const ColumnDef *wanted = list_nth(columns, i);
 
 		fits = (any_names || strcmp(NameStr(present->attname), wanted->colname) == 0) &&
@@ -207,7 +210,8 @@ check_adoption(Oid relid, const List *columns)
 	if (get_rel_relkind(relid) == RELKIND_RELATION && wm_owns_relation(relid))
 	{
 		LockRelationOid(relid, ShareRowExclusiveLock);
-		if (has_columns(relid, columns, has_live_view_of(relid, columns)))
+		if (has_columns(relid, columns,
+						has_live_view_of(relid, columns) ? left_live_view(relid) : InvalidOid))
 			obstacle = wm_execute_sql("SELECT FROM %s LIMIT 1", wm_qualified_name(relid)) == 0
 						   ? NULL
 						   : "It holds rows, which this rollup has not counted.";
@@ -240,16 +244,24 @@ create_table(const char *name, const List *columns)
 				   name);
 }
 
-Oid
-wm_make_result_table(Oid schema, const char *name, const Query *query)
+List *
+wm_result_column_definitions(const Query *query)
 {
 	List *columns = result_columns(query);
-	Oid relid = get_relname_relid(name, schema);
 	ListCell *cell;
 
 	check_names(columns);
 	foreach(cell, query->targetList)
 		(void) check_nested_aggregates((Node *) lfirst_node(TargetEntry, cell)->expr, lfirst(cell));
+	return columns;
+}
+
+Oid
+wm_make_result_table(Oid schema, const char *name, const Query *query)
+{
+	List *columns = wm_result_column_definitions(query);
+	Oid relid = get_relname_relid(name, schema);
+
 	if (isAnyTempNamespace(schema))
 		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				errmsg("rollup \"%s\" cannot be temporary", name), errhint("Name another schema."));
@@ -286,9 +298,10 @@ operator_class(Oid result, int column)
 }
 
 void
-wm_make_result_index(Oid result, const Query *query)
+wm_make_result_index(Oid result, Oid live_view)
 {
-	List *keys = wm_result_key_columns(query);
+	/* In the view's query, keys that are the same expression have become one. */
+	List *keys = wm_result_key_columns(live_view, wm_rollup_query(live_view));
 	StringInfoData list;
 
 	if (OidIsValid(wm_result_index(result, keys)))
@@ -308,7 +321,8 @@ wm_make_live_view(Oid result, const Query *query)
 	Oid view = left_live_view(result);
 
 	if (!OidIsValid(view))
-		return wm_create_live_view(result, live_name(result), query);
+		return wm_create_live_view(result, NIL, get_rel_namespace(result), live_name(result),
+								   query);
 	wm_redefine_live_view(view, result, query);
 	return view;
 }

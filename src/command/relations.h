@@ -7,13 +7,13 @@
 
 #include "nodes/parsenodes.h"
 
+/* The ColumnDefs of a result row. Refuses those that a table cannot have. */
+extern List *wm_result_column_definitions(const Query *query);
+
 extern Oid wm_make_result_table(Oid schema, const char *name, const Query *query);
 extern Oid wm_make_live_view(Oid result, const Query *query);
 
-/*
- * Does nothing if the table has its unique index. The query is the live view's, in which keys that
- * are the same expression have become one.
- */
-extern void wm_make_result_index(Oid result, const Query *query);
+/* Does nothing if the table has its unique index. */
+extern void wm_make_result_index(Oid result, Oid live_view);
 
 #endif

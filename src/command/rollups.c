@@ -23,6 +23,7 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/results.h"
+#include "command/alter.h"
 #include "command/claim.h"
 #include "command/delete.h"
 #include "command/protect.h"
@@ -244,7 +245,7 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 	row->id = wm_next_object_id();
 	row->relid = wm_make_result_table(schema, name->relname, query);
 	row->live_view = wm_make_live_view(row->relid, query);
-	wm_make_result_index(row->relid, wm_rollup_query(row->live_view));
+	wm_make_result_index(row->relid, row->live_view);
 	wm_check_results_are_logged(row->relid);
 	wm_check_publications(row->relid);
 	if (wm_is_updated())
@@ -267,16 +268,43 @@ PG_FUNCTION_INFO_V1(wm_sql_alter_rollup);
 Datum
 wm_sql_alter_rollup(PG_FUNCTION_ARGS)
 {
+	Oid relid = DatumGetObjectId(wm_argument(fcinfo, 0, "rollup"));
+
+	/* Until the extension is updated, the function has no such argument. */
+	const char *sql =
+		PG_NARGS() > 2 && !PG_ARGISNULL(2) ? text_to_cstring(PG_GETARG_TEXT_PP(2)) : NULL;
 	WmStreamRow stream;
 	WmRollupRow row;
 
 	wm_begin_command("wm_alter_rollup()");
-	row =
-		wm_claim_rollup(DatumGetObjectId(wm_argument(fcinfo, 0, "rollup")), WM_WRITE_LOCK, &stream);
+	if (sql != NULL)
+	{
+		wm_require_read_committed("changing a rollup's query");
+		(void) wm_rollup_row(relid, &stream.relid);
+		wm_require_owner(stream.relid);
+		wm_require_owner(relid);
+		wm_triggers_catch_up(stream.relid);
+	}
+	row = wm_claim_rollup(relid, sql != NULL ? WM_DEFINE_LOCK : WM_WRITE_LOCK, &stream);
 	if (!PG_ARGISNULL(1))
 		row.retention = PG_GETARG_INTERVAL_P(1);
 	(void) wm_with_flush(stream.relid, update_rollup, &row);
-	wm_make_result_index(row.relid, wm_rollup_query(row.live_view));
+	wm_make_result_index(row.relid, row.live_view);
+	if (sql != NULL)
+	{
+		Oid table;
+		Query *query = wm_parse_query(sql, &table);
+
+		if (table != stream.relid)
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("rollup \"%s\" cannot be changed to read \"%s\"",
+						   get_rel_name(row.relid), get_rel_name(table)),
+					errhint("Select from its stream, \"%s\", or create another rollup.",
+							get_rel_name(stream.relid)));
+		check_definition(&row, query);
+		wm_hold_rollup_types(query);
+		wm_change_query(&stream, row.id, query);
+	}
 	PG_RETURN_VOID();
 }
 

@@ -88,15 +88,20 @@ finisher_of(WmResults *results)
 	caller = MemoryContextSwitchTo(results->context);
 	results->finisher = wm_finisher_open(results->rollup, RowExclusiveLock);
 	results->columns = CreateTemplateTupleDesc(width);
+	results->can_append = wm_can_append(results->finisher->result, width);
 	for (int i = 1; i <= width; i++)
+	{
+		AttrNumber number = wm_result_column(results->rollup->plan.result_columns, i - 1);
+
 		TupleDescCopyEntry(results->columns, (AttrNumber) i,
-						   RelationGetDescr(results->finisher->result), (AttrNumber) i);
+						   RelationGetDescr(results->finisher->result), number);
+		results->can_append &= number == i;
+	}
 	results->batch =
 		AllocSetContextCreate(results->context, "watermark rows", ALLOCSET_DEFAULT_SIZES);
 	results->capacity = 64;
 	results->rows = palloc(results->capacity * sizeof(HeapTuple));
 	results->origins = palloc(results->capacity * sizeof(Origin));
-	results->can_append = wm_can_append(results->finisher->result, width);
 	results->any_withheld = wm_any_withheld(results->rollup);
 	results->flush->changed = true;
 	MemoryContextSwitchTo(caller);

@@ -22,10 +22,12 @@
 
 static Oid table_being_written;
 
+/* "number" counts from 1, in a result row. */
 static const char *
 column_name(const WmRollup *rollup, int number)
 {
-	return quote_identifier(get_attname(rollup->relid, (AttrNumber) number, false));
+	return quote_identifier(get_attname(
+		rollup->relid, wm_result_column(rollup->plan.result_columns, number - 1), false));
 }
 
 static void
@@ -132,8 +134,10 @@ write_rows(const WmRollup *rollup, TupleDesc columns, const HeapTuple *rows, int
 	for (int i = 0; i < count; i++)
 		tuplestore_puttuple(relation.reldata, rows[i]);
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "INSERT INTO %s AS r SELECT * FROM wm_rows",
-					 wm_qualified_name(rollup->relid));
+	appendStringInfo(&sql, "INSERT INTO %s AS r", wm_qualified_name(rollup->relid));
+	for (int i = 1; i <= columns->natts; i++)
+		appendStringInfo(&sql, "%s%s", i == 1 ? " (" : ", ", column_name(rollup, i));
+	appendStringInfoString(&sql, ") SELECT * FROM wm_rows");
 	if (replace)
 		append_conflict_clause(&sql, rollup);
 	written = execute(rollup, sql.data, 0, NULL, NULL, &relation);

@@ -56,7 +56,8 @@ describe_group(const WmFinisher *finisher)
 
 		TupleDescCopyEntry(
 			columns, (AttrNumber) (i + 1), RelationGetDescr(finisher->result),
-			(AttrNumber) (1 + (key < 0 ? i : WM_WINDOW_COLUMNS + plan->key_outputs[key])));
+			wm_result_column(plan->result_columns,
+							 key < 0 ? i : WM_WINDOW_COLUMNS + plan->key_outputs[key]));
 		values[i] = key < 0 ? finisher->values[i] : finisher->group_row->tts_values[key];
 		nulls[i] = key >= 0 && finisher->group_row->tts_isnull[key];
 	}

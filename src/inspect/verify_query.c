@@ -97,16 +97,22 @@ wm_read_results(const WmVerification *check, Oid relation, TimestampTz through, 
 	TimestampTz times[] = {Max(check->range.start, check->expired), check->range.end, through};
 	WmVerifyQuery query = {makeStringInfo(), time_parameters(times, lengthof(times))};
 	StringInfo columns = makeStringInfo();
+	const List *numbers = relation == check->rollup->relid ? plan->result_columns : NIL;
+	StringInfo names = makeStringInfo();
 
+	for (int i = 0; i < WM_WINDOW_COLUMNS + plan->output_count; i++)
+		appendStringInfo(
+			names, "%s%s", i == 0 ? "" : ", ",
+			quote_identifier(get_attname(relation, wm_result_column(numbers, i), false)));
 	for (int i = 0; i < plan->output_count; i++)
 		appendStringInfo(columns, ", c%d", i);
 	appendStringInfoString(query.sql, "SELECT window_start, window_end");
 	for (int i = 0; i < plan->layout.keys.count; i++)
 		appendStringInfo(query.sql, ", c%d", plan->key_outputs[i]);
 	appendStringInfo(query.sql,
-					 "%s FROM ONLY %s v (window_start, window_end%s)"
+					 "%s FROM (SELECT %s FROM ONLY %s) v (window_start, window_end%s)"
 					 " WHERE window_end > $1 AND window_start < $2 AND window_end <= $3",
-					 columns->data, wm_qualified_name(relation), columns->data);
+					 columns->data, names->data, wm_qualified_name(relation), columns->data);
 
 	*rows = wm_sorted_rows(check, check->outputs);
 	return wm_add_query_rows(check, &query, rows);

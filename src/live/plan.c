@@ -61,6 +61,7 @@ typedef struct Read
 	List *columns;  /* a Var for each */
 	Var *whole_row; /* NULL unless the query uses it */
 	List *used;     /* the numbers of the columns that the query uses */
+	List *numbers;  /* for wm_result_column */
 	Query *stored;
 	List *policies; /* over "columns" */
 } Read;
@@ -197,18 +198,25 @@ pushed_conditions(const List *restrictions)
 	return pushed;
 }
 
+typedef struct Move
+{
+	const RelOptInfo *rel;
+	const Read *read;
+} Move;
+
 /* The view's columns become the table's, and those of other relations an outer query's. */
 static Node *
-move_into_subquery(Node *node, void *rel)
+move_into_subquery(Node *node, void *arg)
 {
+	const Move *move = arg;
 	const Var *column = (Var *) node;
 	Var *moved;
 
 	if (node == NULL || !IsA(node, Var))
-		return expression_tree_mutator(node, move_into_subquery, rel);
-	if (column->varno == (int) ((RelOptInfo *) rel)->relid)
-		return (Node *) makeVar(1, column->varattno, column->vartype, column->vartypmod,
-								column->varcollid, 0);
+		return expression_tree_mutator(node, move_into_subquery, arg);
+	if (column->varno == (int) move->rel->relid)
+		return (Node *) makeVar(1, wm_result_column(move->read->numbers, column->varattno - 1),
+								column->vartype, column->vartypmod, column->varcollid, 0);
 	moved = copyObject((Var *) node);
 	moved->varlevelsup = 1;
 	return (Node *) moved;
@@ -225,6 +233,7 @@ static void
 plan_stored_rows(PlannerInfo *root, RelOptInfo *rel, LivePath *path, List *conditions)
 {
 	Query *query = copyObject(path->read->stored);
+	Move move = {rel, path->read};
 	ListCell *cell;
 
 	foreach(cell, path->read->columns)
@@ -232,7 +241,7 @@ plan_stored_rows(PlannerInfo *root, RelOptInfo *rel, LivePath *path, List *condi
 		Var *column = lfirst(cell);
 		Node *value =
 			list_member_int(path->read->used, column->varattno)
-				? move_into_subquery((Node *) column, rel)
+				? move_into_subquery((Node *) column, &move)
 				: (Node *) makeNullConst(column->vartype, column->vartypmod, column->varcollid);
 
 		query->targetList = append_target(query->targetList, value, NULL, false);
@@ -242,7 +251,7 @@ plan_stored_rows(PlannerInfo *root, RelOptInfo *rel, LivePath *path, List *condi
 		NULL, false);
 	if (conditions != NIL)
 		query->jointree->quals =
-			(Node *) make_ands_explicit((List *) move_into_subquery((Node *) conditions, rel));
+			(Node *) make_ands_explicit((List *) move_into_subquery((Node *) conditions, &move));
 
 	path->stored_root = wm_plan_subquery(root, query);
 	path->stored_path =
@@ -440,9 +449,12 @@ describe_read(PlannerInfo *root, RelOptInfo *rel, const RangeTblFunction *functi
 	}
 	note_used_columns(read, rel);
 
-	read->stored = wm_stored_rows_query(read->rollup->relid, columns->natts, read->caller);
+	read->numbers = wm_result_columns(read->rollup->live_view);
+	read->stored =
+		wm_stored_rows_query(read->rollup->relid, read->numbers, columns->natts, read->caller);
 	root->glob->dependsOnRole |= read->stored->hasRowSecurity;
-	policies = eval_const_expressions(root, (Node *) wm_policies_over(read->stored, read->columns));
+	policies = eval_const_expressions(
+		root, (Node *) wm_policies_over(read->stored, read->numbers, read->columns));
 	read->policies = (List *) SS_process_sublinks(root, policies, false);
 	return read;
 }

@@ -13,17 +13,19 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/query.h"
 #include "compat.h"
 #include "live/policies.h"
 
 typedef struct Mapping
 {
 	Relation result;
+	const List *numbers; /* for wm_result_column */
 	List *columns;
 } Mapping;
 
 Query *
-wm_stored_rows_query(Oid result, int width, Oid caller)
+wm_stored_rows_query(Oid result, const List *numbers, int width, Oid caller)
 {
 	ParseState *parser = make_parsestate(NULL);
 	Relation table = table_open(result, AccessShareLock);
@@ -41,8 +43,9 @@ wm_stored_rows_query(Oid result, int width, Oid caller)
 	query = linitial_node(Query, QueryRewrite(query));
 
 	/* Only now, since the rewriter would have taken this role's policies too. */
-	for (int column = 1; column <= width; column++)
-		selected = bms_add_member(selected, column - FirstLowInvalidHeapAttributeNumber);
+	for (int i = 0; i < width; i++)
+		selected = bms_add_member(selected, wm_result_column(numbers, i) -
+												FirstLowInvalidHeapAttributeNumber);
 	wm_first_table_rights(query)->checkAsUser = caller;
 	wm_first_table_rights(query)->selectedCols = selected;
 	return query;
@@ -67,8 +70,11 @@ column_value(const Mapping *mapping, int number)
 	if (number == TableOidAttributeNumber)
 		return (Node *) makeConst(OIDOID, -1, InvalidOid, sizeof(Oid),
 								  ObjectIdGetDatum(RelationGetRelid(result)), false, true);
-	if (number > 0 && number <= list_length(mapping->columns))
-		return copyObject(list_nth(mapping->columns, number - 1));
+	for (int i = 0; i < list_length(mapping->columns); i++)
+	{
+		if (wm_result_column(mapping->numbers, i) == number)
+			return copyObject(list_nth(mapping->columns, i));
+	}
 	if (number > 0 && TupleDescAttr(RelationGetDescr(result), number - 1)->attgenerated != '\0')
 		return map_columns(build_column_default(result, number), mapping);
 	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -92,7 +98,9 @@ whole_row(const Mapping *mapping)
 	row->location = -1;
 	for (int i = 0; i < columns->natts; i++)
 	{
-		bool is_null = i == width || i == width + 1 || TupleDescAttr(columns, i)->attisdropped;
+		bool is_null = i + 1 == wm_result_column(mapping->numbers, width) ||
+					   i + 1 == wm_result_column(mapping->numbers, width + 1) ||
+					   TupleDescAttr(columns, i)->attisdropped;
 
 		row->args = lappend(row->args, is_null ? (Node *) makeNullConst(INT8OID, -1, InvalidOid)
 											   : column_value(mapping, i + 1));
@@ -112,10 +120,10 @@ map_variable(Var *variable, replace_rte_variables_context *context)
 }
 
 List *
-wm_policies_over(const Query *stored, List *columns)
+wm_policies_over(const Query *stored, const List *numbers, List *columns)
 {
 	const RangeTblEntry *table = linitial(stored->rtable);
-	Mapping mapping = {table_open(table->relid, NoLock), columns};
+	Mapping mapping = {table_open(table->relid, NoLock), numbers, columns};
 	List *policies = (List *) map_columns((Node *) table->securityQuals, &mapping);
 
 	table_close(mapping.result, NoLock);

@@ -14,9 +14,9 @@
  * A rewritten query of the table, with no output yet, under the current user's policies. Running
  * it takes SELECT on the first "width" columns for "caller", or the current user if InvalidOid.
  */
-extern Query *wm_stored_rows_query(Oid result, int width, Oid caller);
+extern Query *wm_stored_rows_query(Oid result, const List *numbers, int width, Oid caller);
 
 /* That query's policies, in the order to test them, as conditions on "columns" (of the view). */
-extern List *wm_policies_over(const Query *stored, List *columns);
+extern List *wm_policies_over(const Query *stored, const List *numbers, List *columns);
 
 #endif

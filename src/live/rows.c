@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -37,7 +38,7 @@ wm_check_live_columns(const WmRollup *rollup, TupleDesc columns, int first)
 
 	for (int i = 0; fits && i < width; i++)
 		fits = TupleDescAttr(columns, first + i)->atttypid ==
-			   TupleDescAttr(RelationGetDescr(result), i)->atttypid;
+			   get_atttype(rollup->relid, wm_result_column(rollup->plan.result_columns, i));
 	if (!fits)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("the columns asked for are not those of rollup \"%s\"",

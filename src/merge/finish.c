@@ -26,7 +26,10 @@ typedef struct Work
 static Oid
 output_type(const WmFinisher *finisher, int output)
 {
-	return TupleDescAttr(RelationGetDescr(finisher->result), WM_WINDOW_COLUMNS + output)->atttypid;
+	AttrNumber number =
+		wm_result_column(finisher->rollup->plan.result_columns, WM_WINDOW_COLUMNS + output);
+
+	return TupleDescAttr(RelationGetDescr(finisher->result), number - 1)->atttypid;
 }
 
 WmFinisher *
@@ -71,12 +74,20 @@ wm_begin_row(WmFinisher *finisher, WmWindow window, WmKey key)
 	MemoryContextSwitchTo(caller);
 }
 
+static bool
+is_lacking(uint32 lacks, int generation)
+{
+	return lacks != 0 && (uint32) generation >= lacks;
+}
+
 static void
 finish(void *arg)
 {
 	Work *work = arg;
 	WmFinisher *finisher = work->finisher;
 	const WmPlan *plan = &finisher->rollup->plan;
+	uint32 lacks = wm_group_lacks(&plan->layout, work->group);
+	const WmStoredLayout *stored = lacks == 0 ? NULL : llast(plan->layout.stored);
 
 	for (int i = 0; i < plan->aggregate_count; i++)
 	{
@@ -84,6 +95,8 @@ finish(void *arg)
 		NullableDatum result = {Int64GetDatum(work->group->events), aggregate->state != NULL};
 		int column = plan->layout.keys.count + i;
 
+		if (stored != NULL && is_lacking(lacks, stored->added_in[i]))
+			continue;
 		if (aggregate->state != NULL)
 			work->failure = aggregate->finish(
 				aggregate, work->group->data + aggregate->state->offset, &result, work->home);
@@ -97,7 +110,10 @@ finish(void *arg)
 	}
 	for (int i = 0; i < plan->output_count; i++)
 	{
-		NullableDatum output = wm_evaluate(&finisher->evaluator, plan->outputs[i]);
+		/* The whole output is NULL, since coalesce() would turn an unknown sum into a figure. */
+		NullableDatum output = is_lacking(lacks, plan->output_generations[i])
+								   ? (NullableDatum){0, true}
+								   : wm_evaluate(&finisher->evaluator, plan->outputs[i]);
 
 		finisher->values[WM_WINDOW_COLUMNS + i] = output.value;
 		finisher->nulls[WM_WINDOW_COLUMNS + i] = output.isnull;
@@ -144,8 +160,9 @@ wm_find_result(WmFinisher *finisher, WmWindow window, Snapshot snapshot, ItemPoi
 	if (tuple != NULL)
 		*tid = tuple->t_self;
 	if (tuple != NULL && revision != NULL)
-		*revision = DatumGetInt64(heap_getattr(tuple, WM_WINDOW_COLUMNS + plan->output_count + 1,
-											   RelationGetDescr(finisher->result), &is_null));
+		*revision = DatumGetInt64(heap_getattr(
+			tuple, wm_result_column(plan->result_columns, WM_WINDOW_COLUMNS + plan->output_count),
+			RelationGetDescr(finisher->result), &is_null));
 	systable_endscan_ordered(scan);
 	MemoryContextSwitchTo(caller);
 	return tuple != NULL;

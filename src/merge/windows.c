@@ -37,6 +37,7 @@ typedef struct Chain
 	int pane_count;
 	int levels;     /* nodes are of a lower level than this */
 	Partial *nodes; /* that of level k from pane p is at p + 2^(k-1) - 1, which no other takes */
+	uint32 *lacks;  /* for each pane, the first generation that any of its groups lacks */
 	WmHashFilter filter;
 	int expected_groups;
 	MemoryContext context;
@@ -145,6 +146,18 @@ visit_changed(const WmSurveyedWindow *window, WmGroups *groups, WmGroupVisitor v
 	}
 }
 
+/* What one group lacks, its whole window does, so that no total over a window is a partial one. */
+static void
+spread_lacks(const Chain *chain, int from, int to, WmGroups *groups)
+{
+	uint32 lacks = 0;
+
+	for (int i = from; i < to; i++)
+		lacks = wm_earlier_lack(lacks, chain->lacks[i]);
+	for (int i = 0; lacks != 0 && i < groups->count; i++)
+		wm_group_add_lack(groups->layout, groups->all[i], lacks);
+}
+
 static void
 merge_pass(Chain *chain, WmGroupVisitor visit, void *arg)
 {
@@ -160,6 +173,8 @@ merge_pass(Chain *chain, WmGroupVisitor visit, void *arg)
 		for (; passed < from; passed++)
 			drop_nodes(chain, passed);
 		merge_panes(chain, from, from + window->pane_count, chain->levels, groups);
+		if (chain->lacks != NULL)
+			spread_lacks(chain, from, from + window->pane_count, groups);
 
 		MemoryContextSwitchTo(groups->home);
 		visit_changed(window, groups, visit, arg);
@@ -249,6 +264,44 @@ list_blocks(Chain *chain)
 	return largest;
 }
 
+typedef struct LackFinder
+{
+	const WmLayout *layout;
+	uint32 lacks;
+} LackFinder;
+
+static void
+note_lack(const WmEntry *entry, void *arg)
+{
+	LackFinder *finder = arg;
+	WmGroup *group = wm_group_create(finder->layout, entry->key, CurrentMemoryContext);
+
+	wm_group_merge(finder->layout, group, entry, CurrentMemoryContext);
+	finder->lacks = wm_earlier_lack(finder->lacks, wm_group_lacks(finder->layout, group));
+}
+
+/* NULL when no pane can lack anything. */
+static uint32 *
+find_lacks(const Chain *chain)
+{
+	const WmLayout *layout = &chain->store->rollup->plan.layout;
+	TimestampTz before = layout->generation == 0
+							 ? WM_NO_TIME
+							 : ((WmStoredLayout *) llast(layout->stored))->lacking_before;
+	uint32 *lacks = NULL;
+
+	for (int i = 0; i < chain->pane_count && chain->panes[i].row.start < before; i++)
+	{
+		LackFinder finder = {layout};
+
+		if (lacks == NULL)
+			lacks = palloc0(chain->pane_count * sizeof(uint32));
+		wm_read_blocks(chain->store, chain->panes[i].blocks, WM_ALL_HASHES, note_lack, &finder);
+		lacks[i] = finder.lacks;
+	}
+	return lacks;
+}
+
 /* Takes windows while they overlap, and are all new or all published before. */
 static void
 extend_chain(Chain *chain)
@@ -285,6 +338,7 @@ wm_merge_windows(const WmStore *store, const List *windows, WmHashFilter filter,
 
 		extend_chain(&chain);
 		passes = wm_pass_count(list_blocks(&chain));
+		chain.lacks = find_lacks(&chain);
 		chain.filter = filter;
 		if (filter.only == NULL)
 			pick_changed_groups(&chain);

@@ -133,7 +133,9 @@ result_matches(const WmErasure *erasure, TupleTableSlot *row)
 		int output = erasure->rollup->plan.key_outputs[erasure->keys[i]];
 		NullableDatum value;
 
-		value.value = slot_getattr(row, WM_WINDOW_COLUMNS + output + 1, &value.isnull);
+		value.value = slot_getattr(
+			row, wm_result_column(erasure->rollup->plan.result_columns, WM_WINDOW_COLUMNS + output),
+			&value.isnull);
 		if (!wm_term_matches(&erasure->match->terms[i], value))
 			return false;
 	}
@@ -280,7 +282,8 @@ wm_erase_matches(WmFlush *flush, const WmMatch *match, Tuplestorestate *rows)
 	for (int i = 0; i < flush->stream->rollup_count; i++)
 		deleted += erase_from_rollup(flush, &flush->stream->rollups[i], match, rows, letter_ids);
 	foreach(cell, letter_ids)
-		(void) wm_scan_delete_all(wm_scan_letters(*(int64 *) lfirst(cell), *(int64 *) lfirst(cell)));
+		(void) wm_scan_delete_all(
+			wm_scan_letters(*(int64 *) lfirst(cell), *(int64 *) lfirst(cell)));
 
 	flush->changed = true;
 	wm_flush_give_out(flush, false);

@@ -54,7 +54,7 @@ typedef struct LetterJudge
 	WmKey key;
 } LetterJudge;
 
-typedef void (*LetterVisitor)(LetterJudge *judge, WmLeftOut left_out);
+typedef void (*LetterVisitor)(LetterJudge *judge, void *arg);
 
 WmRescan
 wm_rescan(WmFlush *flush, const WmRollup *rollup, Snapshot snapshot, bool force)
@@ -198,7 +198,7 @@ judge_letter(void *arg)
 
 /* Visits the letters of stored events that the rollup lacks, and that a scan would count. */
 static void
-visit_letters(const WmRescan *rescan, LetterVisitor visit, WmLeftOut left_out)
+visit_letters(const WmRescan *rescan, LetterVisitor visit, void *arg)
 {
 	const WmStream *stream = rescan->flush->stream;
 	int32 id = rescan->rollup->id;
@@ -215,14 +215,14 @@ visit_letters(const WmRescan *rescan, LetterVisitor visit, WmLeftOut left_out)
 	{
 		if (letter->stored && wm_letter_lacks(letter, id) &&
 			wm_attempt(judge_letter, &judge) == NULL && judge.counts)
-			visit(&judge, left_out);
+			visit(&judge, arg);
 	}
 	MemoryContextSwitchTo(caller);
 	wm_scan_end(scan);
 }
 
 static void
-await_time(LetterJudge *judge, WmLeftOut left_out)
+await_time(LetterJudge *judge, void *unused)
 {
 	((LetterTime *) hash_search(judge->rescan->letter_times, &judge->time, HASH_ENTER, NULL))
 		->seen = false;
@@ -230,8 +230,9 @@ await_time(LetterJudge *judge, WmLeftOut left_out)
 
 /* The letter's row may have been deleted. A row at its very time is taken to be it. */
 static void
-note_if_counted(LetterJudge *judge, WmLeftOut left_out)
+note_if_counted(LetterJudge *judge, void *arg)
 {
+	WmLeftOut left_out = *(WmLeftOut *) arg;
 	const WmRescan *rescan = judge->rescan;
 	const LetterTime *awaited = hash_search(rescan->letter_times, &judge->time, HASH_FIND, NULL);
 	WmLetterRow *letter = &judge->letter;
@@ -248,8 +249,26 @@ void
 wm_note_recounted(const WmRescan *rescan, WmLeftOut left_out)
 {
 	if (rescan->letter_times != NULL && hash_get_num_entries(rescan->letter_times) > 0)
-		visit_letters(rescan, note_if_counted, left_out);
+		visit_letters(rescan, note_if_counted, &left_out);
 	CommandCounterIncrement();
+}
+
+typedef struct TimeVisit
+{
+	WmTimeVisitor visit;
+	void *arg;
+} TimeVisit;
+
+static void
+pass_time(LetterJudge *judge, void *arg)
+{
+	((TimeVisit *) arg)->visit(judge->time, ((TimeVisit *) arg)->arg);
+}
+
+void
+wm_visit_letter_times(const WmRescan *rescan, WmTimeVisitor visit, void *arg)
+{
+	visit_letters(rescan, pass_time, &(TimeVisit){visit, arg});
 }
 
 void

@@ -33,6 +33,11 @@ typedef bool (*WmLeftOut)(const WmRescan *rescan, WmKey key, TimestampTz time);
 /* Notes in the dead letters of stored events that the rollup has counted them now. */
 extern void wm_note_recounted(const WmRescan *rescan, WmLeftOut left_out);
 
+/* Visits the time of each stored row that is a dead letter of the rollup, and that a scan counts.
+ */
+typedef void (*WmTimeVisitor)(TimestampTz time, void *arg);
+extern void wm_visit_letter_times(const WmRescan *rescan, WmTimeVisitor visit, void *arg);
+
 /* Unless forced, these refuse to lose the events that a window has counted. */
 extern void wm_require_stored(const WmRescan *rescan, WmWindow window, bool unstored);
 extern void wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 before, int64 after);

@@ -1,0 +1,100 @@
+-- Changing a rollup's query: what is kept, what is computed again, and what is refused.
+\i sql/include/stream.sql
+
+CREATE FUNCTION shown(relation regclass) RETURNS SETOF jsonb LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY EXECUTE format($q$SELECT to_jsonb(r) - '{window_start,window_end,flush_id}'::text[]
+        || jsonb_build_object('at', seconds(window_start)) FROM %s r ORDER BY window_start, r::text COLLATE "C"$q$, relation);
+END $$;
+CREATE FUNCTION columns_of(relation regclass) RETURNS text LANGUAGE sql RETURN
+(SELECT string_agg(attname, ', ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped);
+CREATE ROLE regress_alter_reader;
+GRANT USAGE ON SCHEMA scratch TO regress_alter_reader;
+
+-- Final and open windows, complete and not. The user's own objects stay.
+CALL fresh($$allowed_lateness => '20 s'$$);
+INSERT INTO events VALUES (t(1), 'a', 1), (t(11), 'a', 2), (t(41), 'a', 3), (t(51), 'a', 4);
+SELECT wm_ingest('events', t(s), 'a'::text, 100) FROM unnest('{12, 42}'::int[]) s;
+SELECT wm_flush('events');
+SELECT wm_flush('events');
+CREATE INDEX r_by_flush ON r (flush_id);
+ALTER TABLE r ADD COLUMN note text DEFAULT 'mine';
+GRANT SELECT ON r_live TO regress_alter_reader;
+GRANT UPDATE (total) ON r_live TO regress_alter_reader;
+COMMENT ON VIEW r_live IS 'kept';
+ALTER VIEW r_live SET (security_barrier);
+CREATE VIEW report AS SELECT key, n FROM r_live;
+SELECT wm_alter_rollup('r', query => 'SELECT max(value) AS top, key, count(*) AS n, sum(value) AS total FROM events GROUP BY key');
+SELECT columns_of('r'), columns_of('r_live');
+INSERT INTO events VALUES (t(43), 'a', 5), (t(43), 'b', 6), (t(52), 'a', 7);
+SELECT shown('r_live');
+SELECT wm_flush('events');
+SELECT shown('r');
+SELECT seconds(window_start), problem FROM wm_verify('r');
+
+-- The same query changes nothing.
+SELECT wm_alter_rollup('r', query => query) FROM wm_rollups WHERE rollup = 'r'::regclass;
+SELECT sum(revision) FROM r;
+
+-- A policy on a new column applies to published and unpublished rows.
+ALTER TABLE r ENABLE ROW LEVEL SECURITY;
+CREATE POLICY known ON r USING (top > 0);
+SET ROLE regress_alter_reader;
+SELECT seconds(window_start), top FROM r_live ORDER BY 1;
+RESET ROLE;
+DROP POLICY known ON r;
+
+-- Refusals.
+SELECT wm_alter_rollup('r', query => 'SELECT count(*) AS n FROM events');
+SELECT wm_alter_rollup('r', query => 'SELECT key, count(*) AS n FROM events WHERE value > 1 GROUP BY key');
+SELECT wm_alter_rollup('r', query => 'SELECT key, avg(value) AS n FROM events GROUP BY key');
+SELECT wm_alter_rollup('r', query => 'SELECT key, count(*) AS note FROM events GROUP BY key');
+SELECT wm_alter_rollup('r', query => 'SELECT key, count(*) AS n FROM r GROUP BY key');
+SELECT wm_alter_rollup('r', query => 'SELECT key, count(*) AS n FROM events GROUP BY key');
+SELECT wm_alter_rollup('r', query => 'SELECT repeat(key, 3000) AS long, key, count(*) AS n, sum(value) AS total, max(value) AS top FROM events GROUP BY 1, 2');
+DROP VIEW report;
+
+-- A changed expression reaches the windows that are not final. The view that is made again keeps its properties.
+SELECT wm_alter_rollup('r', query => 'SELECT key, sum(value) * 10 AS total, max(value) AS top FROM events GROUP BY key');
+SELECT shown('r');
+SELECT obj_description(oid), reloptions, has_table_privilege('regress_alter_reader', oid, 'SELECT'),
+       has_column_privilege('regress_alter_reader', oid, 'total', 'UPDATE'), to_regclass('r_by_flush')
+FROM pg_class WHERE oid = 'r_live'::regclass;
+
+-- A column that gets another aggregate keeps none of its old values. A forced refresh fills it in.
+SELECT wm_alter_rollup('r', query => 'SELECT key, sum(-value) AS total, max(value) AS top FROM events GROUP BY key');
+SELECT shown('r');
+SELECT wm_refresh('r', t(40), t(50), force => true);
+SELECT shown('r_live');
+
+-- Imported rows stay, and retention's deletions are not undone.
+CALL fresh($$allowed_lateness => '0'$$, $$size => '10 s', retention => '100 s'$$);
+INSERT INTO events VALUES (t(1), 'a', 1), (t(151), 'a', 2), (t(200), 'a', 3);
+SELECT wm_flush('events');
+SELECT wm_flush('events');
+INSERT INTO r VALUES (t(160), t(170), 'a', 9, 9, 1, 0);
+INSERT INTO events VALUES (t(161), 'a', 1);
+SELECT wm_alter_rollup('r', query => 'SELECT key, value, count(*) AS n, sum(value) AS total FROM events GROUP BY key, value');
+SELECT shown('r');
+SELECT seconds(window_start), problem FROM wm_verify('r');
+SELECT wm_alter_rollup('r', query => 'SELECT count(*) AS n FROM events');
+
+-- A stored row that is a dead letter leaves its window complete, and is counted once.
+CALL fresh($$allowed_lateness => '0'$$);
+INSERT INTO events VALUES (t(1), 'a', 1), (t(20), 'a', 1);
+SELECT wm_flush('events');
+SELECT wm_flush('events');
+INSERT INTO events VALUES (t(2), 'a', 1);
+SELECT wm_alter_rollup('r', query => 'SELECT key, count(*) AS n, min(value) AS least FROM events GROUP BY key');
+SELECT wm_redrive();
+SELECT shown('r_live');
+SELECT * FROM wm_verify('r');
+
+-- wm_erase finds a key that was added.
+SELECT wm_alter_rollup('r', query => 'SELECT key, value, count(*) AS n FROM events GROUP BY key, value');
+SELECT wm_erase('events', '{"value": 1}');
+SELECT shown('r_live');
+
+CALL clear();
+DROP SCHEMA scratch CASCADE;
+DROP ROLE regress_alter_reader;

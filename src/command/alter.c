@@ -1,0 +1,367 @@
+/*
+ * Comparing a rollup's new query with its old one, and the steps of the change. See alter.h.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "optimizer/optimizer.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/basis.h"
+#include "catalog/owner.h"
+#include "catalog/structure.h"
+#include "command/alter.h"
+#include "command/delete.h"
+#include "command/relations.h"
+#include "compat.h"
+#include "flush/expire.h"
+#include "flush/expired.h"
+#include "flush/flush.h"
+#include "flush/withheld.h"
+#include "ingest/imports.h"
+#include "storage/streams.h"
+
+/* Printing and parsing can move casts and brackets, and the old query has been through both. */
+static Query *
+as_stored(Query *query)
+{
+	int level = wm_use_portable_text();
+	Oid table;
+
+	query = wm_parse_query(pg_get_querydef(query, false), &table);
+	AtEOXact_GUC(true, level);
+	return query;
+}
+
+static Node *
+output_expression(const Query *query, int output)
+{
+	return (Node *) list_nth_node(TargetEntry, wm_ungrouped_targets(unconstify(Query *, query)),
+								  output)
+		->expr;
+}
+
+/* Goes by the names that the table's columns have now. -1 for a name that it lacks. */
+static int
+old_output(const WmRollup *rollup, const char *name)
+{
+	AttrNumber number = get_attnum(rollup->relid, name);
+
+	for (int i = 0; i < rollup->plan.output_count; i++)
+	{
+		if (wm_result_column(rollup->plan.result_columns, WM_WINDOW_COLUMNS + i) == number)
+			return i;
+	}
+	return -1;
+}
+
+/* A key stays the same only under the same name, and with the same expression. */
+static int
+old_key(const WmRollup *rollup, const Query *query, SortGroupClause *clause)
+{
+	const TargetEntry *target = get_sortgroupclause_tle(clause, query->targetList);
+	int output = old_output(rollup, target->resname);
+
+	for (int i = 0; i < rollup->plan.layout.keys.count; i++)
+	{
+		if (rollup->plan.key_outputs[i] == output &&
+			equal(output_expression(rollup->plan.query, output),
+				  output_expression(query, target->resno - 1)))
+			return i;
+	}
+	return -1;
+}
+
+/* The items that have an old position, in that order, and then the rest. */
+static List *
+kept_first(const List *items, const List *old_positions, int old_count)
+{
+	List *ordered = NIL;
+
+	for (int wanted = 0; wanted <= old_count; wanted++)
+	{
+		for (int i = 0; i < list_length(items); i++)
+		{
+			if (list_nth_int(old_positions, i) == (wanted < old_count ? wanted : -1))
+				ordered = lappend(ordered, list_nth(items, i));
+		}
+	}
+	return ordered;
+}
+
+static List *
+old_outputs(const WmRollup *rollup, const Query *query)
+{
+	List *outputs = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+		outputs = lappend_int(outputs, old_output(rollup, lfirst_node(TargetEntry, cell)->resname));
+	return outputs;
+}
+
+static Query *
+in_old_order(const WmRollup *rollup, Query *query)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->groupClause)
+		keys = lappend_int(keys, old_key(rollup, query, lfirst(cell)));
+	query->groupClause = kept_first(query->groupClause, keys, rollup->plan.layout.keys.count);
+	query->targetList =
+		kept_first(query->targetList, old_outputs(rollup, query), rollup->plan.output_count);
+	foreach(cell, query->targetList)
+		lfirst_node(TargetEntry, cell)->resno = (AttrNumber) (foreach_current_index(cell) + 1);
+	return as_stored(query);
+}
+
+static void
+extend_reach(WmChange *change, WmReach reach)
+{
+	change->reach = Max(change->reach, reach);
+}
+
+static void
+compare_keys(WmChange *change, const WmRollup *rollup)
+{
+	const WmPlan *plan = &change->plan;
+	int *keys = palloc(plan->layout.keys.count * sizeof(int));
+	int kept = 0;
+
+	for (int i = 0; i < plan->layout.keys.count; i++)
+	{
+		keys[i] = old_key(rollup, plan->query, list_nth(plan->query->groupClause, i));
+		kept += keys[i] >= 0;
+		if (keys[i] < 0 && list_nth_int(change->old_outputs, plan->key_outputs[i]) >= 0)
+			change->redefined = lappend_int(change->redefined, plan->key_outputs[i]);
+	}
+	change->lineage.keys = keys;
+	change->adds_key = kept < plan->layout.keys.count;
+	change->drops_key = kept < change->old->layout.keys.count;
+	if (change->adds_key)
+		extend_reach(change, WM_REACH_COMPLETE);
+	if (change->drops_key)
+		extend_reach(change, WM_REACH_ALL);
+}
+
+static bool
+reads_new_aggregate(const WmChange *change, int output)
+{
+	ListCell *cell;
+
+	foreach(cell, wm_output_aggregates(&change->plan, output))
+	{
+		if (change->lineage.aggregates[lfirst_int(cell)] < 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+compare_outputs(WmChange *change)
+{
+	const WmPlan *plan = &change->plan;
+	int *aggregates = palloc(plan->aggregate_count * sizeof(int));
+
+	for (int i = 0; i < plan->aggregate_count; i++)
+		aggregates[i] = wm_position_in(change->old->calls, list_nth(plan->calls, i));
+	change->lineage.aggregates = aggregates;
+
+	for (int i = 0; i < plan->output_count; i++)
+	{
+		int old = list_nth_int(change->old_outputs, i);
+
+		if (old >= 0 && reads_new_aggregate(change, i))
+			change->redefined = lappend_int(change->redefined, i);
+		if (old < 0 || change->redefined != NIL)
+			extend_reach(change, WM_REACH_COMPLETE);
+		else if (!equal(output_expression(plan->query, i),
+						output_expression(change->old->query, old)))
+			extend_reach(change, WM_REACH_NOT_FINAL);
+	}
+}
+
+static const Node *
+condition_of(const Query *query)
+{
+	const Const *condition = (Const *) query->jointree->quals;
+
+	return condition != NULL && IsA(condition, Const) && !condition->constisnull &&
+				   DatumGetBool(condition->constvalue)
+			   ? NULL
+			   : (const Node *) condition;
+}
+
+static void
+compare(WmChange *change, const WmRollup *rollup, const WmRollupRow *row, Query *query)
+{
+	query = in_old_order(rollup, as_stored(query));
+	change->old = &rollup->plan;
+	change->old_outputs = old_outputs(rollup, query);
+	wm_plan_changed_query(&change->plan, query, row, change->old);
+	compare_keys(change, rollup);
+	compare_outputs(change);
+	if (!equal(condition_of(query), condition_of(change->old->query)))
+		extend_reach(change, WM_REACH_ALL);
+}
+
+/* Rows that are withheld or imported stand under the old keys, and nothing can compute them again.
+ */
+static void
+check_special_rows(const WmChange *change, const WmFlush *flush, const WmRollup *rollup)
+{
+	WmRollupRow imports = {.imported_before = WM_NO_TIME};
+	WmSpans spoiled = wm_spoiled_spans(rollup);
+
+	/* Even where nothing was counted, rows that pass a new WHERE may have been lost. */
+	for (int i = 0; i < spoiled.count; i++)
+	{
+		if (spoiled.all[i].end > change->expired_through)
+			wm_note_incomplete(change, rollup, spoiled.all[i]);
+	}
+
+	if ((change->adds_key || change->reach == WM_REACH_ALL) && wm_any_withheld(rollup))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"cannot change the keys or the WHERE of rollup \"%s\" while a result is withheld",
+				get_rel_name(rollup->relid)),
+			errhint("Call wm_redrive() or wm_discard() for its result_error dead letters first."));
+	if (change->reach == WM_REACH_ALL && rollup->imported_before != WM_NO_TIME &&
+		wm_find_imports(rollup, &imports, flush->state.watermark))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot compute rollup \"%s\" again, because it has imported rows",
+				   get_rel_name(rollup->relid)),
+			errhint(
+				"Create a rollup with the new query under another name. wm_verify() lists the imported windows as unverifiable."));
+}
+
+static WmRescan
+begin_rescan(WmFlush *flush, const WmChange *change)
+{
+	const WmRollup *rollup = wm_stream_rollup(flush->stream, change->rollup_id);
+
+	wm_act_for(flush, rollup);
+	CommandCounterIncrement();
+	return wm_rescan(flush, rollup, RegisterSnapshot(GetLatestSnapshot()), false);
+}
+
+static void
+judge_history(WmFlush *flush, void *arg)
+{
+	WmChange *change = arg;
+	WmRescan rescan = begin_rescan(flush, change);
+
+	change->expired_through =
+		rescan.rollup->retention > 0 ? wm_retention_cut(&flush->state, rescan.rollup) : WM_NO_TIME;
+	check_special_rows(change, flush, rescan.rollup);
+	(rescan.rollup->window.kind == WM_SESSION ? wm_judge_sessions : wm_judge_panes)(change,
+																					&rescan);
+	UnregisterSnapshot(rescan.snapshot);
+}
+
+static const char *
+column_name(const WmRollup *rollup, int output)
+{
+	return quote_identifier(get_attname(
+		rollup->relid, wm_result_column(rollup->plan.result_columns, WM_WINDOW_COLUMNS + output),
+		false));
+}
+
+/* The rows that have not been written again hold what the column used to mean. */
+static void
+clear_redefined(const WmChange *change, const WmFlush *flush, const WmRollup *rollup)
+{
+	const char *revision = column_name(rollup, rollup->plan.output_count);
+	const char *flush_id = column_name(rollup, rollup->plan.output_count + 1);
+	StringInfo cleared = makeStringInfo();
+	ListCell *cell;
+
+	foreach(cell, change->redefined)
+		appendStringInfo(cleared, "%s = NULL, ", column_name(rollup, lfirst_int(cell)));
+
+	wm_change_every_row(
+		psprintf("UPDATE ONLY %s SET %s%s = %s OPERATOR(pg_catalog.+) 1, %s = " INT64_FORMAT
+				 " WHERE %s OPERATOR(pg_catalog.<>) " INT64_FORMAT,
+				 wm_qualified_name(rollup->relid), cleared->data, revision, revision, flush_id,
+				 flush->flush_id, flush_id, flush->flush_id));
+}
+
+static void
+change_history(WmFlush *flush, void *arg)
+{
+	WmChange *change = arg;
+	WmRescan rescan;
+
+	wm_flush_redefined(flush);
+	if (change->reach == WM_REACH_NOTHING)
+		return;
+	rescan = begin_rescan(flush, change);
+	(rescan.rollup->window.kind == WM_SESSION ? wm_change_sessions : wm_change_panes)(change,
+																					  &rescan);
+	UnregisterSnapshot(rescan.snapshot);
+	if (change->redefined != NIL)
+		clear_redefined(change, flush, rescan.rollup);
+	wm_forget_final(flush, rescan.rollup);
+}
+
+/* Unlike an ordinary flush, this one cannot leave a failing rollup's events in the journal. */
+static void
+empty_journal(WmFlush *flush, void *unused)
+{
+	UnregisterSnapshot(wm_flush_take_in(flush, (WmFlushOptions){0}));
+	wm_flush_give_out(flush, false);
+}
+
+static bool
+is_no_change(const WmChange *change)
+{
+	return change->reach == WM_REACH_NOTHING &&
+		   change->plan.output_count == change->old->output_count;
+}
+
+void
+wm_change_query(const WmStreamRow *stream, int32 rollup_id, Query *query)
+{
+	WmChange change = {rollup_id, CurrentMemoryContext, .lineage.lacking_before = WM_NO_TIME};
+	const char *obstacle = wm_stream_not_ready(stream);
+	const WmPlan *plan = &change.plan;
+	WmRollupRow row;
+
+	(void) wm_find_rollup_row_by_id(rollup_id, &row);
+	if (obstacle != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the query of rollup \"%s\" cannot be changed now", get_rel_name(row.relid)),
+				errhint("%s", obstacle));
+	(void) wm_result_column_definitions(query);
+	wm_require_owner(row.live_view);
+
+	/* In the order in which a read of the live view takes them. */
+	LockRelationOid(row.live_view, AccessExclusiveLock);
+	LockRelationOid(row.relid, AccessExclusiveLock);
+	(void) find_all_inheritors(stream->relid, AccessShareLock, NULL);
+	(void) wm_with_flush(stream->relid, empty_journal, NULL);
+
+	(void) wm_find_rollup_row_by_id(rollup_id, &row);
+	compare(&change, wm_stream_rollup(wm_get_stream(stream->relid), rollup_id), &row, query);
+	if (is_no_change(&change))
+		return;
+	if (change.reach >= WM_REACH_COMPLETE)
+		(void) wm_with_flush(stream->relid, judge_history, &change);
+
+	wm_change_relations(&change, &row);
+	row.layouts =
+		wm_append_layout(row.layouts, &plan->layout, plan->aggregates, plan->aggregate_count,
+						 wm_save_basis(wm_rollup_query(row.live_view)), change.lineage);
+	wm_save_rollup_row(&row);
+	wm_announce_definition(stream);
+	(void) wm_with_flush(stream->relid, change_history, &change);
+}

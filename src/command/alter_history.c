@@ -1,0 +1,60 @@
+/*
+ * What panes and sessions share when a rollup's query changes. See alter.h.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "command/alter.h"
+#include "storage/caveats.h"
+
+WmSpans
+wm_spoiled_spans(const WmRollup *rollup)
+{
+	WmWindow always = {WM_NO_TIME, WM_NEVER};
+	WmSpans spans = wm_caveats(rollup->id, WM_UNCLEAN, NULL, always);
+	WmSpans purged = wm_caveats(rollup->id, WM_PURGED, NULL, always);
+
+	for (int i = 0; i < purged.count; i++)
+		wm_spans_add(&spans, purged.all[i], CurrentMemoryContext);
+	wm_spans_tidy(&spans);
+	return spans;
+}
+
+void
+wm_note_incomplete(const WmChange *change, const WmRollup *rollup, WmWindow window)
+{
+	if (change->reach == WM_REACH_ALL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot %s of rollup \"%s\", because its window at %s is not complete",
+				   change->drops_key ? "drop a key" : "change the WHERE",
+				   get_rel_name(rollup->relid), timestamptz_to_str(window.start)),
+			errdetail(
+				"Every window would be computed again, and the stream's table does not hold exactly the events that this one counted."),
+			errhint(
+				"Create a rollup with the new query under another name, or first call wm_refresh() with force => true to count the stored rows alone."));
+}
+
+void
+wm_require_same_events(const WmChange *change, const WmRollup *rollup, int64 events)
+{
+	if (change->reach == WM_REACH_COMPLETE && events != change->events)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("the new query of rollup \"%s\" counts " INT64_FORMAT " of its " INT64_FORMAT
+					   " stored events",
+					   get_rel_name(rollup->relid), events, change->events),
+				errdetail("A new expression fails on some rows, or a new key is too long."),
+				errhint("Write the new columns so that they can be computed for every row."));
+}
+
+WmRollup *
+wm_draft_of(const WmRollup *rollup)
+{
+	WmRollup *draft = palloc(sizeof(WmRollup));
+
+	*draft = *rollup;
+	draft->id = -rollup->id;
+	return draft;
+}
