@@ -134,6 +134,15 @@ SELECT refusal('ALTER TABLE events ALTER d TYPE numeric(8, 4)');
 SELECT wm_alter_stream('events', id_columns => '{}');
 SELECT wm_ingest('events', t(1)), id_columns IS NULL, remembered() FROM wm_streams;
 
+-- wm_erase takes the ids that match, and warns when it may have taken others.
+CALL fresh($$id_columns => '{id, key}'$$, columns => :'columns');
+SELECT send(1, 1, 'a'), send(1, 1, 'b'), send(1, 1, repeat('c', 99));
+SELECT wm_erase('events', '{"key": "a"}'), remembered();
+SELECT wm_erase('events', jsonb_build_object('key', repeat('c', 99))), remembered();
+SELECT send(1, 1, 'a'), send(1, 1, 'b');
+SELECT wm_erase('events', '{"value": 7}'), remembered();
+SELECT wm_erase('events', '{"key": "b", "value": 1}'), remembered();
+
 -- DDL.
 CALL fresh($$id_columns => '{id}'$$, columns => :'columns');
 SELECT send(1, -1);
@@ -144,9 +153,9 @@ SELECT refusals('ALTER TABLE events %s',
     'ALTER event_id TYPE text', 'DROP event_id CASCADE', 'DROP event_id, ADD event_id bigint');
 
 -- A change that was made unnoticed stops the stream, until it is undone or the ids are given up.
-ALTER EVENT TRIGGER wm_adjust_ids DISABLE;
+ALTER EVENT TRIGGER wm_after_ddl DISABLE;
 ALTER TABLE events ALTER event_id TYPE text;
-ALTER EVENT TRIGGER wm_adjust_ids ENABLE ALWAYS;
+ALTER EVENT TRIGGER wm_after_ddl ENABLE ALWAYS;
 SELECT refusal('SELECT send(1, -1)');
 SELECT wm_alter_stream('events', id_columns => '{}');
 SELECT wm_alter_stream('events', id_columns => '{event_id}');

@@ -22,6 +22,7 @@
 #include "catalog/table_triggers.h"
 #include "command/delete.h"
 #include "command/follow.h"
+#include "command/ids.h"
 #include "command/labels.h"
 #include "command/lost.h"
 #include "command/protect.h"
@@ -281,6 +282,7 @@ handle(const EventTriggerData *event)
 	}
 
 	ddl = wm_describe_ddl(event);
+	wm_ids_follow_ddl(&ddl, is_command_end(event));
 	if (is_command_end(event))
 	{
 		wm_protect_from(ddl.statement);

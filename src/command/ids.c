@@ -4,7 +4,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
@@ -128,30 +127,16 @@ check_retyping(const AlterTableStmt *statement)
 	}
 }
 
-/* The function of two event triggers. While they are off, wm_compile_ids notices the change. */
-PG_FUNCTION_INFO_V1(wm_sql_follow_ids);
-Datum
-wm_sql_follow_ids(PG_FUNCTION_ARGS)
+/* While event triggers are off, wm_compile_ids notices the change. */
+void
+wm_ids_follow_ddl(const WmDdl *ddl, bool is_command_end)
 {
-	const EventTriggerData *event = (const EventTriggerData *) fcinfo->context;
-	Oid extension = get_extension_oid("watermark", true);
-	WmDdl ddl;
 	ListCell *cell;
 
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		elog(ERROR, "not fired as an event trigger");
-
-	/* Our tables may be halfway between two versions. */
-	if (IsBinaryUpgrade || !OidIsValid(extension) ||
-		(creating_extension && CurrentExtensionObject == extension))
-		PG_RETURN_VOID();
-
-	ddl = wm_describe_ddl(event);
-	foreach(cell, ddl.renamed_in)
-		follow_rename(lfirst_oid(cell), &ddl);
-	foreach(cell, list_concat_copy(ddl.dropped_columns, ddl.dropped_relations))
+	foreach(cell, ddl->renamed_in)
+		follow_rename(lfirst_oid(cell), ddl);
+	foreach(cell, list_concat_copy(ddl->dropped_columns, ddl->dropped_relations))
 		follow_drop(lfirst(cell));
-	if (strcmp(event->event, "ddl_command_end") == 0 && IsA(ddl.statement, AlterTableStmt))
-		check_retyping((const AlterTableStmt *) ddl.statement);
-	PG_RETURN_VOID();
+	if (is_command_end && IsA(ddl->statement, AlterTableStmt))
+		check_retyping((const AlterTableStmt *) ddl->statement);
 }

@@ -90,6 +90,9 @@ wm_erase_ids(const WmStream *stream, const Bitmapset *columns, const Datum *valu
 		given++;
 	}
 
+	/* Such ids hold none of the values, and other events' retries still need them. */
+	if (given == 0)
+		return 0;
 	count = delete_matching(stream, parts);
 	if (count > 0 && given < bms_num_members(columns))
 		ereport(WARNING,

@@ -15,6 +15,7 @@
 #include "flush/methods.h"
 #include "flush/statements.h"
 #include "ingest/accumulate.h"
+#include "ingest/ids.h"
 #include "repair/erase.h"
 #include "repair/kept_row.h"
 #include "state/letters.h"
@@ -267,6 +268,22 @@ erase_sources(WmFlush *flush, const WmMatch *match)
 	flush->look_again_at = WM_NO_TIME;
 }
 
+static void
+erase_ids(const WmStream *stream, const WmMatch *match)
+{
+	Datum *values = palloc0(stream->columns->natts * sizeof(Datum));
+	bool *nulls = palloc0(stream->columns->natts * sizeof(bool));
+	Bitmapset *columns = NULL;
+
+	for (const WmMatchTerm *term = match->terms; term < match->terms + match->count; term++)
+	{
+		columns = bms_add_member(columns, term->column);
+		values[term->column] = term->value.value;
+		nulls[term->column] = term->value.isnull;
+	}
+	(void) wm_erase_ids(stream, columns, values, nulls);
+}
+
 int64
 wm_erase_matches(WmFlush *flush, const WmMatch *match, Tuplestorestate *rows)
 {
@@ -279,6 +296,7 @@ wm_erase_matches(WmFlush *flush, const WmMatch *match, Tuplestorestate *rows)
 	CommandCounterIncrement();
 	letter_ids = matching_letters(flush->stream, match);
 	erase_sources(flush, match);
+	erase_ids(flush->stream, match);
 	for (int i = 0; i < flush->stream->rollup_count; i++)
 		deleted += erase_from_rollup(flush, &flush->stream->rollups[i], match, rows, letter_ids);
 	foreach(cell, letter_ids)

@@ -110,8 +110,8 @@ value_of(const WmKeptRow *row, int number)
 	cast = coerce_to_target_type(NULL, constant(&kept, value), kept.atttypid, type, typmod,
 								 COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
 	if (cast == NULL)
-		return (NullableDatum){
-			wm_from_text_form(type, wm_to_text_form(kept.atttypid, value.value)), false};
+		return (NullableDatum){wm_from_text_form(type, wm_to_text_form(kept.atttypid, value.value)),
+							   false};
 	assign_expr_collations(NULL, cast);
 	return evaluate(cast);
 }

@@ -106,9 +106,9 @@ append_condition(StringInfo sql, WmMatch *match, const WmMatchTerm *term, const 
 	match->parameters[match->parameter_count++] = term->value.value;
 
 	/* Without the cast, no operator is found for a domain over an enum. */
-	column = psprintf(
-		"%s::%s", column,
-		format_type_extended(term->type, -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
+	column = psprintf("%s::%s", column,
+					  format_type_extended(term->type, -1,
+										   FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
 	generate_operator_clause(sql, column, term->type, term->equality,
 							 psprintf("$%d", match->parameter_count), term->type);
 }
