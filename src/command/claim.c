@@ -10,6 +10,7 @@
 #include "catalog/owner.h"
 #include "command/claim.h"
 #include "flush/frame.h"
+#include "storage/streams.h"
 
 WmStreamRow
 wm_claim_stream(Oid relid, LOCKMODE mode)
@@ -26,9 +27,28 @@ wm_claim_stream(Oid relid, LOCKMODE mode)
 WmRollupRow
 wm_claim_rollup(Oid relid, LOCKMODE mode, WmStreamRow *stream)
 {
+	WmRollupRow rollup;
 	Oid table;
 
 	(void) wm_rollup_row(relid, &table);
 	*stream = wm_claim_stream(table, mode);
-	return wm_rollup_row(relid, &table);
+	rollup = wm_rollup_row(relid, &table);
+	if (table != stream->relid)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("the stream of rollup \"%s\" has just moved", get_rel_name(relid)),
+				errhint("Try again."));
+	return rollup;
+}
+
+bool
+wm_lock_stream_by_id(int32 id, LOCKMODE mode, WmStreamRow *stream)
+{
+	for (Oid locked = InvalidOid; wm_find_stream_row_by_id(id, stream); locked = stream->relid)
+	{
+		if (stream->relid == locked)
+			return true;
+		wm_refuse_during_flush(stream->relid);
+		wm_lock_stream(stream->relid, mode);
+	}
+	return false;
 }

@@ -15,4 +15,10 @@
 extern WmStreamRow wm_claim_stream(Oid relid, LOCKMODE mode);
 extern WmRollupRow wm_claim_rollup(Oid relid, LOCKMODE mode, WmStreamRow *stream);
 
+/*
+ * The same locks, without a check of rights, wherever the stream is once they are held. False if it
+ * has been dropped.
+ */
+extern bool wm_lock_stream_by_id(int32 id, LOCKMODE mode, WmStreamRow *stream);
+
 #endif

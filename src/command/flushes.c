@@ -83,11 +83,9 @@ flush_all(WmFlushOptions options)
 	{
 		WmStreamRow *stream = lfirst(cell);
 
-		if (!wm_owns_relation(stream->relid))
-			continue;
-		wm_refuse_during_flush(stream->relid);
-		wm_lock_stream(stream->relid, WM_WRITE_LOCK);
-		if (wm_find_stream_row_by_id(stream->id, stream) && is_ready(stream, WARNING))
+		if (wm_owns_relation(stream->relid) &&
+			wm_lock_stream_by_id(stream->id, WM_WRITE_LOCK, stream) &&
+			wm_owns_relation(stream->relid) && is_ready(stream, WARNING))
 			rows += flush_one(stream, options);
 	}
 	return rows;

@@ -12,8 +12,8 @@
 #include "aggregate/value.h"
 #include "base/columns.h"
 #include "catalog/locks.h"
+#include "command/claim.h"
 #include "command/labels.h"
-#include "flush/frame.h"
 #include "storage/letters.h"
 #include "storage/streams.h"
 #include "storage/triggers.h"
@@ -163,13 +163,12 @@ wm_follow_label(Oid type, const char *from, const char *to)
 	}
 	foreach(cell, wm_stream_rows())
 	{
-		const WmStreamRow *stream = lfirst(cell);
+		WmStreamRow *stream = lfirst(cell);
 
-		if (!find_columns(&work, stream->relid))
-			continue;
-		wm_refuse_during_flush(stream->relid);
-		wm_lock_stream(stream->relid, WM_DEFINE_LOCK);
-		relabel_letters(&work, stream->id, NULL, scratch);
+		if (find_columns(&work, stream->relid) &&
+			wm_lock_stream_by_id(stream->id, WM_DEFINE_LOCK, stream) &&
+			find_columns(&work, stream->relid))
+			relabel_letters(&work, stream->id, NULL, scratch);
 	}
 	MemoryContextDelete(scratch);
 }

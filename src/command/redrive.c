@@ -13,6 +13,7 @@
 #include "base/attempt.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
+#include "command/claim.h"
 #include "flush/expire.h"
 #include "flush/mend.h"
 #include "flush/methods.h"
@@ -217,11 +218,8 @@ find_own_stream(int32 id, WmStreamRow *stream)
 static bool
 claim_stream(int32 id, WmStreamRow *stream)
 {
-	if (!find_own_stream(id, stream))
-		return false;
-	wm_refuse_during_flush(stream->relid);
-	wm_lock_stream(stream->relid, WM_WRITE_LOCK);
-	return find_own_stream(id, stream);
+	return find_own_stream(id, stream) && wm_lock_stream_by_id(id, WM_WRITE_LOCK, stream) &&
+		   wm_owns_relation(stream->relid);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_redrive);

@@ -12,6 +12,7 @@
 
 #include "catalog/locks.h"
 #include "catalog/restore.h"
+#include "command/claim.h"
 #include "command/delete.h"
 #include "command/results.h"
 #include "flush/flush.h"
@@ -27,11 +28,9 @@
 static bool
 lock_rollup(Oid relid, LOCKMODE mode, WmRollupRow *rollup, WmStreamRow *stream)
 {
-	if (!wm_find_rollup_row(relid, rollup) ||
-		!wm_find_stream_row_by_id(rollup->stream_id, stream) || !wm_markers_present())
-		return false;
-	wm_lock_stream(stream->relid, mode);
-	return wm_find_rollup_row(relid, rollup);
+	return wm_find_rollup_row(relid, rollup) && wm_markers_present() &&
+		   wm_lock_stream_by_id(rollup->stream_id, mode, stream) &&
+		   wm_find_rollup_row(relid, rollup);
 }
 
 static int64
@@ -78,7 +77,6 @@ follow_insert(const TriggerData *event)
 	if (!wm_note_imports(&rollup, state.watermark, longest) ||
 		!lock_rollup(relid, WM_WRITE_LOCK, &rollup, &stream))
 		return;
-	wm_refuse_during_flush(stream.relid);
 	(void) wm_note_imports(&rollup, wm_load_state(stream.id).watermark, longest);
 	wm_save_rollup_row(&rollup);
 	wm_announce_definition(&stream);

@@ -415,6 +415,14 @@ wm_sql_verify(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 
 	check.stream = wm_open_rollup(table, &rollup);
+	if (check.stream == NULL && wm_find_rollup_row_by_id(rollup.id, NULL))
+	{
+		/* Its stream has moved to another table meanwhile. */
+		wm_release_rollup(table, &rollup);
+		rollup = wm_rollup_row(rollup.relid, &table);
+		wm_require_owner(table);
+		check.stream = wm_open_rollup(table, &rollup);
+	}
 	if (check.stream == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the rollup has been dropped"));
 	wm_require_owner(table); /* the owner may have changed while we waited for the lock */

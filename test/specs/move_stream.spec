@@ -47,6 +47,9 @@ step flush		{ SELECT wm_flush('events', force => true); }
 step flush_all	{ SELECT wm_flush(force => true); }
 step look		{ SELECT count(*) FROM events; }
 step read		{ SELECT n, total FROM sums_live; }
+step import		{ INSERT INTO sums VALUES ('1960-01-01', '1960-01-01 01:00', 1, 1, 1, 0); }
+step truncate	{ TRUNCATE sums; }
+step verify		{ SELECT count(*) FROM wm_verify('sums'); }
 step poll		{ SELECT wm_poll('feed'); }
 step move_too	{ SELECT FROM wm_move_stream('events', 'third'); }
 step declare	{ SELECT FROM wm_create_stream('target', 't', flush_interval => '0'); }
@@ -57,6 +60,7 @@ setup			{ SET client_min_messages = warning; }
 step o_begin	{ BEGIN; }
 step move		{ SELECT FROM wm_move_stream('events', 'target'); }
 step swap		{ ALTER TABLE events RENAME TO old; ALTER TABLE target RENAME TO events; }
+step o_flush	{ SELECT FROM wm_flush('target'); }
 step o_commit	{ COMMIT; }
 step o_rollback	{ ROLLBACK; }
 
@@ -84,6 +88,11 @@ permutation flush o_begin move flush o_commit
 permutation o_begin move flush_all o_commit sums
 permutation o_begin move poll o_commit sums
 permutation o_begin move move_too o_commit sums
+
+# Whoever came for the stream by way of a rollup finds it at its new table, and locks it there.
+permutation o_begin move verify o_commit
+permutation flush o_begin move truncate o_commit sums
+permutation flush o_begin move u_begin import o_commit o_flush u_commit
 
 # The target became a stream meanwhile.
 permutation u_begin declare move u_commit sums
