@@ -129,6 +129,13 @@ SELECT shown('r_live');
 SELECT wm_flush('e', true);
 SELECT shown('r');
 
+-- A row that is longer than any window is found by its end, also by a plan from before it came.
+CALL fresh($$size => '10 s'$$);
+PREPARE ending AS SELECT secs(window_start) FROM r_live WHERE window_end > t(90);
+EXECUTE ending;
+INSERT INTO r VALUES (t(0), t(100), 'a', 70, 1, 0);
+EXECUTE ending;
+
 -- A crash would empty an unlogged result table, and no flush would fill it again.
 ALTER TABLE r SET UNLOGGED;
 

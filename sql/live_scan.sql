@@ -40,7 +40,9 @@ BEGIN
 END$$;
 SELECT condition, compare('SELECT * FROM %s WHERE ' || condition) FROM (VALUES
 	('true'), ('window_start = t(0)'), ('window_start = t(9)'), ('window_start > t(40)'),
-	('t(40) <= window_start'), ('window_start < t(10)'), ('window_end = t(50)'), ('window_end <= t(10)'),
+	('t(40) <= window_start'), ('window_start < t(10)'), ('window_end = t(50)'),
+	('window_end >= t(30)'), ($$window_end > '-infinity'$$), ($$window_end > '4713-01-01 BC'$$), ('window_end > (SELECT t(20))'),
+	('window_end <= t(10)'),
 	('window_end > t(10) AND window_start <= t(20)'), ($$window_end < 'infinity'$$),
 	($$window_start > 'infinity'$$), ($$window_start >= date '2024-01-01'$$),
 	('window_start = (SELECT t(40))'), ('window_start = (SELECT t(NULL))'), ('window_end = window_start'),

@@ -137,6 +137,20 @@ wm_window_under(const WmRollupRow *row, const WmZoneRules *zone)
 	return spec;
 }
 
+/* Three days cover what a zone's clock changes, or a shift of unequal months, can add. */
+static int64
+longest_window(const WmRollupRow *row)
+{
+	const Interval *size = row->size;
+	bool is_plain;
+
+	if (size == NULL)
+		return 0;
+	is_plain = size->month == 0 && strcmp(text_to_cstring(row->time_zone), "UTC") == 0;
+	return (size->month * INT64CONST(31) + size->day + (is_plain ? 0 : 3)) * USECS_PER_DAY +
+		   size->time;
+}
+
 void
 wm_compile_window(WmRollup *rollup, const WmRollupRow *row)
 {
@@ -153,6 +167,7 @@ wm_compile_window(WmRollup *rollup, const WmRollupRow *row)
 		.is_described = row->layouts != NULL && row->zone_rules != NULL,
 	};
 	rollup->window = wm_window_under(row, rollup->zone);
+	rollup->longest_window = longest_window(row);
 
 	/* Sessions do not depend on a zone. */
 	if (row->gap == NULL && row->zone_rules != NULL &&

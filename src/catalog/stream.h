@@ -43,6 +43,7 @@ typedef struct WmRollup
 	WmSeal seal;
 	TimestampTz imported_before; /* see ingest/imports.h */
 	int64 longest_import;
+	int64 longest_window; /* no window that a flush publishes is longer; 0 for sessions */
 	WmPlan plan;
 	Bitmapset *columns; /* of the stream, from 0: those that the plan reads */
 } WmRollup;

@@ -6,7 +6,9 @@
 #include "access/stratnum.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
@@ -204,4 +206,58 @@ wm_evaluate_narrowing(const WmNarrowing *narrowing, ExprContext *context, WmWind
 		key[foreach_current_index(cell)] = value;
 	}
 	return true;
+}
+
+static Const *
+time_constant(TimestampTz time)
+{
+	return makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(time), TimestampTzGetDatum(time), false,
+					 true);
+}
+
+/* window_start >= greatest(end, year 1) - length, which cannot overflow. */
+static Expr *
+starts_in_time_for(Expr *end, int64 length, int varno)
+{
+	Interval *interval = palloc0(sizeof(Interval));
+	MinMaxExpr *valid = makeNode(MinMaxExpr);
+	Const *back = makeConst(INTERVALOID, -1, InvalidOid, sizeof(Interval),
+							IntervalPGetDatum(interval), false, false);
+	Oid family = lookup_type_cache(TIMESTAMPTZOID, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+
+	interval->time = length;
+	valid->minmaxtype = TIMESTAMPTZOID;
+	valid->op = IS_GREATEST;
+	valid->args = list_make2(copyObject(end), time_constant(WM_TIME_MIN));
+	valid->location = -1;
+	return make_opclause(
+		get_opfamily_member(family, TIMESTAMPTZOID, TIMESTAMPTZOID, BTGreaterEqualStrategyNumber),
+		BOOLOID, false, (Expr *) makeVar(varno, 1, TIMESTAMPTZOID, -1, InvalidOid, 0),
+		(Expr *) makeFuncExpr(F_TIMESTAMPTZ_MI_INTERVAL, TIMESTAMPTZOID, list_make2(valid, back),
+							  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+		InvalidOid, InvalidOid);
+}
+
+List *
+wm_implied_conditions(const WmNarrowing *narrowing, int varno)
+{
+	const WmRollup *rollup = narrowing->rollup;
+	List *implied = NIL;
+	ListCell *cell;
+
+	if (rollup->longest_window == 0 || !rollup->is_described ||
+		rollup->imported_before != WM_NO_TIME)
+		return NIL;
+	foreach(cell, narrowing->on_window)
+	{
+		const Comparison *comparison = lfirst(cell);
+
+		if (comparison->strategy < BTEqualStrategyNumber)
+			continue;
+		if (comparison->column == 0)
+			return NIL;
+		implied =
+			lappend(implied, starts_in_time_for(comparison->value, rollup->longest_window, varno));
+	}
+	return implied;
 }

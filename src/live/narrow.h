@@ -19,6 +19,12 @@ typedef struct WmNarrowing
 /* In the conditions, the Vars of "varno" are the view's columns. */
 extern WmNarrowing wm_find_narrowing(const WmRollup *rollup, const List *conditions, int varno);
 
+/*
+ * What the conditions on window_end imply for window_start, with which the result table's index
+ * begins. NIL if the table may hold rows of any length.
+ */
+extern List *wm_implied_conditions(const WmNarrowing *narrowing, int varno);
+
 /* For the executor, once. */
 extern void wm_prepare_narrowing(const WmNarrowing *narrowing, PlanState *scan);
 

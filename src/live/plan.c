@@ -12,6 +12,8 @@
  */
 #include "postgres.h"
 
+#include <float.h>
+
 #include "access/sysattr.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
@@ -72,6 +74,7 @@ typedef struct LivePath
 	const Read *read;
 	PlannerInfo *stored_root;
 	Path *stored_path;
+	double stored_rows;
 	List *parameters; /* PlannerParamItems: the columns of other relations that stored_path reads */
 } LivePath;
 
@@ -234,6 +237,8 @@ plan_stored_rows(PlannerInfo *root, RelOptInfo *rel, LivePath *path, List *condi
 {
 	Query *query = copyObject(path->read->stored);
 	Move move = {rel, path->read};
+	WmNarrowing narrowing = wm_find_narrowing(path->read->rollup, conditions, (int) rel->relid);
+	List *implied = wm_implied_conditions(&narrowing, (int) rel->relid);
 	ListCell *cell;
 
 	foreach(cell, path->read->columns)
@@ -250,12 +255,26 @@ plan_stored_rows(PlannerInfo *root, RelOptInfo *rel, LivePath *path, List *condi
 		query->targetList, makeVar(1, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0),
 		NULL, false);
 	if (conditions != NIL)
-		query->jointree->quals =
-			(Node *) make_ands_explicit((List *) move_into_subquery((Node *) conditions, &move));
+		query->jointree->quals = (Node *) make_ands_explicit(
+			(List *) move_into_subquery((Node *) list_concat_copy(conditions, implied), &move));
 
 	path->stored_root = wm_plan_subquery(root, query);
 	path->stored_path =
 		fetch_upper_rel(path->stored_root, UPPERREL_FINAL, NULL)->cheapest_total_path;
+	path->stored_rows = path->stored_path->rows;
+
+	/* The planner takes an implied condition to rule out further rows, which it does not. */
+	if (implied != NIL)
+	{
+		RelOptInfo *table = find_base_rel(path->stored_root, 1);
+		Selectivity share = clauselist_selectivity(
+			path->stored_root,
+			list_copy_tail(table->baserestrictinfo,
+						   Max(list_length(table->baserestrictinfo) - list_length(implied), 0)),
+			1, JOIN_INNER, NULL);
+
+		path->stored_rows = Min(table->tuples * share, path->stored_rows / Max(share, DBL_EPSILON));
+	}
 	path->parameters = root->plan_params;
 	root->plan_params = NIL;
 }
@@ -343,7 +362,7 @@ make_path(PlannerInfo *root, RelOptInfo *rel, const Read *read, Relids outer)
 	}
 	unpublished =
 		UNPUBLISHED_ROWS * clauselist_selectivity(root, pushed, (int) rel->relid, JOIN_INNER, NULL);
-	path->rows = live->stored_path->rows + unpublished;
+	path->rows = live->stored_rows + unpublished;
 	cost_qual_eval(&tests, others, root);
 	path->startup_cost = live->stored_path->startup_cost + tests.startup +
 						 (wm_find_narrowing(read->rollup, pushed, (int) rel->relid).on_key != NIL
