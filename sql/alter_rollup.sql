@@ -95,6 +95,19 @@ SELECT wm_alter_rollup('r', query => 'SELECT key, value, count(*) AS n FROM even
 SELECT wm_erase('events', '{"value": 1}');
 SELECT shown('r_live');
 
+-- The NULL of an added key holds earlier events of every value, which wm_erase cannot tell apart.
+CALL fresh($$allowed_lateness => '0'$$);
+CALL add_rollup('visits', $$gap => '5 s'$$);
+SELECT wm_ingest('events', t(1), 'a'::text, v) FROM unnest('{1, 2}'::int[]) v;
+INSERT INTO events VALUES (t(21), 'a', 1), (t(22), 'a', 4);
+SELECT wm_flush('events');
+SELECT wm_flush('events');
+SELECT wm_alter_rollup(r, query => 'SELECT key, value, count(*) AS n, sum(value) AS total FROM events GROUP BY key, value')
+FROM unnest('{r, visits}'::regclass[]) r;
+SELECT wm_erase('events', '{"value": 1}');
+SELECT wm_erase('events', '{"value": null}');
+SELECT shown('r_live') UNION ALL SELECT shown('visits_live');
+
 CALL clear();
 DROP SCHEMA scratch CASCADE;
 DROP ROLE regress_alter_reader;

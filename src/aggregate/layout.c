@@ -168,6 +168,20 @@ wm_append_layout(const bytea *earlier, const WmLayout *layout, const WmAggregate
 	return end_with_basis(out, basis);
 }
 
+bool
+wm_key_has_unsplit_events(const WmLayout *layout, int key)
+{
+	uint64 added_in;
+
+	if (layout->generation == 0)
+		return false;
+	added_in = (uint64) ((WmStoredLayout *) llast(layout->stored))->keys[key].id >> 32;
+	if (added_in > (uint64) layout->generation)
+		wm_damaged("a key of an unknown generation");
+	return ((WmStoredLayout *) list_nth(layout->stored, (int) added_in))->lacking_before !=
+		   PG_INT64_MIN;
+}
+
 /* NULL for an unknown tag. */
 static const WmAggStateKind *
 kind_of(char tag)

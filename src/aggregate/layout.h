@@ -35,8 +35,10 @@ typedef struct WmStoredLayout
 	int *aggregates;    /* the position of each one's state; -1 for a plain count(*) */
 	const bytea *basis; /* see catalog/basis.h */
 	int generation;
-	int *added_in;        /* the generation that added each aggregate */
-	int64 lacking_before; /* no pane that starts at this time or later has a group that lacks one */
+	int *added_in; /* the generation that added each aggregate */
+
+	/* From this time on, no change has left events without a new key or aggregate. */
+	int64 lacking_before;
 } WmStoredLayout;
 
 typedef struct WmLayout
@@ -81,6 +83,10 @@ extern bytea *wm_append_layout(const bytea *earlier, const WmLayout *layout,
 							   const WmAggregate *aggregates, int count, const bytea *basis,
 							   WmLineage lineage);
 extern List *wm_load_layouts(const bytea *stored);
+
+/* Whether the key was added while some events could not be split by it, and so stayed under NULL.
+ */
+extern bool wm_key_has_unsplit_events(const WmLayout *layout, int key);
 
 /* Takes on the stored layouts. False unless the last of them describes this one. */
 extern bool wm_adopt_layouts(WmLayout *layout, const WmAggregate *aggregates, int count,

@@ -263,6 +263,8 @@ judge_history(WmFlush *flush, void *arg)
 	change->expired_through =
 		rescan.rollup->retention > 0 ? wm_retention_cut(&flush->state, rescan.rollup) : WM_NO_TIME;
 	check_special_rows(change, flush, rescan.rollup);
+	if (change->adds_key)
+		change->lineage.lacking_before = rescan.rollup->imported_before;
 	(rescan.rollup->window.kind == WM_SESSION ? wm_judge_sessions : wm_judge_panes)(change,
 																					&rescan);
 	UnregisterSnapshot(rescan.snapshot);

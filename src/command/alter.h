@@ -53,6 +53,9 @@ extern WmSpans wm_spoiled_spans(const WmRollup *rollup);
 /* Refuses the change if it needs every window to be complete. */
 extern void wm_note_incomplete(const WmChange *change, const WmRollup *rollup, WmWindow window);
 
+/* The same, for a window that has results or state, which then lack what the change adds. */
+extern void wm_keep_incomplete(WmChange *change, const WmRollup *rollup, WmWindow window);
+
 /* Refuses the change if the new query has lost events, though it has the old WHERE. */
 extern void wm_require_same_events(const WmChange *change, const WmRollup *rollup, int64 events);
 

@@ -38,6 +38,13 @@ wm_note_incomplete(const WmChange *change, const WmRollup *rollup, WmWindow wind
 }
 
 void
+wm_keep_incomplete(WmChange *change, const WmRollup *rollup, WmWindow window)
+{
+	wm_note_incomplete(change, rollup, window);
+	change->lineage.lacking_before = Max(change->lineage.lacking_before, window.end);
+}
+
+void
 wm_require_same_events(const WmChange *change, const WmRollup *rollup, int64 events)
 {
 	if (change->reach == WM_REACH_COMPLETE && events != change->events)

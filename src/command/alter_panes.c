@@ -145,9 +145,8 @@ keep_incomplete(Judge *judge, WmWindow pane)
 {
 	WmChange *change = judge->change;
 
-	wm_note_incomplete(change, judge->rollup, pane);
+	wm_keep_incomplete(change, judge->rollup, pane);
 	wm_spans_add(&change->incomplete, pane, change->home);
-	change->lineage.lacking_before = Max(change->lineage.lacking_before, pane.end);
 }
 
 static void
@@ -252,7 +251,7 @@ judge_final_windows(Judge *judge)
 		if (!agrees(judge, window, record.events, record.unstored) ||
 			wm_spans_overlap(&change->incomplete, window))
 		{
-			wm_note_incomplete(change, judge->rollup, window);
+			wm_keep_incomplete(change, judge->rollup, window);
 			continue;
 		}
 		wm_spans_add(&covered, window, CurrentMemoryContext);

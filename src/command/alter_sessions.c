@@ -94,7 +94,7 @@ set_aside_if_complete(Work *work, WmSessionRow *session)
 		draft.start != session->start || draft.end != session->end ||
 		draft.events != session->events)
 	{
-		wm_note_incomplete(work->change, work->rollup, bounds_of(session));
+		wm_keep_incomplete(work->change, work->rollup, bounds_of(session));
 		return;
 	}
 	wm_delete_session(&draft);

@@ -25,6 +25,10 @@
 
 #define RESULTS_AT_A_TIME 8192
 
+#define UNSPLIT_DETAIL                                                                             \
+	"A key of the match was added later, and earlier events of any value may be under its NULL."
+#define REFRESH_HINT "To count only the rows that remain, call wm_refresh() with force => true."
+
 static MemoryContext
 make_scratch(void)
 {
@@ -204,7 +208,7 @@ erase_withheld(WmErasure *erasure)
 
 /* For a rollup in which the matching events cannot be told from the others. */
 static void
-keep_figures(const WmErasure *erasure)
+keep_figures(const WmErasure *erasure, const char *why)
 {
 	const WmRollup *rollup = erasure->rollup;
 	WmSpans purged = {0};
@@ -219,8 +223,21 @@ keep_figures(const WmErasure *erasure)
 	for (int i = 0; i < purged.count; i++)
 		wm_add_caveat(rollup->id, WM_PURGED, purged.all[i]);
 	ereport(WARNING, errmsg("rollup \"%s\" keeps its figures", get_rel_name(rollup->relid)),
-			errdetail("It does not have every column of the match as a plain key."),
-			errhint("To count only the rows that remain, call wm_refresh() with force => true."));
+			errdetail("%s", why), errhint(REFRESH_HINT));
+}
+
+/* Whether a term with a NULL, or one with a value, is on a key whose NULL may stand for any value.
+ */
+static bool
+has_unsplit_key(const WmErasure *erasure, bool is_null)
+{
+	for (int i = 0; i < erasure->match->count; i++)
+	{
+		if (erasure->match->terms[i].value.isnull == is_null &&
+			wm_key_has_unsplit_events(&erasure->rollup->plan.layout, erasure->keys[i]))
+			return true;
+	}
+	return false;
 }
 
 static int64
@@ -235,9 +252,19 @@ erase_from_rollup(WmFlush *flush, const WmRollup *rollup, const WmMatch *match,
 	count_rows(&erasure, rows, letter_ids);
 	if (erasure.keys == NULL)
 	{
-		keep_figures(&erasure);
+		keep_figures(&erasure, "It does not have every column of the match as a plain key.");
 		return 0;
 	}
+	if (has_unsplit_key(&erasure, true))
+	{
+		keep_figures(&erasure, UNSPLIT_DETAIL);
+		return 0;
+	}
+	if (has_unsplit_key(&erasure, false))
+		ereport(WARNING,
+				errmsg("rollup \"%s\" may keep matching events in its earlier figures",
+					   get_rel_name(rollup->relid)),
+				errdetail(UNSPLIT_DETAIL), errhint(REFRESH_HINT));
 	deleted = erase_results(&erasure);
 	CommandCounterIncrement();
 	erase_withheld(&erasure);
