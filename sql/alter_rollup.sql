@@ -108,6 +108,16 @@ SELECT wm_erase('events', '{"value": 1}');
 SELECT wm_erase('events', '{"value": null}');
 SELECT shown('r_live') UNION ALL SELECT shown('visits_live');
 
+-- The stored query keeps a renamed column's old name. Sending it back must not drop that column.
+CALL fresh($$allowed_lateness => '0'$$);
+SELECT wm_ingest('events', t(s), 'a'::text, 100) FROM unnest('{1, 21}'::int[]) s;
+SELECT wm_flush('events');
+SELECT wm_flush('events');
+ALTER TABLE r RENAME total TO amount;
+SELECT wm_alter_rollup('r', query => query) FROM wm_rollups WHERE rollup = 'r'::regclass;
+SELECT wm_alter_rollup('r', query => 'SELECT key, count(*) AS n, sum(value) AS amount, max(value) FROM events GROUP BY key');
+SELECT shown('r');
+
 CALL clear();
 DROP SCHEMA scratch CASCADE;
 DROP ROLE regress_alter_reader;

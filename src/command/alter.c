@@ -199,12 +199,37 @@ condition_of(const Query *query)
 			   : (const Node *) condition;
 }
 
+/* A renamed column keeps its old name in the query that wm_rollups shows, which users copy. */
+static void
+refuse_former_names(const WmChange *change, const WmRollup *rollup, const Query *query)
+{
+	for (int i = 0; i < change->old->output_count; i++)
+	{
+		const char *former = list_nth_node(TargetEntry, change->old->query->targetList, i)->resname;
+		const char *present = get_attname(
+			rollup->relid, wm_result_column(change->old->result_columns, WM_WINDOW_COLUMNS + i),
+			false);
+		ListCell *cell;
+
+		foreach(cell, list_member_int(change->old_outputs, i) ? NIL : query->targetList)
+		{
+			if (strcmp(lfirst_node(TargetEntry, cell)->resname, former) == 0)
+				ereport(ERROR, errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+						errmsg("column \"%s\" of rollup \"%s\" has been renamed to \"%s\"", former,
+							   get_rel_name(rollup->relid), present),
+						errdetail("This query would drop that column, with its history."),
+						errhint("Write AS %s in the query.", quote_identifier(present)));
+		}
+	}
+}
+
 static void
 compare(WmChange *change, const WmRollup *rollup, const WmRollupRow *row, Query *query)
 {
 	query = in_old_order(rollup, as_stored(query));
 	change->old = &rollup->plan;
 	change->old_outputs = old_outputs(rollup, query);
+	refuse_former_names(change, rollup, query);
 	wm_plan_changed_query(&change->plan, query, row, change->old);
 	compare_keys(change, rollup);
 	compare_outputs(change);
