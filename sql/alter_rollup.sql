@@ -118,6 +118,20 @@ SELECT wm_alter_rollup('r', query => query) FROM wm_rollups WHERE rollup = 'r'::
 SELECT wm_alter_rollup('r', query => 'SELECT key, count(*) AS n, sum(value) AS amount, max(value) FROM events GROUP BY key');
 SELECT shown('r');
 
+-- Whoever drops a key, the result table's triggers run as its owner, and forced row security hides no row.
+CALL fresh();
+INSERT INTO events VALUES (t(1), 'a', 1), (t(21), 'a', 1);
+SELECT wm_flush('events');
+CREATE FUNCTION tell_role() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE WARNING '% as the owner: %', TG_OP, current_user = 'regress_alter_reader';
+    RETURN NULL;
+END $$;
+CREATE TRIGGER tell_role AFTER INSERT OR DELETE ON r FOR EACH ROW EXECUTE FUNCTION tell_role();
+ALTER TABLE r OWNER TO regress_alter_reader, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+SELECT wm_alter_rollup('r', query => 'SELECT count(*) AS n FROM events');
+SELECT shown('r');
+
 CALL clear();
 DROP SCHEMA scratch CASCADE;
 DROP ROLE regress_alter_reader;

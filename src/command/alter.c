@@ -23,6 +23,7 @@
 #include "flush/expire.h"
 #include "flush/expired.h"
 #include "flush/flush.h"
+#include "flush/statements.h"
 #include "flush/withheld.h"
 #include "ingest/imports.h"
 #include "storage/streams.h"
@@ -293,6 +294,13 @@ judge_history(WmFlush *flush, void *arg)
 	(rescan.rollup->window.kind == WM_SESSION ? wm_judge_sessions : wm_judge_panes)(change,
 																					&rescan);
 	UnregisterSnapshot(rescan.snapshot);
+
+	/*
+	 * The rows of coarser groups replace them all, and until then they would not be unique. They go
+	 * within the flush, so that the table's triggers run as its owner.
+	 */
+	if (change->drops_key)
+		wm_delete_results_through(rescan.rollup, WM_NEVER);
 }
 
 static const char *

@@ -210,9 +210,6 @@ wm_change_relations(const WmChange *change, WmRollupRow *row)
 		wm_reshape_live_view(row->live_view, row->relid, numbers, change->plan.query);
 	}
 
-	/* The rows of coarser groups replace them all, and until then they would not be unique. */
-	if (change->drops_key)
-		wm_change_every_row(psprintf("DELETE FROM ONLY %s", table));
 	if (change->drops_key || change->adds_key)
 		wm_execute_sql("DROP INDEX %s", wm_qualified_name(index));
 	foreach(cell, dropped)
