@@ -132,6 +132,13 @@ ALTER TABLE r OWNER TO regress_alter_reader, ENABLE ROW LEVEL SECURITY, FORCE RO
 SELECT wm_alter_rollup('r', query => 'SELECT count(*) AS n FROM events');
 SELECT shown('r');
 
+-- Dropping a key loses no event to a new key that is too long, or to an expression that fails.
+CALL fresh($$on_error => 'keep'$$);
+CALL add_rollup('visits', $$gap => '5 s'$$);
+INSERT INTO events VALUES (t(1), repeat('x', 1000), 0), (t(2), 'a', 1);
+SELECT wm_alter_rollup('r', query => 'SELECT repeat(key, 9) AS long, count(*) AS n FROM events GROUP BY 1');
+SELECT wm_alter_rollup('visits', query => 'SELECT count(*) AS n, sum(10 / value) FROM events');
+
 CALL clear();
 DROP SCHEMA scratch CASCADE;
 DROP ROLE regress_alter_reader;

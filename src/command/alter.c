@@ -234,7 +234,8 @@ compare(WmChange *change, const WmRollup *rollup, const WmRollupRow *row, Query 
 	wm_plan_changed_query(&change->plan, query, row, change->old);
 	compare_keys(change, rollup);
 	compare_outputs(change);
-	if (!equal(condition_of(query), condition_of(change->old->query)))
+	change->changes_where = !equal(condition_of(query), condition_of(change->old->query));
+	if (change->changes_where)
 		extend_reach(change, WM_REACH_ALL);
 }
 

@@ -31,6 +31,7 @@ typedef struct WmChange
 	WmReach reach;
 	bool adds_key;
 	bool drops_key;
+	bool changes_where;
 	List *old_outputs; /* for each output, the old one of its name, or -1 */
 	List *redefined;   /* the outputs whose old values have lost their meaning */
 

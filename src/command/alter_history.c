@@ -47,7 +47,9 @@ wm_keep_incomplete(WmChange *change, const WmRollup *rollup, WmWindow window)
 void
 wm_require_same_events(const WmChange *change, const WmRollup *rollup, int64 events)
 {
-	if (change->reach == WM_REACH_COMPLETE && events != change->events)
+	/* Without a key that was too long for some rows, it may count more. */
+	if (!change->changes_where &&
+		(change->drops_key ? events < change->events : events != change->events))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("the new query of rollup \"%s\" counts " INT64_FORMAT " of its " INT64_FORMAT
 					   " stored events",
