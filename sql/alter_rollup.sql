@@ -139,6 +139,30 @@ INSERT INTO events VALUES (t(1), repeat('x', 1000), 0), (t(2), 'a', 1);
 SELECT wm_alter_rollup('r', query => 'SELECT repeat(key, 9) AS long, count(*) AS n FROM events GROUP BY 1');
 SELECT wm_alter_rollup('visits', query => 'SELECT count(*) AS n, sum(10 / value) FROM events');
 
+-- Reading a dead letter may run a domain's check or a default. Those are the stream owner's code,
+-- and get none of the rights of the rollup's owner.
+CREATE FUNCTION needs_stream_owner() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF current_user <> 'regress_alter_reader' THEN
+        RAISE WARNING 'run with the rights of the rollup''s owner';
+    END IF;
+    RETURN true;
+END $$;
+CREATE DOMAIN checked AS integer;
+CALL fresh($$allowed_lateness => '0'$$, columns => 'ts timestamptz, key text, value integer, other checked');
+SELECT wm_ingest('events', t(s), 'a'::text, 1) FROM unnest('{1, 21}'::int[]) s;
+SELECT wm_flush('events');
+SELECT wm_flush('events');
+INSERT INTO events VALUES (t(2), 'a', 1, 1);
+ALTER TABLE events ADD COLUMN flag boolean, OWNER TO regress_alter_reader;
+ALTER TABLE events ALTER flag SET DEFAULT needs_stream_owner();
+ALTER DOMAIN checked ADD CHECK (needs_stream_owner()) NOT VALID;
+SELECT wm_alter_rollup('r', query => 'SELECT key, count(*) AS n, bool_or(flag) FROM events GROUP BY key');
+SET ROLE regress_alter_reader;
+SELECT wm_refresh('r', t(10), t(20));
+SELECT wm_erase('events', '{"key": "a"}');
+RESET ROLE;
+
 CALL clear();
 DROP SCHEMA scratch CASCADE;
 DROP ROLE regress_alter_reader;

@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/owner.h"
 #include "flush/flush.h"
 #include "flush/methods.h"
 #include "flush/statements.h"
@@ -85,6 +86,21 @@ count_event(WmErasure *erasure, WmAccumulator *accumulator, int64 count)
 	wm_counts_add(&erasure->rows, Max(time, WM_TIME_MIN), count);
 }
 
+/* A column that the letter lacks gets its default, which the stream's owner chose. */
+static bool
+read_letter(const WmErasure *erasure, const WmLetterRow *letter, const Bitmapset *columns,
+			TupleTableSlot *event)
+{
+	const WmStream *stream = erasure->flush->stream;
+	WmSavedRole saved =
+		wm_enter_role(wm_relation_owner(stream->relid), erasure->rollup->search_path);
+	bool is_read =
+		wm_read_kept_row(&(WmKeptRow){stream, letter->exact, letter->event}, columns, event);
+
+	wm_leave_role(saved);
+	return is_read;
+}
+
 /* Fills erasure->rows. A stored row that is a dead letter is counted, and then taken off again. */
 static void
 count_rows(WmErasure *erasure, Tuplestorestate *rows, const List *letter_ids)
@@ -119,8 +135,7 @@ count_rows(WmErasure *erasure, Tuplestorestate *rows, const List *letter_ids)
 
 		MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 		if (wm_find_letter(*(int64 *) lfirst(cell), &letter) && letter.stored &&
-			wm_letter_lacks(&letter, rollup->id) &&
-			wm_read_kept_row(&(WmKeptRow){stream, letter.exact, letter.event}, columns, event))
+			wm_letter_lacks(&letter, rollup->id) && read_letter(erasure, &letter, columns, event))
 			count_event(erasure, &accumulator, -1);
 		MemoryContextSwitchTo(caller);
 		ResetExprContext(context);

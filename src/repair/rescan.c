@@ -183,9 +183,14 @@ judge_letter(void *arg)
 	WmAccumulator *accumulator = &judge->accumulator;
 	TupleTableSlot *row = accumulator->evaluator.context->ecxt_scantuple;
 
+	/* Reading a value runs its domain's checks, which the stream's owner chose. */
+	WmSavedRole saved =
+		wm_enter_role(wm_relation_owner(judge->rescan->flush->stream->relid), WM_SAFE_SEARCH_PATH);
+
 	for (int i = 0; i < row->tts_tupleDescriptor->natts; i++)
 		(void) wm_get_event_value(&judge->letter, TupleDescAttr(row->tts_tupleDescriptor, i),
 								  &row->tts_values[i], &row->tts_isnull[i]);
+	wm_leave_role(saved);
 	judge->counts =
 		(!judge->rescan->flush->stream->keeps_errors || wm_evaluation_error(accumulator) == NULL) &&
 		time_within(judge->rescan, row, (WmWindow){WM_NO_TIME, WM_NEVER}, &judge->time) &&
