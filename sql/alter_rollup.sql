@@ -163,6 +163,15 @@ SELECT wm_refresh('r', t(10), t(20));
 SELECT wm_erase('events', '{"key": "a"}');
 RESET ROLE;
 
+-- A purge first has a trigger deliver the stream's own rows, which would otherwise never count.
+CALL fresh($$on_insert => 'ignore'$$);
+SELECT wm_create_trigger('own_rows', 'events', 'ts', stream => 'events', poll_interval => '0');
+INSERT INTO events VALUES (t(1), 'a', 1), (t(31), 'a', 4);
+SELECT wm_purge('events', t(20));
+SELECT wm_poll('own_rows');
+SELECT shown('r_live');
+SELECT seconds(window_start), problem FROM wm_verify('r');
+
 CALL clear();
 DROP SCHEMA scratch CASCADE;
 DROP ROLE regress_alter_reader;

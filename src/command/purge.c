@@ -16,6 +16,7 @@
 #include "flush/frame.h"
 #include "ingest/changes.h"
 #include "storage/caveats.h"
+#include "trigger/trigger.h"
 
 PG_FUNCTION_INFO_V1(wm_sql_is_before);
 Datum
@@ -76,6 +77,7 @@ wm_sql_purge(PG_FUNCTION_ARGS)
 	wm_refuse_during_flush(relid);
 	LockRelationOid(relid, WM_WRITE_LOCK);
 	wm_require_owner(relid);
+	wm_triggers_deliver_own_rows(relid, "a purge of this stream");
 
 	rows = wm_remove_stored_rows(
 		relid, delete_sql(wm_get_stream(relid), before), 2, (Oid[]){REGCLASSOID, TIMESTAMPTZOID},

@@ -235,6 +235,18 @@ refuse_rescan(const WmTriggerRow *trigger, const char *detail, const char *hint)
 }
 
 void
+wm_triggers_deliver_own_rows(Oid stream_relid, const char *command)
+{
+	ListCell *cell;
+
+	foreach(cell, triggers_feeding_itself(stream_relid))
+	{
+		wm_refuse_in_poll(command);
+		wm_drain_trigger(lfirst(cell));
+	}
+}
+
+void
 wm_triggers_catch_up(Oid stream_relid)
 {
 	List *triggers = triggers_feeding_itself(stream_relid);
