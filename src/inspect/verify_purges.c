@@ -75,6 +75,16 @@ counted_in_session(const WmVerification *check, const TupleTableSlot *result)
 	return events;
 }
 
+/* Rows that were never counted have lengthened it, which no purge could. */
+static bool
+outgrows_session(const WmVerification *check, const TupleTableSlot *expected,
+				 const TupleTableSlot *result)
+{
+	return check->rollup->window.kind == WM_SESSION &&
+		   wm_overlap(wm_window_of_row(expected), wm_window_of_row(result)) &&
+		   wm_compare_row_keys(check, expected, result) == 0;
+}
+
 /* Passes over the expected rows up to the end of those that belong to the result's window. */
 static int64
 stored_for(const WmVerification *check, WmSortedRows *expected, const TupleTableSlot *result)
@@ -86,6 +96,8 @@ stored_for(const WmVerification *check, WmSortedRows *expected, const TupleTable
 	{
 		if (wm_belongs_to(check, expected->row, result))
 			rows += (int64) DatumGetFloat8(expected->row->tts_values[count_column]);
+		else if (outgrows_session(check, expected->row, result))
+			return PG_INT64_MAX;
 		else if (wm_compare_rows(check, expected->row, result) > 0)
 			break;
 	}

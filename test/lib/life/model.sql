@@ -37,6 +37,9 @@ CREATE TABLE lacking (rollup integer, e event, stored boolean);
 -- An event whose time was invalid or future when it came.
 CREATE TABLE badly_timed (e event, stored boolean);
 
+-- The time of a row that has left a partitioned table without a DELETE.
+CREATE TABLE purged (ts timestamptz);
+
 -- A row that was put in a result table by hand.
 CREATE TABLE imported (
     rollup integer, window_start timestamptz, window_end timestamptz, key text, is_final boolean,
@@ -250,6 +253,7 @@ CREATE FUNCTION misjudged(r rollup) RETURNS SETOF text LANGUAGE sql AS $$
     SELECT format('wm_verify(%s) cannot verify %s', r.result, d)
     FROM (SELECT window_start, window_end FROM spared EXCEPT SELECT window_start, window_end FROM unstored
           EXCEPT SELECT window_start, window_end FROM imported WHERE rollup = r.id) d
+    WHERE NOT EXISTS (SELECT FROM purged WHERE ts >= d.window_start AND ts < d.window_end)
     UNION ALL
     SELECT format('wm_verify(%s) claims to verify %s', r.result, d)
     FROM (SELECT window_start, window_end FROM unstored WHERE NOT may_be_gone

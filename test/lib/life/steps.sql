@@ -265,7 +265,16 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION step.update_time IS '2';
 
-CREATE FUNCTION step.truncate_table() RETURNS void LANGUAGE sql AS $$SELECT run('TRUNCATE %s', stream()::text)$$;
+CREATE FUNCTION run_purge(statement text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    before event[] := ARRAY(SELECT stored_rows());
+BEGIN
+    PERFORM run('%s', statement);
+    INSERT INTO purged SELECT ts FROM unnest(before)
+    WHERE id NOT IN (SELECT id FROM stored_rows()) AND (SELECT relkind FROM pg_class WHERE oid = stream()) = 'p';
+END $$;
+
+CREATE FUNCTION step.truncate_table() RETURNS void LANGUAGE sql AS $$SELECT run_purge('TRUNCATE ' || stream())$$;
 COMMENT ON FUNCTION step.truncate_table IS '0.5';
 
 -- Result tables.
@@ -280,7 +289,7 @@ BEGIN
     DELETE FROM counted c USING rows_of(r.result) h
     WHERE rollup = r.id AND CASE WHEN r.gap IS NULL THEN (c.window_start, c.window_end) = (h.window_start, h.window_end)
         ELSE (e).key IS NOT DISTINCT FROM h.key AND (e).ts >= h.window_start AND (e).ts < h.window_end END;
-    PERFORM run('TRUNCATE %s', one_of(r.result::text, r.result::text, r.result || ', ' || stream()));
+    PERFORM run_purge('TRUNCATE ' || one_of(r.result::text, r.result::text, r.result || ', ' || stream()));
 END $$;
 COMMENT ON FUNCTION step.truncate_results IS '2';
 
@@ -382,12 +391,12 @@ END $$;
 COMMENT ON FUNCTION step.add_partition IS '5 may be refused';
 
 CREATE FUNCTION step.detach_partition() RETURNS void LANGUAGE sql AS $$
-    SELECT run('ALTER TABLE %s DETACH PARTITION %s', stream()::text, p), insert_into(p::regclass, new_events())
+    SELECT run_purge(format('ALTER TABLE %s DETACH PARTITION %s', stream(), p)), insert_into(p::regclass, new_events())
     FROM any_partition() p
 $$;
 COMMENT ON FUNCTION step.detach_partition IS '1 may be refused';
 
 CREATE FUNCTION step.drop_partition() RETURNS void LANGUAGE sql AS $$
-    SELECT run('%s TABLE %s', one_of('DROP', 'TRUNCATE'), any_partition())
+    SELECT run_purge(format('%s TABLE %s', one_of('DROP', 'TRUNCATE'), any_partition()))
 $$;
 COMMENT ON FUNCTION step.drop_partition IS '1 may be refused';
