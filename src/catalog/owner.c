@@ -114,3 +114,10 @@ wm_execute_sql(const char *format, ...)
 	pfree(sql.data);
 	return rows;
 }
+
+char *
+wm_stream_table_sql(Oid relid)
+{
+	return psprintf("%s%s", get_rel_relkind(relid) == RELKIND_RELATION ? "ONLY " : "",
+					wm_qualified_name(relid));
+}

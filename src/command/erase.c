@@ -63,9 +63,7 @@ claim(Oid relid)
 static char *
 from_where(const WmStream *stream, const WmMatch *match)
 {
-	return psprintf("FROM %s %s WHERE %s",
-					get_rel_relkind(stream->relid) == RELKIND_RELATION ? "ONLY" : "",
-					wm_qualified_name(stream->relid), match->condition);
+	return psprintf("FROM %s WHERE %s", wm_stream_table_sql(stream->relid), match->condition);
 }
 
 static Tuplestorestate *

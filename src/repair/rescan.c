@@ -130,7 +130,7 @@ shut_down(DestReceiver *self)
 {
 }
 
-/* Its columns are numbered as the table's are. Inheritance children are no part of a stream. */
+/* Its columns are numbered as the table's are. */
 static char *
 scan_query(const WmStream *stream, WmWindow range)
 {
@@ -146,9 +146,7 @@ scan_query(const WmStream *stream, WmWindow range)
 											  : quote_identifier(NameStr(column->attname)));
 	}
 	appendStringInfo(
-		&sql, " FROM %s %s WHERE %s",
-		get_rel_relkind(stream->relid) == RELKIND_RELATION ? "ONLY" : "",
-		wm_qualified_name(stream->relid),
+		&sql, " FROM %s WHERE %s", wm_stream_table_sql(stream->relid),
 		wm_time_range_sql(
 			&stream->time,
 			quote_identifier(NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname)),
