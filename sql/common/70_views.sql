@@ -67,7 +67,9 @@ SELECT s.relid AS stream, s.time_column, s.delay, s.allowed_lateness, s.max_skew
 	(SELECT pg_catalog.count(*) FROM wm_catalog.rollup r
 		JOIN wm_catalog.dead_letter l ON l.withheld_by = r.id
 		WHERE r.stream_id = s.id) AS withheld_results,
-	s.id_columns, coalesce(t.duplicate_total, 0) AS duplicate_total
+	s.id_columns, coalesce(t.duplicate_total, 0) AS duplicate_total,
+	coalesce(s.on_change, 'ignore') AS on_change, coalesce(t.changes_total, 0) AS changes_total,
+	coalesce(s.max_lag, '0') AS max_lag
 FROM wm_catalog.stream s
 	LEFT JOIN wm_catalog.stream_state t ON t.stream_id = s.id
 	CROSS JOIN LATERAL wm_catalog.stream_status(s.id) h
@@ -79,7 +81,9 @@ SELECT r.relid AS rollup, s.relid AS stream, r.live_view, r.size, r.slide, r.ste
 	r.time_zone, r.shift, r.retention,
 	wm_catalog.rollup_query(r.live_view) AS query,
 	nullif(t.watermark, '-infinity') AS closed_before,
-	nullif(greatest(t.final_before, r.sealed_before), '-infinity') AS final_before
+	nullif(greatest(t.final_before, r.sealed_before), '-infinity') AS final_before,
+	coalesce(r.publish_every, '0') AS publish_every, r.allowed_lateness,
+	coalesce(r.count_partly_late, false) AS count_partly_late
 FROM wm_catalog.rollup r
 	JOIN wm_catalog.stream s ON s.id = r.stream_id
 	LEFT JOIN wm_catalog.stream_state t ON t.stream_id = s.id
@@ -108,7 +112,8 @@ SELECT g.name COLLATE pg_catalog."default" AS trigger_name, g.source, g.time_col
 	nullif(w.watermark, '-infinity') AS watermark,
 	CASE WHEN pg_catalog.isfinite(w.watermark) THEN wm_catalog.view_clock() - w.watermark END AS lag,
 	w.delivered_total, w.below_watermark_total, w.event_time_rejected_total, w.clamped_total,
-	w.last_event_at, h.last_run_at AS last_poll_at, h.blocked_by_pid, h.status, h.status_detail
+	w.last_event_at, h.last_run_at AS last_poll_at, h.blocked_by_pid, h.status, h.status_detail,
+	coalesce(g.fire_on, 'row') AS fire_on
 FROM wm_catalog.trigger g
 	LEFT JOIN wm_catalog.trigger_watermark w ON w.trigger_id = g.id
 	CROSS JOIN LATERAL

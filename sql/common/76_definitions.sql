@@ -36,7 +36,8 @@ SELECT false AS is_trigger, s.id,
 		'on_bad_event', s.on_bad_event, 'dead_letter_retention', s.dead_letter_retention::text,
 		'source_column', s.source_column::text, 'source_timeout', s.source_timeout::text,
 		'max_jump', s.max_jump::text, 'jump_quorum', s.jump_quorum::text,
-		'on_error', coalesce(s.on_error, 'raise'), 'id_columns', s.id_columns::text)
+		'on_error', coalesce(s.on_error, 'raise'), 'on_change', coalesce(s.on_change, 'ignore'),
+		'id_columns', s.id_columns::text, 'max_lag', nullif(s.max_lag, '0')::text)
 	COLLATE pg_catalog."default" AS statements, s.id::numeric AS place
 FROM wm_catalog.stream s
 WHERE s.id > 0 AND wm_catalog.may_see(s.relid)
@@ -49,7 +50,10 @@ SELECT false, r.id,
 		wm_catalog.format_call('@extschema@.wm_create_rollup',
 			'name', r.relid::text, 'query', q.query, 'size', r.size::text, 'slide', r.slide::text,
 			'step', r.step::text, 'gap', r.gap::text, 'time_zone', r.time_zone,
-			'shift', r.shift::text, 'retention', r.retention::text))
+			'shift', r.shift::text, 'retention', r.retention::text,
+			'publish_every', nullif(r.publish_every, '0')::text,
+			'allowed_lateness', r.allowed_lateness::text,
+			'count_partly_late', nullif(r.count_partly_late, false)::text))
 	END, r.id
 FROM wm_catalog.rollup r
 	JOIN wm_catalog.stream s ON s.id = r.stream_id
@@ -70,7 +74,7 @@ SELECT true, g.id,
 				'max_skew', g.max_skew::text, 'poll_interval', g.poll_interval::text,
 				'poll_limit', g.poll_limit::text, 'key_columns', g.key_columns::text,
 				'start_at', g.start_at::text, 'handler_timeout', g.handler_timeout::text,
-				'time_unit', g.time_unit, 'time_zone', g.time_zone)))
+				'time_unit', g.time_unit, 'time_zone', g.time_zone, 'fire_on', nullif(g.fire_on, 'row'))))
 	END COLLATE pg_catalog."default",
 	(SELECT s.id + 0.5 FROM wm_catalog.stream s WHERE s.relid = g.stream AND s.relid = g.source)
 FROM wm_catalog.trigger g

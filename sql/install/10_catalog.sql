@@ -31,7 +31,9 @@ CREATE TABLE wm_catalog.stream (
 	jump_quorum integer,
 	on_error text,
 	id_columns name[],
-	id_types name[]
+	id_types name[],
+	on_change text,
+	max_lag interval
 ) USING heap;
 
 CREATE TABLE wm_catalog.stream_state (
@@ -60,7 +62,8 @@ CREATE TABLE wm_catalog.stream_state (
 	expired bigint[],
 	ignored_changes_total bigint,
 	duplicate_total bigint,
-	forgotten_ids bigint[]
+	forgotten_ids bigint[],
+	changes_total bigint
 ) USING heap WITH (fillfactor = 50);
 
 CREATE TABLE wm_catalog.rollup (
@@ -82,7 +85,10 @@ CREATE TABLE wm_catalog.rollup (
 	layouts bytea,
 	zone_rules bytea,
 	imported_before timestamptz,
-	longest_import bigint
+	longest_import bigint,
+	publish_every interval,
+	allowed_lateness interval,
+	count_partly_late boolean
 ) USING heap;
 CREATE INDEX rollup_stream ON wm_catalog.rollup (stream_id, id);
 

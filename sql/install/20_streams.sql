@@ -10,23 +10,6 @@ CREATE FUNCTION @extschema@.wm_drop_stream(stream regclass, cascade boolean = fa
 COMMENT ON FUNCTION @extschema@.wm_drop_stream IS
 	'makes a stream a plain table again; cascade drops its rollups and the triggers that feed it';
 
-CREATE FUNCTION @extschema@.wm_create_rollup(
-	name text,
-	query text,
-	size interval = NULL,
-	slide interval = NULL,
-	step interval = NULL,
-	gap interval = NULL,
-	time_zone text = 'UTC',
-	shift interval = '0',
-	retention interval = '0',
-	backfill boolean = true,
-	if_not_exists boolean = false)
-	RETURNS regclass
-	AS 'MODULE_PATHNAME', 'wm_sql_create_rollup' LANGUAGE C VOLATILE PARALLEL UNSAFE;
-COMMENT ON FUNCTION @extschema@.wm_create_rollup IS
-	'keeps the results of a query over a stream, by window, in a new table and its live view';
-
 CREATE FUNCTION @extschema@.wm_drop_rollup(rollup regclass, drop_table boolean = false) RETURNS void
 	AS 'MODULE_PATHNAME', 'wm_sql_drop_rollup' LANGUAGE C VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION @extschema@.wm_drop_rollup IS

@@ -30,7 +30,8 @@ CREATE TABLE wm_catalog.trigger (
 	identity_types name[] NOT NULL,   -- the families of their types and the time's, see identity.c
 	counts_repeats boolean NOT NULL,
 	salt bigint NOT NULL,
-	zone_rules bytea
+	zone_rules bytea,
+	fire_on text             -- NULL for 'row'
 ) USING heap;
 
 -- Written only under the trigger's poll lock. "No time" is NULL.
@@ -89,27 +90,6 @@ SELECT pg_catalog.pg_extension_config_dump('wm_catalog.trigger_watermark', '');
 SELECT pg_catalog.pg_extension_config_dump('wm_catalog.trigger_delivered', '');
 SELECT pg_catalog.pg_extension_config_dump('wm_catalog.trigger_retry', '');
 
-CREATE FUNCTION @extschema@.wm_create_trigger(
-	name text,
-	source regclass,
-	time_column name,
-	handler text = NULL,
-	stream regclass = NULL,
-	lookback interval = '5 minutes',
-	max_skew interval = '1 hour',
-	poll_interval interval = '250 milliseconds',
-	poll_limit integer = 10000,
-	key_columns name[] = NULL,
-	start_at timestamptz = NULL,
-	handler_timeout interval = '30 seconds',
-	time_unit text = 'auto',
-	time_zone text = 'UTC',
-	if_not_exists boolean = false)
-	RETURNS void
-	AS 'MODULE_PATHNAME', 'wm_sql_create_trigger' LANGUAGE C VOLATILE PARALLEL UNSAFE;
-COMMENT ON FUNCTION @extschema@.wm_create_trigger IS
-	'follows a table, view or foreign table by time, and hands each row once to a function or stream';
-
 CREATE FUNCTION @extschema@.wm_alter_trigger(
 	name text,
 	handler text = NULL,
@@ -137,4 +117,4 @@ CREATE FUNCTION @extschema@.wm_poll(name text = NULL) RETURNS bigint
 COMMENT ON FUNCTION @extschema@.wm_poll IS
 	'delivers up to poll_limit rows of a trigger, or of each of the caller''s, and counts them';
 
--- Anyone may call the four above: they check rights on the source and on the trigger themselves.
+-- Anyone may call the three above: they check rights on the source and on the trigger themselves.

@@ -1,10 +1,13 @@
-ALTER TABLE wm_catalog.stream ADD on_error text, ADD id_columns name[], ADD id_types name[];
+ALTER TABLE wm_catalog.stream ADD on_error text, ADD id_columns name[], ADD id_types name[],
+	ADD on_change text, ADD max_lag interval;
 ALTER TABLE wm_catalog.stream_state ADD firm_watermark timestamptz, ADD expired bigint[],
-	ADD ignored_changes_total bigint, ADD duplicate_total bigint, ADD forgotten_ids bigint[];
+	ADD ignored_changes_total bigint, ADD duplicate_total bigint, ADD forgotten_ids bigint[],
+	ADD changes_total bigint;
 ALTER TABLE wm_catalog.rollup ADD layouts bytea, ADD zone_rules bytea,
-	ADD imported_before timestamptz, ADD longest_import bigint;
+	ADD imported_before timestamptz, ADD longest_import bigint, ADD publish_every interval,
+	ADD allowed_lateness interval, ADD count_partly_late boolean;
 ALTER TABLE wm_catalog.dead_letter ADD holds_id boolean;
-ALTER TABLE wm_catalog.trigger ADD zone_rules bytea;
+ALTER TABLE wm_catalog.trigger ADD zone_rules bytea, ADD fire_on text;
 
 -- PostgreSQL lets nothing use a new label until it is committed, so no script may name it.
 ALTER TYPE @extschema@.wm_verdict ADD VALUE 'duplicate';

@@ -13,7 +13,11 @@ FROM pg_catalog.pg_proc p
 	LEFT JOIN pg_catalog.aclexplode(coalesce(p.proacl, pg_catalog.acldefault('f', p.proowner))) a
 		ON true
 WHERE p.oid = ANY (ARRAY[
+	'@extschema@.wm_create_rollup(text, text, interval, interval, interval, interval, text, interval,
+		interval, boolean, boolean)',
 	'@extschema@.wm_alter_rollup(regclass, interval)',
+	'@extschema@.wm_create_trigger(text, regclass, name, text, regclass, interval, interval, interval,
+		integer, name[], timestamptz, interval, text, text, boolean)',
 	'@extschema@.wm_create_stream(regclass, name, interval, interval, interval, interval, interval,
 		text, text, text, text, interval, name, interval, interval, integer, boolean)',
 	'@extschema@.wm_alter_stream(regclass, interval, interval, interval, interval, interval, text,

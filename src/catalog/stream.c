@@ -116,6 +116,7 @@ wm_compile_settings(WmStream *stream, const WmStreamRow *row)
 	stream->source_timeout = LENGTH_OF(source_timeout);
 	stream->max_jump = LENGTH_OF(max_jump);
 	stream->flush_interval = LENGTH_OF(flush_interval);
+	stream->max_lag = row->max_lag == NULL ? 0 : LENGTH_OF(max_lag);
 
 	if (row->jump_quorum < 1 || row->jump_quorum > WM_MAX_JUMP_QUORUM)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -126,6 +127,8 @@ wm_compile_settings(WmStream *stream, const WmStreamRow *row)
 	stream->on_bad_event = choice("on_bad_event", row->on_bad_event, "keep", "error", "discard");
 	stream->keeps_errors =
 		row->on_error != NULL && choice("on_error", row->on_error, "raise", "keep", NULL) == 1;
+	if (row->on_change != NULL)
+		stream->on_change = choice("on_change", row->on_change, "ignore", "error", "follow");
 }
 
 WmWindowSpec

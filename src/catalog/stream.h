@@ -29,6 +29,13 @@ typedef enum WmOnBadEvent
 	WM_DISCARD
 } WmOnBadEvent;
 
+typedef enum WmOnChange
+{
+	WM_CHANGES_IGNORED,
+	WM_CHANGES_REFUSED,
+	WM_CHANGES_FOLLOWED
+} WmOnChange;
+
 typedef struct WmRollup
 {
 	int32 id;
@@ -74,9 +81,11 @@ typedef struct WmStream
 	int64 dead_letter_retention;
 	int64 source_timeout;
 	int64 max_jump;
+	int64 max_lag;
 	int newest_count; /* how many of the newest event times the watermark needs */
 	WmOnInsert on_insert;
 	WmOnBadEvent on_bad_event;
+	WmOnChange on_change;
 	bool keeps_errors; /* on_error */
 
 	int32 only_rollup; /* the id given to wm_open_rollup; else 0 */

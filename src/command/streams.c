@@ -30,30 +30,39 @@
 #define ARG_SOURCE_COLUMN 12
 #define ARG_JUMP_QUORUM 15
 #define ARG_IF_NOT_EXISTS 16
-#define ARG_ID_COLUMNS 18
+#define ARG_ID_COLUMNS 19
 
-/* The settings that came after 0.1.0 follow these, in both functions. */
+/* The same for wm_alter_stream. */
 #define ALTER_ARG_JUMP_QUORUM 13
-#define ALTER_ARG_ID_COLUMNS 15
+#define ALTER_ARG_ID_COLUMNS 16
 
-/* The settings that are pointers, in the order of wm_alter_stream's arguments. */
+/* The settings that are pointers, with their places among the two functions' arguments. */
 static const struct
 {
 	const char *name;
 	Size field;
 	int in_create;
+	int in_alter;
 } settings[] = {
-#define SETTING(name, in_create)                                                                   \
+#define SETTING(name, in_create, in_alter)                                                         \
 	{                                                                                              \
-#name, offsetof(WmStreamRow, name), in_create                                              \
+#name, offsetof(WmStreamRow, name), in_create, in_alter                                    \
 	}
-	SETTING(delay, 2),           SETTING(allowed_lateness, 3),
-	SETTING(max_skew, 4),        SETTING(idle_timeout, 5),
-	SETTING(flush_interval, 6),  SETTING(time_unit, 7),
-	SETTING(time_zone, 8),       SETTING(on_insert, 9),
-	SETTING(on_bad_event, 10),   SETTING(dead_letter_retention, 11),
-	SETTING(source_timeout, 13), SETTING(max_jump, 14),
-	SETTING(on_error, 17),
+	SETTING(delay, 2, 1),
+	SETTING(allowed_lateness, 3, 2),
+	SETTING(max_skew, 4, 3),
+	SETTING(idle_timeout, 5, 4),
+	SETTING(flush_interval, 6, 5),
+	SETTING(time_unit, 7, 6),
+	SETTING(time_zone, 8, 7),
+	SETTING(on_insert, 9, 8),
+	SETTING(on_bad_event, 10, 9),
+	SETTING(dead_letter_retention, 11, 10),
+	SETTING(source_timeout, 13, 11),
+	SETTING(max_jump, 14, 12),
+	SETTING(on_error, 17, 14),
+	SETTING(on_change, 18, 15),
+	SETTING(max_lag, 20, 17),
 };
 
 #define SETTING_COUNT ((int) lengthof(settings))
@@ -143,7 +152,7 @@ altered(WmStreamRow row, FunctionCallInfo fcinfo)
 {
 	for (int i = 0; i < SETTING_COUNT; i++)
 	{
-		int number = i + 1 < ALTER_ARG_JUMP_QUORUM ? i + 1 : i + 2;
+		int number = settings[i].in_alter;
 
 		if (number < PG_NARGS() && !PG_ARGISNULL(number))
 			set_field(&row, i, PG_GETARG_DATUM(number));

@@ -34,9 +34,11 @@ typedef struct WmStreamRow
 	Interval *source_timeout;
 	Interval *max_jump;
 	int32 jump_quorum;
-	text *on_error;   /* NULL for the default */
-	List *id_columns; /* of C strings; NIL for none */
-	List *id_types;   /* see wm_id_types */
+	text *on_error;    /* NULL for the default */
+	List *id_columns;  /* of C strings; NIL for none */
+	List *id_types;    /* see wm_id_types */
+	text *on_change;   /* NULL for the default */
+	Interval *max_lag; /* likewise */
 } WmStreamRow;
 
 /* Written only under the stream's flush lock. */
@@ -65,6 +67,7 @@ typedef struct WmStreamStateRow
 	int64 ignored_changes_total;
 	int64 duplicate_total;
 	ArrayType *forgotten_ids; /* see flush/ids.h */
+	int64 changes_total;
 } WmStreamStateRow;
 
 typedef struct WmRollupRow
@@ -89,6 +92,9 @@ typedef struct WmRollupRow
 	bytea *zone_rules;           /* see time/zone_rules.h; NULL until a flush has stored them */
 	TimestampTz imported_before; /* see ingest/imports.h */
 	int64 longest_import;
+	Interval *publish_every;    /* NULL for the default */
+	Interval *allowed_lateness; /* NULL while the stream's applies */
+	bool count_partly_late;
 } WmRollupRow;
 
 typedef struct WmJournalRow

@@ -42,7 +42,9 @@ TABLE(wm_stream_table, stream,
 	COLUMN(jump_quorum, INT4),
 	ADDED(on_error, TEXT),
 	ADDED_NAMES(id_columns),
-	ADDED_NAMES(id_types));
+	ADDED_NAMES(id_types),
+	ADDED(on_change, TEXT),
+	ADDED(max_lag, INTERVAL));
 #undef ROW
 
 #define ROW WmStreamStateRow
@@ -72,7 +74,8 @@ TABLE(wm_stream_state_table, stream_state,
 	ADDED(expired, INT8ARRAY),
 	ADDED(ignored_changes_total, INT8),
 	ADDED(duplicate_total, INT8),
-	ADDED(forgotten_ids, INT8ARRAY));
+	ADDED(forgotten_ids, INT8ARRAY),
+	ADDED(changes_total, INT8));
 #undef ROW
 
 #define ROW WmRollupRow
@@ -95,7 +98,10 @@ TABLE(wm_rollup_table, rollup,
 	ADDED(layouts, BYTEA),
 	ADDED(zone_rules, BYTEA),
 	ADDED_TIME(imported_before),
-	ADDED(longest_import, INT8));
+	ADDED(longest_import, INT8),
+	ADDED(publish_every, INTERVAL),
+	ADDED(allowed_lateness, INTERVAL),
+	ADDED(count_partly_late, BOOL));
 #undef ROW
 
 #define ROW WmJournalRow
@@ -233,7 +239,8 @@ TABLE(wm_trigger_table, trigger,
 	FIELD(identity_types, NAMEARRAY, identity_types, WM_NAMES),
 	COLUMN(counts_repeats, BOOL),
 	COLUMN(salt, INT8),
-	ADDED(zone_rules, BYTEA));
+	ADDED(zone_rules, BYTEA),
+	ADDED(fire_on, TEXT));
 #undef ROW
 
 #define ROW WmProgressRow

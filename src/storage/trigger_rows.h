@@ -48,6 +48,7 @@ typedef struct WmTriggerRow
 	bool counts_repeats;
 	int64 salt;
 	bytea *zone_rules; /* see time/zone_rules.h; NULL until they are stored */
+	text *fire_on;     /* NULL for the default */
 } WmTriggerRow;
 
 /* See trigger/floor.c. */
