@@ -104,6 +104,9 @@ extern const WmAggStateKind wm_generic_kind;
 /* NULL unless a native kind has that tag. */
 extern const WmAggStateKind *wm_native_kind(char tag);
 
+/* Whether the call is of the extension's aggregate of that name. */
+extern bool wm_is_own_aggregate(const Aggref *call, const char *name);
+
 /* Raises the error for an aggregate that a rollup cannot use. */
 extern void wm_refuse_aggregate(const Aggref *call, const char *detail, const char *hint)
 	__attribute__((noreturn));

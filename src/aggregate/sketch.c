@@ -196,6 +196,11 @@ sorted_buckets(const WmSketch *sketch)
 void
 wm_sketch_merge(WmSketch *sketch, const WmSketch *other)
 {
+	if (other->count > PG_INT64_MAX - sketch->count)
+		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+				errmsg("a sketch cannot hold more than " INT64_FORMAT " values", PG_INT64_MAX),
+				errhint("Merge fewer sketches."));
+
 	/* Keys that come in the order of a larger table's slots would pile up in a smaller one. */
 	while (sketch->size < other->size)
 		grow(sketch);

@@ -1,6 +1,6 @@
 /*
- * wm_percentile inside a rollup: the fraction belongs to the aggregate and not to the state, so
- * that several percentiles of one value share a sketch.
+ * wm_percentile and wm_sketch_agg inside a rollup: the fraction belongs to the aggregate and not to
+ * the state, so that all those of one value share a sketch.
  */
 #include "postgres.h"
 
@@ -50,10 +50,21 @@ sketched_merge(const WmAggState *state, void *data, WmReader *in, MemoryContext 
 static const char *
 sketched_finish(const WmAggregate *aggregate, void *data, NullableDatum *result, MemoryContext home)
 {
+	const WmSketch *sketch = *(WmSketch **) data;
 	double value;
 
-	if (wm_sketch_percentile(sketch_in(data, home), aggregate->fraction, &value))
+	if (sketch != NULL && wm_sketch_percentile(sketch, aggregate->fraction, &value))
 		*result = (NullableDatum){Float8GetDatum(value), false};
+	return NULL;
+}
+
+static const char *
+sketched_value(const WmAggregate *aggregate, void *data, NullableDatum *result, MemoryContext home)
+{
+	const WmSketch *sketch = *(WmSketch **) data;
+
+	if (sketch != NULL)
+		*result = (NullableDatum){wm_sketch_value(sketch), false};
 	return NULL;
 }
 
@@ -61,24 +72,40 @@ const WmAggStateKind wm_sketched_kind = {
 	'p', 1, sizeof(WmSketch *), false, sketched_add, sketched_save, sketched_merge};
 
 bool
-wm_choose_sketch(const Aggref *call, WmAggState *state, WmAggregate *aggregate)
+wm_is_own_aggregate(const Aggref *call, const char *name)
 {
-	const Const *fraction;
+	return strcmp(get_func_name(call->aggfnoid), name) == 0 &&
+		   getExtensionOfObject(ProcedureRelationId, call->aggfnoid) ==
+			   get_extension_oid("watermark", false);
+}
 
-	if (strcmp(get_func_name(call->aggfnoid), "wm_percentile") != 0 ||
-		getExtensionOfObject(ProcedureRelationId, call->aggfnoid) !=
-			get_extension_oid("watermark", false))
-		return false;
+static double
+fraction_of(const Aggref *call)
+{
+	const Const *fraction =
+		(Const *) expression_planner(lsecond_node(TargetEntry, call->args)->expr);
 
-	fraction = (Const *) expression_planner(lsecond_node(TargetEntry, call->args)->expr);
 	if (!IsA(fraction, Const) || fraction->constisnull)
 		wm_refuse_aggregate(call, "Its fraction is not a constant.",
 							"Write it as in wm_percentile(value, 0.99).");
-	aggregate->fraction = DatumGetFloat8(fraction->constvalue);
-	wm_sketch_check_fraction(aggregate->fraction);
+	wm_sketch_check_fraction(DatumGetFloat8(fraction->constvalue));
+	return DatumGetFloat8(fraction->constvalue);
+}
+
+bool
+wm_choose_sketch(const Aggref *call, WmAggState *state, WmAggregate *aggregate)
+{
+	if (wm_is_own_aggregate(call, "wm_sketch_agg"))
+		aggregate->finish = sketched_value;
+	else if (wm_is_own_aggregate(call, "wm_percentile"))
+	{
+		aggregate->fraction = fraction_of(call);
+		aggregate->finish = sketched_finish;
+	}
+	else
+		return false;
 
 	state->kind = &wm_sketched_kind;
 	state->argument_count = 1;
-	aggregate->finish = sketched_finish;
 	return true;
 }
