@@ -102,11 +102,21 @@
 
 /* From 18, a grouped query's targets refer to its keys through a range table entry. */
 #if PG_VERSION_NUM >= 180000
-#define wm_ungrouped_targets(query)                                                                \
-	((List *) flatten_group_exprs(NULL, query, (Node *) (query)->targetList))
+#define wm_without_group_columns(query, node) flatten_group_exprs(NULL, query, node)
 #else
-#define wm_ungrouped_targets(query) ((query)->targetList)
+#define wm_without_group_columns(query, node) (node)
 #endif
+
+#if PG_VERSION_NUM >= 160000
+#define wm_without_join_columns(query, node) flatten_join_alias_vars(NULL, query, node)
+#else
+#define wm_without_join_columns(query, node) flatten_join_alias_vars(query, node)
+#endif
+
+/* A part of a query, in terms of its tables' own columns. */
+#define wm_over_tables(query, node)                                                                \
+	wm_without_join_columns(query, wm_without_group_columns(query, (Node *) (node)))
+#define wm_ungrouped_targets(query) ((List *) wm_over_tables(query, (query)->targetList))
 
 /* The serial forms of PostgreSQL's aggregates may change with each major version. 15 to 18 agree.
  */

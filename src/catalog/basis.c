@@ -24,6 +24,7 @@
 #include "aggregate/value.h"
 #include "base/columns.h"
 #include "catalog/basis.h"
+#include "catalog/query.h"
 #include "compat.h"
 
 /* These numbers are stored. */
@@ -127,7 +128,7 @@ wm_kept_types(const Query *query)
 	List *types = NIL;
 
 	if (query != NULL)
-		(void) add_kept_types((Node *) query->targetList, &types);
+		(void) add_kept_types((Node *) list_make2(query->targetList, query->havingQual), &types);
 	return types;
 }
 
@@ -142,7 +143,8 @@ is_call_of(Node *node, void *aggregate)
 bool
 wm_calls_aggregate(const Query *query, Oid aggregate)
 {
-	return query != NULL && is_call_of((Node *) query->targetList, &aggregate);
+	return query != NULL &&
+		   is_call_of((Node *) list_make2(query->targetList, query->havingQual), &aggregate);
 }
 
 static bool
@@ -302,8 +304,7 @@ add_labels(Collector *collector, Oid type, int position)
 static List *
 present_facts(const Query *query)
 {
-	Node *expressions = (Node *) list_make2(query->jointree->quals,
-											wm_ungrouped_targets(unconstify(Query *, query)));
+	Node *expressions = (Node *) wm_query_expressions(query);
 	Collector collector = {.subject = "The query in its live view",
 						   .table = linitial_node(RangeTblEntry, query->rtable)->relid};
 	Fact *whole = add_fact(&collector, FACT_QUERY, 0, NULL);

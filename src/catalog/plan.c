@@ -314,6 +314,8 @@ plan_query(Planner planner, const Query *query, const WmRollupRow *row)
 
 		plan->outputs[foreach_current_index(cell)] = make_input(&plan->output_expressions, output);
 	}
+	plan->having =
+		make_input(&plan->output_expressions, refer_to_group(wm_having_of(query), &planner));
 	plan->may_raise = plan->output_expressions != NIL;
 
 	plan->calls = planner.calls;
@@ -343,19 +345,25 @@ wm_plan_changed_query(WmPlan *plan, const Query *query, const WmRollupRow *row, 
 }
 
 List *
-wm_output_aggregates(const WmPlan *plan, int output)
+wm_aggregates_in(const WmPlan *plan, Node *expression)
 {
-	const TargetEntry *target =
-		list_nth(wm_ungrouped_targets(unconstify(Query *, plan->query)), output);
 	List *positions = NIL;
 	ListCell *cell;
 
-	foreach(cell, pull_var_clause((Node *) target->expr, PVC_INCLUDE_AGGREGATES))
+	foreach(cell, pull_var_clause(expression, PVC_INCLUDE_AGGREGATES))
 	{
 		if (IsA(lfirst(cell), Aggref))
 			positions = lappend_int(positions, wm_position_in(plan->calls, lfirst(cell)));
 	}
 	return positions;
+}
+
+List *
+wm_output_aggregates(const WmPlan *plan, int output)
+{
+	Query *query = unconstify(Query *, plan->query);
+
+	return wm_aggregates_in(plan, wm_over_tables(query, list_nth(query->targetList, output)));
 }
 
 static void

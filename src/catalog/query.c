@@ -5,6 +5,7 @@
 
 #include "catalog/pg_rewrite.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
 #include "rewrite/rewriteSupport.h"
@@ -14,8 +15,10 @@
 
 #include "catalog/live_view.h"
 #include "catalog/query.h"
+#include "compat.h"
 
-#define SHAPE_HINT "Write SELECT ... FROM one stream [WHERE ...] [GROUP BY ...]."
+#define SHAPE_HINT                                                                                 \
+	"Write SELECT ... FROM one stream [JOIN ...] [WHERE ...] [GROUP BY ...] [HAVING ...]."
 #define LATER_HINT "Apply it when reading the result table or the live view."
 
 typedef struct Obstacle
@@ -56,7 +59,6 @@ find_obstacle(const Query *query)
 		{query->hasSubLinks, {"a subquery", LATER_HINT}},
 		{query->hasWindowFuncs || query->windowClause != NIL, {"a window function", LATER_HINT}},
 		{query->hasTargetSRFs, {"a set-returning function", LATER_HINT}},
-		{query->havingQual != NULL, {"HAVING", LATER_HINT}},
 		{query->groupingSets != NIL,
 		 {"GROUPING SETS, ROLLUP or CUBE", "Create one rollup for each grouping."}},
 		{query->distinctClause != NIL, {"SELECT DISTINCT", "Use GROUP BY."}},
@@ -112,6 +114,21 @@ wm_parse_query(const char *text, Oid *table)
 	refuse_if(obstacle.what != NULL, obstacle.what, obstacle.hint);
 	*table = linitial_node(RangeTblEntry, query->rtable)->relid;
 	return query;
+}
+
+Node *
+wm_having_of(const Query *query)
+{
+	return wm_over_tables(unconstify(Query *, query), query->havingQual);
+}
+
+/* Stored bases depend on this order. */
+List *
+wm_query_expressions(const Query *query)
+{
+	return (List *) wm_over_tables(
+		unconstify(Query *, query),
+		list_make3(query->jointree->quals, query->targetList, query->havingQual));
 }
 
 Query *

@@ -32,12 +32,14 @@ typedef struct WmPlan
 	List *event_expressions;
 	WmInput where;
 	WmInput *keys;
+	struct WmJoins *joins; /* NULL without any */
 
 	/* Over a row of the keys and then the aggregates. */
 	TupleDesc group_columns;
 	List *output_expressions;
 	int aggregate_count;
 	WmAggregate *aggregates;
+	WmInput having;
 	int output_count;
 	WmInput *outputs;
 	Oid *output_types;
@@ -49,6 +51,20 @@ typedef struct WmPlan
 	int *output_generations; /* the latest that added one of each output's aggregates */
 	List *result_columns;    /* for wm_result_column */
 } WmPlan;
+
+/* If so, one event may give other keys and values at another time. */
+static inline bool
+wm_has_joins(const WmPlan *plan)
+{
+	return plan->joins != NULL;
+}
+
+/* If so, a group that has events may have no row. */
+static inline bool
+wm_has_having(const WmPlan *plan)
+{
+	return plan->query->havingQual != NULL;
+}
 
 /* Parses the user's text, and refuses all but a SELECT from one table, which it returns. */
 extern Query *wm_parse_query(const char *text, Oid *table);
@@ -66,10 +82,17 @@ extern void wm_plan_stored_query(WmPlan *plan, const Query *query, const WmRollu
 extern void wm_plan_changed_query(WmPlan *plan, const Query *query, const WmRollupRow *row,
 								  const WmPlan *old);
 
+/* The query's HAVING, or NULL, in terms of its tables' own columns. */
+extern Node *wm_having_of(const Query *query);
+
+/* Every expression of the query, in the same terms. Some are NULL. */
+extern List *wm_query_expressions(const Query *query);
+
 /* The position of the first equal node, or -1. */
 extern int wm_position_in(const List *list, const Node *node);
 
-/* The positions of the aggregates that an output reads. */
+/* The positions of the aggregates that an output reads, or any expression of the query. */
+extern List *wm_aggregates_in(const WmPlan *plan, Node *expression);
 extern List *wm_output_aggregates(const WmPlan *plan, int output);
 
 /* The numbers of the result table's columns that a live view names. NIL if it is unconverted. */

@@ -189,6 +189,36 @@ compare_outputs(WmChange *change)
 	}
 }
 
+/* Whether some windows' state may lack the old query's aggregate. -1 stands for a new one. */
+static bool
+may_be_lacking(const WmPlan *old, int aggregate)
+{
+	const List *layouts = old->layout.stored;
+	int added_in;
+
+	if (aggregate < 0 || layouts == NIL)
+		return aggregate < 0;
+	added_in = ((WmStoredLayout *) llast(layouts))->added_in[aggregate];
+	return ((WmStoredLayout *) list_nth(layouts, added_in))->lacking_before != WM_NO_TIME;
+}
+
+/* An output can be NULL for want of an aggregate, but a group must have a row or have none. */
+static void
+compare_having(WmChange *change)
+{
+	Node *having = wm_having_of(change->plan.query);
+	ListCell *cell;
+
+	if (equal(having, wm_having_of(change->old->query)))
+		return;
+	extend_reach(change, WM_REACH_COMPLETE);
+	foreach(cell, wm_aggregates_in(&change->plan, having))
+	{
+		if (may_be_lacking(change->old, change->lineage.aggregates[lfirst_int(cell)]))
+			extend_reach(change, WM_REACH_ALL);
+	}
+}
+
 static const Node *
 condition_of(const Query *query)
 {
@@ -234,6 +264,7 @@ compare(WmChange *change, const WmRollup *rollup, const WmRollupRow *row, Query 
 	wm_plan_changed_query(&change->plan, query, row, change->old);
 	compare_keys(change, rollup);
 	compare_outputs(change);
+	compare_having(change);
 	change->changes_where = !equal(condition_of(query), condition_of(change->old->query));
 	if (change->changes_where)
 		extend_reach(change, WM_REACH_ALL);

@@ -22,6 +22,14 @@ wm_spoiled_spans(const WmRollup *rollup)
 	return spans;
 }
 
+static const char *
+what_needs_all(const WmChange *change)
+{
+	if (change->drops_key)
+		return "drop a key";
+	return change->changes_where ? "change the WHERE" : "add an aggregate to the HAVING";
+}
+
 void
 wm_note_incomplete(const WmChange *change, const WmRollup *rollup, WmWindow window)
 {
@@ -29,8 +37,8 @@ wm_note_incomplete(const WmChange *change, const WmRollup *rollup, WmWindow wind
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot %s of rollup \"%s\", because its window at %s is not complete",
-				   change->drops_key ? "drop a key" : "change the WHERE",
-				   get_rel_name(rollup->relid), timestamptz_to_str(window.start)),
+				   what_needs_all(change), get_rel_name(rollup->relid),
+				   timestamptz_to_str(window.start)),
 			errdetail(
 				"Every window would be computed again, and the stream's table does not hold exactly the events that this one counted."),
 			errhint(

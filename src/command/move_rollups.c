@@ -42,7 +42,7 @@ columns_named(const WmStreamRow *stream)
 	foreach(rollup, wm_rollup_rows(stream->id))
 	{
 		Query *query = wm_rollup_query(((WmRollupRow *) lfirst(rollup))->live_view);
-		List *expressions = list_make2(query->jointree->quals, wm_ungrouped_targets(query));
+		List *expressions = wm_query_expressions(query);
 
 		foreach(cell, pull_var_clause((Node *) expressions, PVC_RECURSE_AGGREGATES))
 			columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno);

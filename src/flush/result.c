@@ -47,6 +47,7 @@ struct WmResults
 	TupleDesc columns;    /* ours: the user may have added more */
 	bool any_withheld;
 	int64 written;
+	bool any_removed;
 
 	bool can_append;
 
@@ -111,8 +112,10 @@ finisher_of(WmResults *results)
 static void
 write_removals(WmResults *results)
 {
-	if (results->removed_count > 0)
-		wm_delete_results_at(results->rollup, results->removed, results->removed_count);
+	if (results->removed_count == 0)
+		return;
+	wm_delete_results_at(results->rollup, results->removed, results->removed_count);
+	results->any_removed = true;
 	results->removed_count = 0;
 }
 
@@ -252,15 +255,6 @@ finish_row(WmResults *results, WmWindow window, WmGroup *group, MemoryContext ho
 	return failure == NULL;
 }
 
-bool
-wm_put_result(WmResults *results, WmWindow window, WmGroup *group, MemoryContext home, bool is_new)
-{
-	if (!finish_row(results, window, group, home, is_new))
-		return false;
-	queue_row(results, window, wm_group_key(&results->rollup->plan.layout, group), 1, is_new);
-	return true;
-}
-
 /* Returns the revision of the present keys' row in that window, or 0. */
 static int64
 retire_row(WmResults *results, WmWindow window, bool remove)
@@ -274,6 +268,20 @@ retire_row(WmResults *results, WmWindow window, bool remove)
 		remove)
 		results->removed_count++;
 	return revision;
+}
+
+bool
+wm_put_result(WmResults *results, WmWindow window, WmGroup *group, MemoryContext home, bool is_new)
+{
+	WmKey key = wm_group_key(&results->rollup->plan.layout, group);
+
+	if (!finish_row(results, window, group, home, is_new))
+		return false;
+	if (results->finisher->has_row)
+		queue_row(results, window, key, 1, is_new);
+	else if (!is_new || results->any_withheld || results->rollup->imported_before != WM_NO_TIME)
+		wm_remove_result(results, window, key);
+	return true;
 }
 
 static bool
@@ -301,6 +309,16 @@ wm_put_session_result(WmResults *results, WmWindow window, WmGroup *group, Memor
 		refused = results->refused;
 	}
 	finished = finish_row(results, window, group, home, count == 0 && revision == 0);
+	if (finished && !results->finisher->has_row)
+	{
+		for (int i = 0; i < count; i++)
+		{
+			if (replaced[i].start != window.start || replaced[i].end != window.end)
+				wm_remove_result(results, replaced[i], key);
+		}
+		wm_remove_result(results, window, key);
+		return true;
+	}
 
 	for (int i = 0; i < count; i++)
 	{
@@ -358,7 +376,7 @@ wm_results_close(WmResults *results)
 		MemoryContextDelete(results->batch);
 		wm_finisher_close(results->finisher);
 	}
-	if (results->written > 0)
+	if (results->written > 0 || results->any_removed)
 		notify(results);
 	results->flush->rows_written += results->written;
 	pfree(results);

@@ -15,7 +15,8 @@ extern WmResults *wm_results_open(WmFlush *flush, const WmRollup *rollup);
 
 /*
  * Queues the group's row, or writes a result_error dead letter and returns false. Spoils the group.
- * "is_new" says that no flush has published the window yet.
+ * "is_new" says that no flush has published the window yet. A group that is to have no row loses
+ * the one that it had.
  */
 extern bool wm_put_result(WmResults *results, WmWindow window, WmGroup *group, MemoryContext home,
 						  bool is_new);

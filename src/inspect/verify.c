@@ -164,12 +164,16 @@ static void
 check_expected(Walk *walk, const TupleTableSlot *actual)
 {
 	WmWindow window = wm_window_of_row(walk->expected.row);
+	bool having_agrees = wm_having_agrees(walk->comparer, walk->expected.row, actual);
 
-	if (actual == NULL && was_deleted(walk->check, window))
+	if (actual == NULL && (was_deleted(walk->check, window) ||
+						   (having_agrees && !is_withheld(walk, &walk->expected))))
 		return;
-	if (!wm_values_agree(walk->comparer, walk->expected.row, actual, walk->values, walk->nulls,
-						 walk->left_out) ||
-		is_withheld(walk, &walk->expected))
+	if (actual != NULL && !having_agrees && !is_withheld(walk, &walk->expected))
+		report(walk, window, "extra", describe_actual(walk), NULL);
+	else if (!wm_values_agree(walk->comparer, walk->expected.row, actual, walk->values, walk->nulls,
+							  walk->left_out) ||
+			 is_withheld(walk, &walk->expected))
 		report(walk, window, actual != NULL ? "differs" : "missing",
 			   actual != NULL ? describe_actual(walk) : NULL, describe_values(walk));
 }

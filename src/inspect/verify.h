@@ -43,6 +43,7 @@ typedef struct WmVerification
 	List *keys;
 	List *aggregates; /* the distinct Aggrefs */
 	List *outputs;    /* over a row of window_start, window_end, the keys and the aggregates */
+	Node *having;     /* over the same, and never NULL in value; NULL without one */
 	List *names;      /* for deparse_expression */
 
 	SortSupport key_order;
@@ -166,6 +167,10 @@ typedef struct WmComparer WmComparer;
 
 /* Sets "measures" to the SQL of the float8 aggregates from which it works out rounding errors. */
 extern WmComparer *wm_comparer(const WmVerification *check, List **measures);
+
+/* Whether HAVING, up to rounding, gives the expected group a row just if there is an actual one. */
+extern bool wm_having_agrees(WmComparer *comparer, const TupleTableSlot *expected,
+							 const TupleTableSlot *actual);
 
 /*
  * Computes the query's columns from an expected row, and tells whether they agree with the actual

@@ -55,9 +55,9 @@ counted_in_window(const Search *search, WmWindow window)
 	return Max(events, record.events);
 }
 
-/* Leaves out the events that no flush has taken in. */
+/* Leaves out the events that no flush has taken in. Widens "bounds" to the stored sessions'. */
 static int64
-counted_in_session(const WmVerification *check, const TupleTableSlot *result)
+counted_in_session(const WmVerification *check, const TupleTableSlot *result, WmWindow *bounds)
 {
 	WmWindow window = wm_window_of_row(result);
 	WmKey key = wm_key_of_sorted_row(check, result);
@@ -66,10 +66,12 @@ counted_in_session(const WmVerification *check, const TupleTableSlot *result)
 	WmSessionRow row;
 	int64 events = 0;
 
-	while (wm_scan_next_kept(scan, &row) && row.end <= window.end)
+	while (wm_scan_next_kept(scan, &row) && row.start < window.end)
 	{
-		if (wm_key_equal(&check->rollup->plan.layout.keys, key, wm_stored_key(row.key, key.hash)))
-			events += row.events;
+		if (!wm_key_equal(&check->rollup->plan.layout.keys, key, wm_stored_key(row.key, key.hash)))
+			continue;
+		events += row.events;
+		*bounds = (WmWindow){Min(bounds->start, row.start), Max(bounds->end, row.end)};
 	}
 	wm_scan_end(scan);
 	return events;
@@ -109,13 +111,42 @@ was_purged(const Search *search, const TupleTableSlot *result, WmSortedRows *exp
 {
 	const WmVerification *check = search->check;
 	WmWindow window = wm_window_of_row(result);
+	bool is_session = check->rollup->window.kind == WM_SESSION;
+	int64 in_session = is_session ? counted_in_session(check, result, &window) : 0;
 
 	if (wm_spans_overlap(&search->purged, window))
 		return true;
 	return wm_may_lose_partitions(check) && !wm_spans_overlap(&search->unclean, window) &&
-		   stored_for(check, expected, result) < (check->rollup->window.kind == WM_SESSION
-													  ? counted_in_session(check, result)
-													  : counted_in_window(search, window));
+		   stored_for(check, expected, result) <
+			   (is_session ? in_session : counted_in_window(search, window));
+}
+
+/* Lists the windows of the rows in "shown". That may be "expected" itself. */
+static void
+list_among(const Search *search, WmSortedRows *shown, WmSortedRows *expected, WmSortedRows *purged)
+{
+	const WmVerification *check = search->check;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark window", ALLOCSET_DEFAULT_SIZES);
+	TupleTableSlot *row = MakeSingleTupleTableSlot(shown->row->tts_tupleDescriptor, &TTSOpsVirtual);
+
+	while (!TTS_EMPTY(shown->row))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		ExecCopySlot(row, shown->row);
+		if (was_purged(search, row, expected))
+			wm_add_sorted_row(purged, wm_window_of_row(row), row->tts_values + WM_WINDOW_COLUMNS,
+							  row->tts_isnull + WM_WINDOW_COLUMNS);
+		while (!TTS_EMPTY(shown->row) && wm_belongs_to(check, shown->row, row))
+			wm_next_sorted_row(shown);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	ExecDropSingleTupleTableSlot(row);
+	MemoryContextDelete(scratch);
+	wm_rewind_sorted_rows(shown);
+	wm_rewind_sorted_rows(expected);
 }
 
 void
@@ -126,8 +157,6 @@ wm_list_purged(const WmVerification *check, WmSortedRows *actual, WmSortedRows *
 	Search search = {check, unflushed,
 					 wm_caveats(check->rollup->id, WM_PURGED, check->snapshot, always),
 					 wm_caveats(check->rollup->id, WM_UNCLEAN, check->snapshot, always)};
-	MemoryContext scratch;
-	WmWindow last = always;
 
 	if (search.purged.count == 0 && !wm_may_lose_partitions(check))
 		return;
@@ -135,26 +164,9 @@ wm_list_purged(const WmVerification *check, WmSortedRows *actual, WmSortedRows *
 		wm_spans_add(&search.unclean, unclean->all[i], CurrentMemoryContext);
 	wm_spans_tidy(&search.unclean);
 
-	scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "watermark window", ALLOCSET_DEFAULT_SIZES);
-	for (; !TTS_EMPTY(actual->row); wm_next_sorted_row(actual))
-	{
-		const TupleTableSlot *row = actual->row;
-		WmWindow window = wm_window_of_row(row);
-		MemoryContext caller;
+	list_among(&search, actual, expected, purged);
 
-		if (check->rollup->window.kind != WM_SESSION && window.start == last.start &&
-			window.end == last.end)
-			continue;
-		last = window;
-		caller = MemoryContextSwitchTo(scratch);
-		if (was_purged(&search, row, expected))
-			wm_add_sorted_row(purged, window, row->tts_values + WM_WINDOW_COLUMNS,
-							  row->tts_isnull + WM_WINDOW_COLUMNS);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextDelete(scratch);
-	wm_rewind_sorted_rows(actual);
-	wm_rewind_sorted_rows(expected);
+	/* What is left of a window that has no row may pass HAVING. */
+	if (check->having != NULL)
+		list_among(&search, expected, expected, purged);
 }

@@ -1,7 +1,7 @@
 /*
  * wm_verify's two queries: one of the live view, and the plain GROUP BY. See verify.h.
  *
- * The second gives the aggregates and not the expressions over them. Those are computed row by row
+ * The second gives the aggregates and not HAVING or the outputs. Those are computed row by row
  * afterwards, so that one that fails is reported, and so that rounding errors can be traced
  * through.
  */
@@ -67,6 +67,14 @@ wm_take_query_apart(WmVerification *check)
 		check->outputs =
 			lappend(check->outputs,
 					refer_to_expected_row((Node *) lfirst_node(TargetEntry, cell)->expr, check));
+	if (wm_has_having(plan))
+	{
+		BooleanTest *holds = makeNode(BooleanTest);
+
+		holds->arg = (Expr *) refer_to_expected_row(wm_having_of(query), check);
+		holds->booltesttype = IS_TRUE;
+		check->having = (Node *) holds;
+	}
 }
 
 char *

@@ -56,7 +56,7 @@ typedef struct Value
 struct WmComparer
 {
 	const WmVerification *check;
-	Output *outputs;
+	Output *outputs; /* and then HAVING */
 	MemoryContext home;
 	ExprContext *context; /* its scan tuple is a copy of the expected row */
 
@@ -96,16 +96,18 @@ wm_comparer(const WmVerification *check, List **measures)
 {
 	WmComparer *comparer = palloc(sizeof(WmComparer));
 	List *rounded = rounded_aggregates(check, measures);
+	List *expressions =
+		check->having == NULL ? check->outputs : lappend(list_copy(check->outputs), check->having);
 
-	*comparer = (WmComparer){check, palloc0(list_length(check->outputs) * sizeof(Output)),
+	*comparer = (WmComparer){check, palloc0(list_length(expressions) * sizeof(Output)),
 							 CurrentMemoryContext, CreateStandaloneExprContext()};
-	for (int i = 0; i < list_length(check->outputs); i++)
+	for (int i = 0; i < list_length(expressions); i++)
 	{
 		Output *output = &comparer->outputs[i];
 		Bitmapset *used = NULL;
 		ListCell *cell;
 
-		output->expression = expression_planner(list_nth(check->outputs, i));
+		output->expression = expression_planner(list_nth(expressions, i));
 		pull_varattnos((Node *) output->expression, 1, &used);
 		foreach(cell, rounded)
 		{
@@ -339,6 +341,23 @@ load_row(WmComparer *comparer, const TupleTableSlot *expected, const TupleTableS
 	if (actual != NULL)
 		memcpy(row->tts_values, actual->tts_values,
 			   wm_leading_columns(comparer->check) * sizeof(Datum));
+}
+
+bool
+wm_having_agrees(WmComparer *comparer, const TupleTableSlot *expected, const TupleTableSlot *actual)
+{
+	Output *having = &comparer->outputs[list_length(comparer->check->outputs)];
+	NullableDatum has_row = {BoolGetDatum(actual != NULL), false};
+	NullableDatum holds;
+
+	if (comparer->check->having == NULL)
+		return actual != NULL;
+	ResetExprContext(comparer->context);
+	load_row(comparer, expected, actual);
+	return compute(comparer, having, &holds) &&
+		   (DatumGetBool(holds.value) == (actual != NULL) ||
+			(having->rounded != NIL &&
+			 is_within_error(comparer, having, expected, holds, has_row)));
 }
 
 bool

@@ -47,7 +47,7 @@ wm_check_live_columns(const WmRollup *rollup, TupleDesc columns, int first)
 	table_close(result, NoLock);
 }
 
-/* A group that has no result is left as it was last published, as a flush would leave it. */
+/* A group whose result is withheld is left as it was last published, as a flush would leave it. */
 static void
 emit(WmWindow window, WmGroup *group, MemoryContext home, const WmWindow *replaced, int count,
 	 void *arg)
@@ -60,7 +60,8 @@ emit(WmWindow window, WmGroup *group, MemoryContext home, const WmWindow *replac
 	wm_begin_row(finisher, window, wm_group_key(&finisher->rollup->plan.layout, group));
 	if (wm_finish_row(finisher, group, home) != NULL)
 		return;
-	rows->add(finisher->values, finisher->nulls, rows->arg);
+	if (finisher->has_row)
+		rows->add(finisher->values, finisher->nulls, rows->arg);
 	for (int i = 0; i < count; i++)
 	{
 		if (wm_find_result(finisher, replaced[i], rows->reader.store.snapshot, &tid, NULL))

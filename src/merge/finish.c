@@ -108,7 +108,10 @@ finish(void *arg)
 			result.value, result.isnull, TupleDescAttr(plan->group_columns, column)->attlen);
 		finisher->group_row->tts_isnull[column] = result.isnull;
 	}
-	for (int i = 0; i < plan->output_count; i++)
+
+	/* HAVING comes first, since it may be what keeps an output from failing. */
+	finisher->has_row = wm_holds(&finisher->evaluator, plan->having);
+	for (int i = 0; finisher->has_row && i < plan->output_count; i++)
 	{
 		/* The whole output is NULL, since coalesce() would turn an unknown sum into a figure. */
 		NullableDatum output = is_lacking(lacks, plan->output_generations[i])

@@ -20,6 +20,7 @@ typedef struct WmFinisher
 	/* The result row, with room for revision and flush_id. It lasts until the next one. */
 	Datum *values;
 	bool *nulls;
+	bool has_row; /* false, with only the window set, for a group that HAVING leaves out */
 
 	WmResultIndex results;
 	Relation result;     /* its table */
@@ -32,7 +33,7 @@ extern void wm_finisher_close(WmFinisher *finisher);
 /* Starts a row with its window and keys, which is all that wm_find_result needs. */
 extern void wm_begin_row(WmFinisher *finisher, WmWindow window, WmKey key);
 
-/* Completes it. Returns NULL, or why the group has no result. Spoils the group. */
+/* Completes it. Returns NULL, or why its result is withheld. Spoils the group. */
 extern const char *wm_finish_row(WmFinisher *finisher, WmGroup *group, MemoryContext home);
 
 /* The result table's row for the present keys in that window. "revision" may be NULL. */

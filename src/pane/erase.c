@@ -82,7 +82,8 @@ count_from_rows(const WmErasure *erasure, WmResultIndex *results, WmWindowRow *r
 	int64 groups = wm_counts_within(&erasure->results, (WmWindow){window.end, window.end + 1});
 	int64 rows = wm_counts_within(&erasure->rows, window);
 
-	if (groups == 0 || record->unstored)
+	/* Under HAVING, the erased groups need not have had a row. */
+	if (record->unstored || (groups == 0 && (rows == 0 || !wm_has_having(&erasure->rollup->plan))))
 		return false;
 	if (rows < groups || rows > record->events ||
 		(rows == record->events && wm_window_has_results(results, window)) ||
