@@ -80,13 +80,16 @@ CREATE OR REPLACE VIEW @extschema@.wm_rollups WITH (security_barrier) AS
 SELECT r.relid AS rollup, s.relid AS stream, r.live_view, r.size, r.slide, r.step, r.gap,
 	r.time_zone, r.shift, r.retention,
 	wm_catalog.rollup_query(r.live_view) AS query,
-	nullif(t.watermark, '-infinity') AS closed_before,
-	nullif(greatest(t.final_before, r.sealed_before), '-infinity') AS final_before,
+	nullif(least(t.watermark, b.whole_through), '-infinity') AS closed_before,
+	nullif(least(greatest(t.final_before, r.sealed_before), b.whole_through), '-infinity')
+		AS final_before,
 	coalesce(r.publish_every, '0') AS publish_every, r.allowed_lateness,
-	coalesce(r.count_partly_late, false) AS count_partly_late
+	coalesce(r.count_partly_late, false) AS count_partly_late,
+	wm_catalog.backfill_progress(t.backfills, r.id) AS backfill_progress
 FROM wm_catalog.rollup r
 	JOIN wm_catalog.stream s ON s.id = r.stream_id
 	LEFT JOIN wm_catalog.stream_state t ON t.stream_id = s.id
+	CROSS JOIN LATERAL nullif(wm_catalog.whole_through(t.backfills, r.id), 'infinity') b (whole_through)
 WHERE r.id > 0 AND (wm_catalog.may_see(r.relid) OR wm_catalog.owns(s.relid));
 COMMENT ON VIEW @extschema@.wm_rollups IS
 	'each rollup: its definition, and how far its windows are closed and final';

@@ -63,7 +63,9 @@ CREATE TABLE wm_catalog.stream_state (
 	ignored_changes_total bigint,
 	duplicate_total bigint,
 	forgotten_ids bigint[],
-	changes_total bigint
+	changes_total bigint,
+	backfills bigint[],
+	awaited_writers bigint[]
 ) USING heap WITH (fillfactor = 50);
 
 CREATE TABLE wm_catalog.rollup (

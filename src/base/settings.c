@@ -17,6 +17,7 @@
 int wm_restored_rows = WM_RESTORED_REFUSE;
 int wm_max_memory_kb = 256 * 1024;
 int wm_max_workers = 4;
+int wm_backfill_rows = 100000;
 bool wm_enabled = true;
 TimestampTz wm_fixed_clock = DT_NOBEGIN;
 bool wm_preloaded = false;
@@ -79,6 +80,9 @@ wm_define_settings(void)
 	DefineCustomIntVariable("watermark.max_workers", "Most databases served at the same time.",
 							"Further databases take turns.", &wm_max_workers, 4, 0, 1024,
 							PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("watermark.backfill_rows", "Rows in a step of a concurrent backfill.",
+							NULL, &wm_backfill_rows, 100000, 1, 10000000, PGC_USERSET, 0, NULL,
+							NULL, NULL);
 	DefineCustomBoolVariable("watermark.enabled", "Lets the workers flush and poll.", NULL,
 							 &wm_enabled, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomEnumVariable("watermark.restored_rows",

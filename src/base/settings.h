@@ -17,6 +17,7 @@ typedef enum WmRestoredRows
 extern int wm_restored_rows; /* a WmRestoredRows */
 extern int wm_max_memory_kb;
 extern int wm_max_workers;
+extern int wm_backfill_rows;
 extern bool wm_enabled;
 extern TimestampTz wm_fixed_clock; /* -infinity unless set; only time/clock.c reads it */
 

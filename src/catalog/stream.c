@@ -23,6 +23,7 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/stream.h"
+#include "storage/backfills.h"
 #include "storage/ids.h"
 #include "storage/installation.h"
 #include "storage/streams.h"
@@ -274,7 +275,12 @@ load_stream(Oid relid, int32 only_rollup)
 	stream->rollup_count = list_length(rollups);
 	stream->rollups = palloc(stream->rollup_count * sizeof(WmRollup));
 	for (int i = 0; i < stream->rollup_count; i++)
-		compile_rollup(&stream->rollups[i], list_nth(rollups, i), relid);
+	{
+		WmRollup *rollup = &stream->rollups[i];
+
+		compile_rollup(rollup, list_nth(rollups, i), relid);
+		rollup->is_backfilling = wm_find_backfill(state.backfills, rollup->id) != NULL;
+	}
 	stream->columns_in_use = columns_in_use(stream);
 	return stream;
 }

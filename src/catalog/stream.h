@@ -46,6 +46,7 @@ typedef struct WmRollup
 	WmWindowSpec window;
 	const WmWindowSpec *coming; /* under this process's tzdata, if that differs; else NULL */
 	bool is_described;          /* its layout and its zone rules are stored */
+	bool is_backfilling;        /* concurrently, as of the stream's version */
 	int64 retention;
 	WmSeal seal;
 	TimestampTz imported_before; /* see ingest/imports.h */

@@ -15,6 +15,7 @@
 #include "command/claim.h"
 #include "flush/advance.h"
 #include "flush/flush.h"
+#include "repair/backfill.h"
 #include "repair/refresh.h"
 #include "state/shared.h"
 #include "storage/streams.h"
@@ -57,6 +58,7 @@ flush_one(const WmStreamRow *stream, WmFlushOptions options)
 	WmSlotKey key = wm_slot_key(stream->id);
 	volatile int64 rows = 0;
 
+	options.backfill = wm_take_in_and_backfill;
 	PG_TRY();
 	{
 		rows = wm_flush_stream(stream->relid, options);

@@ -15,6 +15,8 @@
 #include "catalog/owner.h"
 #include "flush/frame.h"
 #include "ingest/changes.h"
+#include "state/marks.h"
+#include "storage/backfills.h"
 #include "storage/caveats.h"
 #include "trigger/trigger.h"
 
@@ -60,6 +62,20 @@ note_purged(WmFlush *flush, void *times)
 		wm_add_caveat(flush->stream->rollups[i].id, WM_PURGED, *(WmWindow *) times);
 }
 
+/* Rows that a rollup has yet to count would be missing from its results. */
+static void
+refuse_pending_rows(const WmStream *stream, TimestampTz before)
+{
+	WmStreamStateRow state = wm_load_state(stream->id);
+
+	for (const WmRollup *rollup = stream->rollups; rollup < stream->rollups + stream->rollup_count;
+		 rollup++)
+	{
+		if (before > wm_whole_through(&state, rollup->id))
+			wm_refuse_while_backfilling(&state, rollup->id, rollup->relid, "purge uncounted rows");
+	}
+}
+
 /* The flush lock is taken last, so that a long DELETE holds up no flush. */
 PG_FUNCTION_INFO_V1(wm_sql_purge);
 Datum
@@ -76,6 +92,7 @@ wm_sql_purge(PG_FUNCTION_ARGS)
 	wm_refuse_during_flush(relid);
 	LockRelationOid(relid, WM_WRITE_LOCK);
 	wm_require_owner(relid);
+	refuse_pending_rows(wm_get_stream(relid), before);
 	wm_triggers_deliver_own_rows(relid, "a purge of this stream");
 
 	rows = wm_remove_stored_rows(

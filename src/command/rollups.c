@@ -32,9 +32,12 @@
 #include "command/rollups.h"
 #include "compat.h"
 #include "ingest/buffer.h"
+#include "repair/backfill.h"
 #include "repair/refresh.h"
 #include "repair/rescan.h"
 #include "state/checks.h"
+#include "state/marks.h"
+#include "storage/backfills.h"
 #include "storage/caveats.h"
 #include "storage/installation.h"
 #include "storage/journal.h"
@@ -48,6 +51,7 @@ typedef struct Creation
 {
 	WmRollupRow row;
 	bool backfill;
+	bool concurrently; /* only with backfill */
 } Creation;
 
 static bool
@@ -184,7 +188,9 @@ add_rollup(WmFlush *flush, void *arg)
 
 	wm_save_rollup_row(&creation->row);
 	wm_flush_redefined(flush);
-	if (creation->backfill)
+	if (creation->concurrently)
+		wm_begin_backfill(flush, wm_stream_rollup(flush->stream, creation->row.id));
+	else if (creation->backfill)
 		wm_backfill(flush, wm_stream_rollup(flush->stream, creation->row.id));
 	else if (wm_has_stored_rows(flush->stream))
 		wm_add_caveat(
@@ -225,20 +231,27 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 	Oid schema;
 	Oid table;
 
+	/* Until the extension is updated, the function has no such argument. */
+	creation.concurrently = PG_NARGS() > 11 &&
+							DatumGetBool(wm_argument(fcinfo, 11, "concurrently")) &&
+							creation.backfill;
 	wm_begin_command("wm_create_rollup()");
 	schema = RangeVarGetCreationNamespace(name);
 	if (OidIsValid(row->relid = existing_rollup(schema, name->relname, if_not_exists, row, sql)))
 		PG_RETURN_OID(row->relid);
-	if (creation.backfill)
+	if (creation.backfill && !creation.concurrently)
 		wm_require_read_committed("backfill");
 	query = wm_parse_query(sql, &table);
 	wm_require_owner(table);
 	(void) wm_stream_row(table);
 	check_definition(row, query);
 
-	if (creation.backfill)
+	if (creation.backfill && !creation.concurrently)
 		wm_triggers_catch_up(table);
-	row->stream_id = wm_claim_stream(table, WM_DEFINE_LOCK).id;
+	row->stream_id =
+		wm_claim_stream(table, creation.concurrently ? WM_WRITE_LOCK : WM_DEFINE_LOCK).id;
+	if (creation.concurrently)
+		wm_triggers_refuse_backfill(table);
 	if (OidIsValid(row->relid = existing_rollup(schema, name->relname, if_not_exists, row, sql)))
 		PG_RETURN_OID(row->relid);
 	wm_hold_rollup_types(query);
@@ -294,7 +307,9 @@ wm_sql_alter_rollup(PG_FUNCTION_ARGS)
 	{
 		Oid table;
 		Query *query = wm_parse_query(sql, &table);
+		WmStreamStateRow state = wm_load_state(stream.id);
 
+		wm_refuse_while_backfilling(&state, row.id, row.relid, "change the query");
 		if (table != stream.relid)
 			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 					errmsg("rollup \"%s\" cannot be changed to read \"%s\"",

@@ -21,6 +21,7 @@
 #include "flush/statements.h"
 #include "state/marks.h"
 #include "state/wake.h"
+#include "storage/backfills.h"
 #include "storage/ids.h"
 #include "storage/installation.h"
 #include "storage/streams.h"
@@ -165,8 +166,18 @@ altered(WmStreamRow row, FunctionCallInfo fcinfo)
 static void
 apply_settings(WmFlush *flush, void *row)
 {
+	WmTimeReader before = flush->stream->time;
+
 	wm_save_stream_row(row);
 	wm_flush_redefined(flush);
+	if (before.unit != flush->stream->time.unit ||
+		before.zone->installed != flush->stream->time.zone->installed)
+	{
+		for (int i = 0; i < flush->stream->rollup_count; i++)
+			wm_refuse_while_backfilling(&flush->state, flush->stream->rollups[i].id,
+										flush->stream->rollups[i].relid,
+										"change how times are read");
+	}
 	wm_set_watermark(flush, flush->state.watermark, wm_firm_watermark(&flush->state));
 }
 

@@ -19,6 +19,7 @@
 #include "flush/methods.h"
 #include "flush/statements.h"
 #include "state/letters.h"
+#include "storage/backfills.h"
 #include "storage/caveats.h"
 #include "storage/letters.h"
 
@@ -51,7 +52,8 @@ wm_forget_final(WmFlush *flush, const WmRollup *rollup)
 	WmStore store = wm_flush_store(flush, rollup);
 
 	CommandCounterIncrement();
-	wm_methods(rollup)->forget(flush, &store, flush->state.final_before);
+	wm_methods(rollup)->forget(
+		flush, &store, Min(flush->state.final_before, wm_whole_through(&flush->state, rollup->id)));
 }
 
 static void

@@ -60,7 +60,10 @@ all_steps(WmFlush *flush, void *arg)
 	const WmFlushOptions *options = arg;
 
 	flush->isolation = MyBackendType == B_BG_WORKER ? WM_ISOLATE_ALL : WM_ISOLATE_MOST;
-	UnregisterSnapshot(wm_flush_take_in(flush, *options));
+	if (flush->state.backfills != NULL && options->backfill != NULL)
+		options->backfill(flush, *options);
+	else
+		UnregisterSnapshot(wm_flush_take_in(flush, *options));
 	wm_flush_give_out(flush, options->force);
 
 	for (int i = 0; i < flush->stream->rollup_count; i++)

@@ -11,6 +11,10 @@ typedef struct WmFlushOptions
 	bool force;   /* publish open windows too */
 	bool advance; /* move the watermark to at least advance_to */
 	TimestampTz advance_to;
+
+	/* While a rollup is being backfilled, this is called in place of wm_flush_take_in, if it is
+	 * set. */
+	void (*backfill)(WmFlush *flush, struct WmFlushOptions options);
 } WmFlushOptions;
 
 /*

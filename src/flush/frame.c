@@ -253,7 +253,7 @@ due_at(const WmFlush *flush)
 	const WmStream *stream = flush->stream;
 	TimestampTz due = flush->look_again_at;
 
-	if (flush->state.final_before < flush->state.final_cut ||
+	if (flush->state.final_before < flush->state.final_cut || flush->state.backfills != NULL ||
 		wm_is_closed(flush->state.next_close, flush->state.watermark))
 		return WM_NO_TIME;
 	if (stream->idle_timeout > 0)

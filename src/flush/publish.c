@@ -8,6 +8,7 @@
 
 #include "flush/methods.h"
 #include "flush/publish.h"
+#include "storage/backfills.h"
 
 bool
 wm_is_ready(const WmFlush *flush, TimestampTz end, TimestampTz changed_at, bool force)
@@ -27,6 +28,7 @@ wm_publish_through(WmFlush *flush, const WmRollup *rollup, TimestampTz horizon, 
 	WmResults *results = wm_results_open(flush, rollup);
 
 	CommandCounterIncrement();
+	horizon = Min(horizon, wm_whole_through(&flush->state, rollup->id));
 	wm_methods(rollup)->publish(flush, &store, results, horizon, force);
 	wm_results_close(results);
 }

@@ -95,12 +95,15 @@ act_for_rollup(const WmRollup *rollup, void *flush)
 static bool
 fold_journal(WmFlush *flush, const WmStream *part, Snapshot snapshot, bool deletes, WmTally *tally)
 {
-	WmFold fold = {
-		.deletes = deletes, .begin_rollup = act_for_rollup, .spill = spill_to_store, .arg = flush};
+	WmFold fold = {.state = &flush->state,
+				   .deletes = deletes,
+				   .begin_rollup = act_for_rollup,
+				   .spill = spill_to_store,
+				   .arg = flush};
 	bool any;
 
 	wm_fold_begin(&fold, part);
-	any = wm_fold_journal(&fold, &flush->state, snapshot);
+	any = wm_fold_journal(&fold, snapshot);
 	wm_fold_end(&fold);
 	*tally = fold.tally;
 	return any;

@@ -59,6 +59,9 @@ wm_accumulate(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time, b
 	WmKey key = wm_key(&layout->keys, accumulator->key->data, accumulator->key->len);
 	WmGroup *group = wm_pane_set_group(&accumulator->panes, pane, key, time, time);
 
+	/* A concurrent backfill will read the stored events itself, and cannot read the others. */
+	if (unlikely(accumulator->panes.grain > 0) && group->events > 0 && group->unstored == stored)
+		group = wm_groups_renew(pane->groups, key);
 	group->events++;
 	group->unstored |= !stored;
 	for (const WmAggState *state = layout->states; state < end; state++)

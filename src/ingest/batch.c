@@ -11,6 +11,7 @@
 #include "ingest/batch.h"
 #include "state/journal.h"
 #include "state/marks.h"
+#include "storage/backfills.h"
 
 bool
 wm_batch_refresh(WmBatch *batch)
@@ -65,6 +66,11 @@ wm_batch_create(Oid relid)
 
 		/* So the next flush can place these events under the old zone rules or the new. */
 		batch->rollups[i].panes.split_by = stream->rollups[i].coming;
+
+		/* And tell those that a concurrent backfill has yet to read from those that it has passed.
+		 */
+		if (stream->rollups[i].is_backfilling)
+			batch->rollups[i].panes.grain = WM_BACKFILL_GRAIN;
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextSetParent(home, TopTransactionContext);

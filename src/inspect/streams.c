@@ -19,12 +19,14 @@
 #include "catalog/owner.h"
 #include "catalog/query.h"
 #include "catalog/structure.h"
+#include "catalog/writers.h"
 #include "inspect/access.h"
 #include "inspect/blocker.h"
 #include "inspect/status.h"
 #include "state/shared.h"
 #include "state/unread.h"
 #include "storage/arrays.h"
+#include "storage/backfills.h"
 #include "storage/letters.h"
 #include "storage/streams.h"
 #include "time/clock.h"
@@ -171,6 +173,10 @@ find_delays(WmFindings *findings, const Subject *subject, bool behind)
 	if (findings->blocker != WM_NO_BLOCKER)
 		findings->remark = psprintf("The next flush is held up by %s: let it finish, or end it.",
 									wm_describe_blocker(findings->blocker));
+	else if (state->awaited_writers != NULL && state->backfills != NULL && !RecoveryInProgress() &&
+			 !wm_none_is_open(state->awaited_writers, wm_open_writers(list_make1_oid(relid))))
+		findings->remark =
+			"A backfill waits for transactions that were writing to the stream when its rollup was made. See pg_locks, and let them finish.";
 	else if (state->final_before < state->epoch_cut)
 	{
 		findings->blocker =

@@ -23,6 +23,7 @@
 #include "inspect/verify.h"
 #include "state/image.h"
 #include "state/letters.h"
+#include "storage/backfills.h"
 #include "storage/installation.h"
 #include "storage/streams.h"
 #include "storage/windows.h"
@@ -324,9 +325,11 @@ find_retention(WmVerification *check)
 	WmStreamStateRow state;
 
 	check->expired = WM_NO_TIME;
+	check->whole_through = WM_NEVER;
 	if (!wm_find_stream_state(check->stream->id, check->snapshot, &state))
 		return;
 	check->expired = wm_retention_cut(&state, check->rollup);
+	check->whole_through = wm_whole_through(&state, check->rollup->id);
 	check->deleted = wm_expired_spans(&state, check->rollup);
 }
 

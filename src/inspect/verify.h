@@ -35,8 +35,9 @@ typedef struct WmVerification
 	const WmRollup *rollup;
 	Snapshot snapshot;
 	WmWindow range;
-	TimestampTz expired; /* windows that end by then are past retention */
-	List *deleted;       /* of WmExpired: where retention has deleted results */
+	TimestampTz expired;       /* windows that end by then are past retention */
+	TimestampTz whole_through; /* those that end later await a concurrent backfill */
+	List *deleted;             /* of WmExpired: where retention has deleted results */
 
 	/* The rollup's query, taken apart. */
 	const Query *query;
@@ -58,7 +59,8 @@ wm_leading_columns(const WmVerification *check)
 static inline bool
 wm_is_verified(const WmVerification *check, WmWindow window)
 {
-	return window.end > check->expired && wm_overlap(window, check->range);
+	return window.end > check->expired && window.end <= check->whole_through &&
+		   wm_overlap(window, check->range);
 }
 
 static inline WmWindow

@@ -220,8 +220,8 @@ WmSortedRows
 wm_unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSortedRows *expected)
 {
 	Lister lister = begin_list(check);
-	WmFold fold = {.spill = list_unflushed, .arg = &lister};
 	WmStreamStateRow state = {.stream_id = check->stream->id};
+	WmFold fold = {.state = &state, .spill = list_unflushed, .arg = &lister};
 
 	if (check->rollup->window.kind == WM_SESSION)
 		list_stored_sessions(&lister);
@@ -232,7 +232,7 @@ wm_unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSor
 	(void) wm_find_stream_state(state.stream_id, check->snapshot, &state);
 	wm_fold_begin(&fold, check->stream);
 	wm_buffer_visit(state.stream_id, wm_fold_records, &fold);
-	(void) wm_fold_journal(&fold, &state, check->snapshot);
+	(void) wm_fold_journal(&fold, check->snapshot);
 	wm_fold_end(&fold);
 	wm_list_purged(check, actual, expected, lister.unflushed, fold.tally.unclean, &lister.rows);
 	return end_list(&lister);

@@ -58,10 +58,15 @@ emit(WmWindow window, WmGroup *group, MemoryContext home, const WmWindow *replac
 	ItemPointerData tid;
 
 	wm_begin_row(finisher, window, wm_group_key(&finisher->rollup->plan.layout, group));
-	if (wm_finish_row(finisher, group, home) != NULL)
-		return;
-	if (finisher->has_row)
-		rows->add(finisher->values, finisher->nulls, rows->arg);
+
+	/* A session that has grown into what a backfill has yet to read only hides its old rows. */
+	if (window.end <= rows->reader.whole_through)
+	{
+		if (wm_finish_row(finisher, group, home) != NULL)
+			return;
+		if (finisher->has_row)
+			rows->add(finisher->values, finisher->nulls, rows->arg);
+	}
 	for (int i = 0; i < count; i++)
 	{
 		if (wm_find_result(finisher, replaced[i], rows->reader.store.snapshot, &tid, NULL))

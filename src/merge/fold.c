@@ -11,6 +11,7 @@
 #include "state/blocks.h"
 #include "state/journal.h"
 #include "state/unread.h"
+#include "storage/backfills.h"
 
 static void
 empty_sets(WmFold *fold)
@@ -53,6 +54,8 @@ fold_record(const WmPaneRecord *record, void *arg)
 	const WmRollup *rollup = record->rollup;
 	WmPaneSet *set = &fold->sets[rollup - fold->tally.stream->rollups];
 	WmReader entries = record->entries;
+	WmWindow pending = wm_pending_times(fold->state, rollup->id);
+	bool is_pending = record->start >= pending.start && record->start < pending.end;
 	WmLocalPane *pane;
 	WmEntry entry;
 
@@ -66,7 +69,10 @@ fold_record(const WmPaneRecord *record, void *arg)
 	while (wm_remaining(&entries) > 0)
 	{
 		wm_entry_read(&rollup->plan.layout, record->written_in, &entries, &entry);
-		wm_pane_set_merge(set, pane, &entry);
+
+		/* A stored event of a pending time is left for the backfill to read. */
+		if (!is_pending || entry.unstored)
+			wm_pane_set_merge(set, pane, &entry);
 	}
 }
 
@@ -90,9 +96,9 @@ wm_fold_records(WmReader records, void *arg)
 }
 
 bool
-wm_fold_journal(WmFold *fold, const WmStreamStateRow *state, Snapshot snapshot)
+wm_fold_journal(WmFold *fold, Snapshot snapshot)
 {
-	WmUnread unread = wm_unread_begin(state, snapshot);
+	WmUnread unread = wm_unread_begin(fold->state, snapshot);
 	WmJournalRow row;
 	bool any = false;
 

@@ -12,6 +12,7 @@
 typedef struct WmFold
 {
 	/* Set by the caller. */
+	const WmStreamStateRow *state;                           /* as the journal's snapshot sees it */
 	bool deletes;                                            /* the journal rows that it has read */
 	void (*begin_rollup)(const WmRollup *rollup, void *arg); /* before its code runs; may be NULL */
 	void (*spill)(const WmPaneSet *set, void *arg);
@@ -27,7 +28,7 @@ extern void wm_fold_begin(WmFold *fold, const WmStream *stream);
 extern void wm_fold_records(WmReader records, void *arg); /* a WmFold */
 
 /* Takes the rows that the snapshot sees. False when there are none. */
-extern bool wm_fold_journal(WmFold *fold, const WmStreamStateRow *state, Snapshot snapshot);
+extern bool wm_fold_journal(WmFold *fold, Snapshot snapshot);
 
 /* Spills what is left. The tally stays. */
 extern void wm_fold_end(WmFold *fold);

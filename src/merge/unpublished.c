@@ -11,6 +11,7 @@
 #include "merge/survey.h"
 #include "merge/unpublished.h"
 #include "state/checks.h"
+#include "storage/backfills.h"
 #include "storage/panes.h"
 #include "storage/sessions.h"
 #include "storage/streams.h"
@@ -48,16 +49,17 @@ void
 wm_unpublished_begin(WmUnpublished *reader)
 {
 	const WmRollup *rollup = reader->store.rollup;
-	WmFold fold = {.spill = keep_unflushed, .arg = reader};
 	WmStreamStateRow state = {.stream_id = reader->store.stream->id};
+	WmFold fold = {.state = &state, .spill = keep_unflushed, .arg = reader};
 
 	(void) wm_find_stream_state(state.stream_id, reader->store.snapshot, &state);
+	reader->whole_through = wm_whole_through(&state, rollup->id);
 	reader->context = CurrentMemoryContext;
 	reader->store.hashes_in_doubt =
 		rollup->plan.layout.keys.hash_may_change && !wm_hashes_are_checked(rollup, state.flush_id);
 	wm_fold_begin(&fold, reader->store.stream);
 	wm_buffer_visit(reader->store.stream->id, wm_fold_records, &fold);
-	(void) wm_fold_journal(&fold, &state, reader->store.snapshot);
+	(void) wm_fold_journal(&fold, reader->store.snapshot);
 	wm_fold_end(&fold);
 }
 
@@ -81,7 +83,8 @@ wm_visit_unpublished_windows(WmUnpublished *reader)
 	foreach(cell, wm_survey_within(&reader->store, list_concat(due, reader->unflushed),
 								   reader->unflushed, reader->bounds))
 	{
-		if (wm_awaits_publishing(lfirst(cell)))
+		if (wm_awaits_publishing(lfirst(cell)) &&
+			((WmWindow *) lfirst(cell))->end <= reader->whole_through)
 			changed = lappend(changed, lfirst(cell));
 	}
 	wm_merge_windows(&reader->store, changed, reader->hashes, emit_group, reader);

@@ -28,6 +28,7 @@ typedef struct WmUnpublished
 	WmWindowBounds bounds;
 	WmHashFilter hashes;
 
+	TimestampTz whole_through; /* a window that ends later is not visited, unless it is a session */
 	MemoryContext context;
 	List *unflushed; /* of WmPane */
 	int64 unflushed_bytes;

@@ -9,6 +9,7 @@
 
 #include "flush/publish.h"
 #include "pane/pane.h"
+#include "storage/backfills.h"
 #include "storage/panes.h"
 #include "storage/windows.h"
 
@@ -147,7 +148,8 @@ wm_publish_chosen(WmFlush *flush, const WmRollup *rollup, WmChooser choose, void
 	WmResults *results = wm_results_open(flush, rollup);
 
 	CommandCounterIncrement();
-	publish_panes(flush, &store, results, END_TIMESTAMP, choose, arg);
+	publish_panes(flush, &store, results,
+				  Min(END_TIMESTAMP, wm_whole_through(&flush->state, rollup->id)), choose, arg);
 	wm_results_close(results);
 }
 

@@ -19,6 +19,7 @@
 #include "flush/publish.h"
 #include "repair/refresh.h"
 #include "repair/rescan.h"
+#include "storage/backfills.h"
 #include "storage/installation.h"
 
 /* A snapshot that is older than the rewrite of a table sees none of its rows, so lock first. */
@@ -40,6 +41,12 @@ wm_backfill(WmFlush *flush, const WmRollup *rollup)
 	wm_rescan_range(&rescan, rollup, (WmWindow){WM_NO_TIME, WM_NEVER});
 	wm_note_recounted(&rescan, NULL);
 	UnregisterSnapshot(rescan.snapshot);
+	wm_publish_backfilled(flush, rollup);
+}
+
+void
+wm_publish_backfilled(WmFlush *flush, const WmRollup *rollup)
+{
 	wm_publish_through(flush, rollup, wm_ended_by(flush), true);
 	wm_forget_final(flush, rollup);
 }
@@ -75,6 +82,7 @@ wm_refresh(WmFlush *flush, int32 rollup_id, WmWindow range, bool force)
 	bool is_empty = Max(range.start, WM_TIME_MIN) >= Min(range.end, WM_TIME_MAX + 1);
 	Snapshot snapshot;
 
+	wm_refuse_while_backfilling(&flush->state, rollup_id, rollup->relid, "refresh");
 	lock_partitions(flush);
 
 	/* The state may be damaged, and taking in the journal may read it. */

@@ -22,6 +22,7 @@
 #include "repair/rescan.h"
 #include "state/letters.h"
 #include "storage/arrays.h"
+#include "storage/backfills.h"
 #include "storage/caveats.h"
 #include "storage/letters.h"
 
@@ -59,7 +60,8 @@ typedef void (*LetterVisitor)(LetterJudge *judge, void *arg);
 WmRescan
 wm_rescan(WmFlush *flush, const WmRollup *rollup, Snapshot snapshot, bool force)
 {
-	return (WmRescan){flush, rollup, snapshot, wm_clock(), force};
+	return (WmRescan){flush,      rollup, snapshot,
+					  wm_clock(), force,  wm_pending_times(&flush->state, rollup->id)};
 }
 
 static bool
@@ -70,6 +72,7 @@ time_within(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range, T
 	return !row->tts_isnull[stream->time_column] &&
 		   wm_read_time(&stream->time, row->tts_values[stream->time_column], time) &&
 		   *time >= range.start && *time < range.end &&
+		   (*time < rescan->pending.start || *time >= rescan->pending.end) &&
 		   !wm_is_future(*time, rescan->clock, stream->max_skew);
 }
 
@@ -130,6 +133,12 @@ shut_down(DestReceiver *self)
 {
 }
 
+DestReceiver
+wm_receiver(bool (*receive)(TupleTableSlot *row, DestReceiver *self))
+{
+	return (DestReceiver){receive, start_up, shut_down, shut_down, DestTuplestore};
+}
+
 /* Its columns are numbered as the table's are. */
 static char *
 scan_query(const WmStream *stream, WmWindow range)
@@ -155,8 +164,8 @@ scan_query(const WmStream *stream, WmWindow range)
 }
 
 /* The stream's owner reads all of its rows, or none. The plan is not parallel: spilling writes. */
-static Portal
-open_scan(const WmRescan *rescan, WmWindow range)
+void
+wm_query_stored_rows(const WmRescan *rescan, const char *sql, DestReceiver *receiver)
 {
 	const WmStream *stream = rescan->flush->stream;
 	WmSavedRole saved = wm_enter_role(wm_relation_owner(stream->relid), WM_SAFE_SEARCH_PATH);
@@ -166,12 +175,12 @@ open_scan(const WmRescan *rescan, WmWindow range)
 							 true, 0, false);
 	PushActiveSnapshot(rescan->snapshot);
 	SPI_connect();
-	portal = SPI_cursor_open_with_args(NULL, scan_query(stream, range), 0, NULL, NULL, NULL, true,
-									   CURSOR_OPT_NO_SCROLL);
+	portal = SPI_cursor_open_with_args(NULL, sql, 0, NULL, NULL, NULL, true, CURSOR_OPT_NO_SCROLL);
 	SPI_finish();
 	PopActiveSnapshot();
 	wm_leave_role(saved);
-	return portal;
+	(void) PortalRunFetch(portal, FETCH_FORWARD, FETCH_ALL, receiver);
+	SPI_cursor_close(portal);
 }
 
 static void
@@ -277,9 +286,10 @@ wm_visit_letter_times(const WmRescan *rescan, WmTimeVisitor visit, void *arg)
 void
 wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 {
-	Reader reader = {{read_row, start_up, shut_down, shut_down, DestTuplestore}, rescan, range};
-	Portal portal;
+	Reader reader = {wm_receiver(read_row), rescan, range};
 
+	if (range.end <= rescan->pending.end)
+		range.end = Min(range.end, rescan->pending.start);
 	if (range.start >= range.end)
 		return;
 	wm_act_for(rescan->flush, into);
@@ -295,9 +305,7 @@ wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 	reader.accumulator = wm_accumulator(
 		into, CreateStandaloneExprContext(), makeStringInfo(),
 		AllocSetContextCreate(CurrentMemoryContext, "watermark panes", ALLOCSET_DEFAULT_SIZES));
-	portal = open_scan(rescan, range);
-	(void) PortalRunFetch(portal, FETCH_FORWARD, FETCH_ALL, &reader.receiver);
-	SPI_cursor_close(portal);
+	wm_query_stored_rows(rescan, scan_query(rescan->flush->stream, range), &reader.receiver);
 	spill(&reader);
 	MemoryContextDelete(reader.accumulator.panes.home);
 

@@ -4,6 +4,7 @@
 #ifndef WM_REPAIR_RESCAN_H
 #define WM_REPAIR_RESCAN_H
 
+#include "tcop/dest.h"
 #include "utils/hsearch.h"
 
 #include "flush/frame.h"
@@ -16,6 +17,7 @@ typedef struct WmRescan
 	Snapshot snapshot;
 	TimestampTz clock; /* by which rows are future */
 	bool force;
+	WmWindow pending; /* its rows are left to a concurrent backfill, and not read */
 
 	int64 rows;
 	int64 failed_rows;  /* under on_error => 'keep' */
@@ -26,6 +28,10 @@ extern WmRescan wm_rescan(WmFlush *flush, const WmRollup *rollup, Snapshot snaps
 
 /* Adds the rows of that range to the stored panes or sessions of "into": the rollup, or a copy. */
 extern void wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range);
+
+/* Runs a query of the stream's table, as its owner, until it ends or the receiver has enough. */
+extern void wm_query_stored_rows(const WmRescan *rescan, const char *sql, DestReceiver *receiver);
+extern DestReceiver wm_receiver(bool (*receive)(TupleTableSlot *row, DestReceiver *self));
 
 /* Whether an event that was scanned has been left out after all. */
 typedef bool (*WmLeftOut)(const WmRescan *rescan, WmKey key, TimestampTz time);

@@ -11,6 +11,7 @@
 #include "flush/publish.h"
 #include "merge/join.h"
 #include "session/session.h"
+#include "storage/backfills.h"
 #include "storage/letters.h"
 #include "storage/sessions.h"
 
@@ -140,6 +141,14 @@ drop_state(const WmRollup *rollup, WmResults *results, WmSessionRow *row)
 	wm_save_session(row);
 }
 
+/* It cannot be published until the backfill has passed it, and its old rows cannot stay. */
+static void
+withdraw(WmResults *results, WmSessionRow *row)
+{
+	note_results(results, row, true, WM_NEVER);
+	wm_save_session(row);
+}
+
 /*
  * A session that was published and has grown since may stay open for any time. Its old row cannot
  * change once it is behind final_before, so the session is published again now.
@@ -157,7 +166,9 @@ wm_forget_sessions(WmFlush *flush, const WmStore *store, TimestampTz through)
 
 	for (; wm_scan_next(scan, &session); MemoryContextReset(scratch))
 	{
-		if (session.end > through)
+		if (session.end > wm_whole_through(&flush->state, rollup->id))
+			withdraw(results, &session);
+		else if (session.end > through)
 			publish(rollup, results, &session, 0, through);
 		else
 			drop_state(rollup, results, &session);

@@ -48,6 +48,13 @@ look_up_pane(WmPaneSet *set, TimestampTz time)
 		bounds.start = Max(bounds.start, other.start);
 		bounds.end = Min(bounds.end, other.end);
 	}
+	if (set->grain > 0)
+	{
+		TimestampTz start = wm_floor_div(time, set->grain) * set->grain;
+
+		bounds.start = Max(bounds.start, start);
+		bounds.end = Min(bounds.end, start + set->grain);
+	}
 	if (set->index == NULL)
 		set->index = panes_create(set->home, 2, NULL);
 	bucket = panes_insert(set->index, bounds.start, &found);

@@ -23,6 +23,7 @@ typedef struct WmPaneSet
 	const WmRollup *rollup;
 	int64 gap;                    /* of its sessions; else 0 */
 	const WmWindowSpec *split_by; /* panes are also cut at these boundaries; usually NULL */
+	int64 grain;                  /* and at each multiple of this length, unless it is 0 */
 	MemoryContext home;
 	List *panes; /* of WmLocalPane */
 	struct panes_hash *index;

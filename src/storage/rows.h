@@ -68,6 +68,8 @@ typedef struct WmStreamStateRow
 	int64 duplicate_total;
 	ArrayType *forgotten_ids; /* see flush/ids.h */
 	int64 changes_total;
+	ArrayType *backfills;       /* see backfills.h */
+	ArrayType *awaited_writers; /* by those, before they begin; see catalog/writers.h */
 } WmStreamStateRow;
 
 typedef struct WmRollupRow

@@ -75,7 +75,9 @@ TABLE(wm_stream_state_table, stream_state,
 	ADDED(ignored_changes_total, INT8),
 	ADDED(duplicate_total, INT8),
 	ADDED(forgotten_ids, INT8ARRAY),
-	ADDED(changes_total, INT8));
+	ADDED(changes_total, INT8),
+	ADDED(backfills, INT8ARRAY),
+	ADDED(awaited_writers, INT8ARRAY));
 #undef ROW
 
 #define ROW WmRollupRow

@@ -28,6 +28,8 @@
 #include "catalog/locks.h"
 #include "catalog/structure.h"
 #include "ingest/buffer.h"
+#include "state/marks.h"
+#include "storage/backfills.h"
 #include "storage/journal.h"
 #include "storage/panes.h"
 #include "storage/sessions.h"
@@ -154,6 +156,7 @@ wm_refuse_counted_rows(const WmTriggerRow *trigger, TimestampTz since)
 	Oid relid = wm_resolve_relation(&trigger->stream);
 	Oldest oldest = {since};
 	WmStreamRow stream;
+	WmStreamStateRow state;
 	List *rollups;
 	ListCell *cell;
 	bool counted;
@@ -163,11 +166,19 @@ wm_refuse_counted_rows(const WmTriggerRow *trigger, TimestampTz since)
 
 	/* Waits for a refresh, and keeps a flush from moving events while they are looked for. */
 	wm_lock_stream(relid, WM_WRITE_LOCK);
+	state = wm_load_state(stream.id);
+	rollups = wm_rollup_rows(stream.id);
+	foreach(cell, rollups)
+	{
+		const WmRollupRow *rollup = lfirst(cell);
+
+		wm_refuse_while_backfilling(&state, rollup->id, rollup->relid,
+									"feed a stream its own rows");
+	}
 	wm_with_polled(trigger, find_oldest_row, &oldest);
 	if (oldest.time == WM_NEVER)
 		return;
 	wm_buffer_write();
-	rollups = wm_rollup_rows(stream.id);
 	counted = rollups != NIL && !wm_journal_is_empty(stream.id);
 	foreach(cell, rollups)
 		counted = counted || has_counted_since(lfirst(cell), oldest.time);
@@ -232,6 +243,18 @@ refuse_rescan(const WmTriggerRow *trigger, const char *detail, const char *hint)
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot count stored rows that trigger \"%s\" may deliver later", trigger->name),
 			errdetail("%s", detail), errhint("%s", hint));
+}
+
+void
+wm_triggers_refuse_backfill(Oid stream_relid)
+{
+	List *triggers = triggers_feeding_itself(stream_relid);
+
+	if (triggers != NIL)
+		refuse_rescan(
+			linitial(triggers),
+			"It feeds the stream from the stream's own table, so a backfill must lock writers out.",
+			"Create the rollup without concurrently => true.");
 }
 
 void

@@ -79,6 +79,9 @@ extern void wm_triggers_check_on_insert(Oid stream_relid, bool will_store);
  */
 extern void wm_triggers_catch_up(Oid stream_relid);
 
+/* Refuses a concurrent backfill beside such a trigger. The caller holds the flush lock. */
+extern void wm_triggers_refuse_backfill(Oid stream_relid);
+
 /* Only has such triggers deliver what is waiting now. It locks out no writer. */
 extern void wm_triggers_deliver_own_rows(Oid stream_relid, const char *command);
 

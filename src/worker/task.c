@@ -25,6 +25,7 @@
 #include "catalog/structure.h"
 #include "flush/flush.h"
 #include "inspect/blocker.h"
+#include "repair/backfill.h"
 #include "storage/installation.h"
 #include "storage/streams.h"
 #include "time/clock.h"
@@ -149,7 +150,7 @@ flush_stream(WmTask *task)
 		lock_sampler,
 		TimestampTzPlusMilliseconds(GetCurrentStatementStartTimestamp(), LOCK_SAMPLE_MS),
 		LOCK_SAMPLE_MS);
-	(void) wm_flush_stream(task->relid, (WmFlushOptions){0});
+	(void) wm_flush_stream(task->relid, (WmFlushOptions){.backfill = wm_take_in_and_backfill});
 	attempt.outcome = WM_DONE;
 }
 
