@@ -48,9 +48,9 @@ UPDATE e SET id = 12, x = 9 WHERE id = 2;
 SELECT ignored();
 
 -- The functions serve only the stream's own triggers.
-SELECT wm_catalog.capture_delete() FROM e;
+SELECT wm_catalog.capture_delete(tableoid) FROM e;
 CREATE TRIGGER twin AFTER DELETE ON e FOR EACH ROW
-	WHEN (wm_catalog.capture_delete()) EXECUTE FUNCTION wm_catalog.consume();
+	WHEN (wm_catalog.capture_delete(OLD.tableoid)) EXECUTE FUNCTION wm_catalog.consume();
 DELETE FROM e;
 DROP TRIGGER twin ON e;
 

@@ -9,12 +9,12 @@ CREATE TABLE wm_catalog.caveat (
 ) USING heap;
 SELECT pg_catalog.pg_extension_config_dump('wm_catalog.caveat', '');
 
-CREATE FUNCTION wm_catalog.capture_update() RETURNS boolean
+CREATE FUNCTION wm_catalog.capture_update(old_table oid) RETURNS boolean
 	AS 'MODULE_PATHNAME', 'wm_sql_capture_update' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
 COMMENT ON FUNCTION wm_catalog.capture_update IS
 	'the condition of a stream''s wm_updated trigger: records the change, and is always false';
 
-CREATE FUNCTION wm_catalog.capture_delete() RETURNS boolean
+CREATE FUNCTION wm_catalog.capture_delete(old_table oid) RETURNS boolean
 	AS 'MODULE_PATHNAME', 'wm_sql_capture_delete' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
 COMMENT ON FUNCTION wm_catalog.capture_delete IS
 	'the condition of a stream''s wm_deleted trigger: records the change, and is always false';

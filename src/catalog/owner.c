@@ -7,6 +7,7 @@
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -17,6 +18,7 @@
 
 #include "base/arguments.h"
 #include "catalog/owner.h"
+#include "catalog/parts.h"
 #include "storage/installation.h"
 
 WmSavedRole
@@ -118,6 +120,25 @@ wm_execute_sql(const char *format, ...)
 char *
 wm_stream_table_sql(Oid relid)
 {
-	return psprintf("%s%s", get_rel_relkind(relid) == RELKIND_RELATION ? "ONLY " : "",
-					wm_qualified_name(relid));
+	bool only = get_rel_relkind(relid) == RELKIND_RELATION && wm_stream_children(relid) == NIL;
+
+	return psprintf("%s%s", only ? "ONLY " : "", wm_qualified_name(relid));
+}
+
+char *
+wm_stream_rows_sql(Oid relid)
+{
+	List *children = wm_stream_children(relid);
+	StringInfoData sql;
+	ListCell *cell;
+
+	if (children == NIL ||
+		list_length(children) + 1 == list_length(find_all_inheritors(relid, NoLock, NULL)))
+		return pstrdup("true");
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "tableoid OPERATOR(pg_catalog.=) ANY ('{%u", relid);
+	foreach(cell, children)
+		appendStringInfo(&sql, ",%u", lfirst_oid(cell));
+	appendStringInfoString(&sql, "}'::pg_catalog.oid[])");
+	return sql.data;
 }

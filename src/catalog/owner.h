@@ -22,8 +22,12 @@ extern void wm_require_read_committed(const char *function);
 /* The relation's name, quoted and with its schema. */
 extern char *wm_qualified_name(Oid relid);
 
-/* What follows FROM to reach a stream's rows: those of partitions, but of no inheritance child. */
+/*
+ * A stream's stored rows are those FROM the first of these WHERE the second holds. That leaves out
+ * the inheritance children that are no parts of it: see parts.h.
+ */
 extern char *wm_stream_table_sql(Oid relid);
+extern char *wm_stream_rows_sql(Oid relid);
 
 /* Runs one statement as the current role, without parameters. Returns the rows processed. */
 extern uint64 wm_execute_sql(const char *format, ...) pg_attribute_printf(1, 2);

@@ -6,7 +6,6 @@
 #include "access/genam.h"
 #include "access/table.h"
 #include "catalog/pg_index.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "optimizer/optimizer.h"
@@ -17,6 +16,7 @@
 #include "utils/rel.h"
 
 #include "base/settings.h"
+#include "catalog/parts.h"
 #include "catalog/query.h"
 #include "catalog/restore.h"
 #include "catalog/structure.h"
@@ -164,18 +164,24 @@ wm_capture_trigger(const WmStreamRow *stream)
 	return strcmp(on_insert, "store") == 0 ? WM_STORE_TRIGGER : WM_CONSUME_TRIGGER;
 }
 
-/* The table, or else a partition, on which the trigger does not always fire. Else InvalidOid. */
+/*
+ * The first part on which the trigger does not always fire, or InvalidOid. Unless "strictly" is
+ * set, a child's may be enabled in the usual way, which is how TimescaleDB leaves that of a new
+ * chunk.
+ */
 static Oid
-table_with_lapse(Oid relid, const char *name)
+table_with_lapse(Oid relid, const char *name, bool strictly)
 {
-	bool is_cloned = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE &&
-					 strcmp(name, WM_COLUMNS_TRIGGER) != 0;
 	ListCell *cell;
 
-	foreach(cell, is_cloned ? find_all_inheritors(relid, NoLock, NULL) : list_make1_oid(relid))
+	foreach(cell, wm_is_row_trigger(name) ? wm_stream_parts(relid) : list_make1_oid(relid))
 	{
-		if (trigger_firing(lfirst_oid(cell), name) != TRIGGER_FIRES_ALWAYS)
-			return lfirst_oid(cell);
+		Oid part = lfirst_oid(cell);
+		char firing = trigger_firing(part, name);
+
+		if (firing != TRIGGER_FIRES_ALWAYS && (strictly || firing != TRIGGER_FIRES_ON_ORIGIN ||
+											   part == relid || get_rel_relispartition(part)))
+			return part;
 	}
 	return InvalidOid;
 }
@@ -189,7 +195,7 @@ not_noticing_changes(Oid relid)
 	for (size_t i = 0; i < lengthof(names); i++)
 	{
 		const char *table = wm_has_trigger(relid, names[i])
-								? get_rel_name(table_with_lapse(relid, names[i]))
+								? get_rel_name(table_with_lapse(relid, names[i], false))
 								: NULL;
 
 		if (table != NULL)
@@ -205,7 +211,7 @@ const char *
 wm_stream_not_capturing(const WmStreamRow *stream)
 {
 	const char *name = wm_capture_trigger(stream);
-	Oid lapse = name == NULL ? InvalidOid : table_with_lapse(stream->relid, name);
+	Oid lapse = name == NULL ? InvalidOid : table_with_lapse(stream->relid, name, false);
 	const char *table = get_rel_name(lapse); /* NULL too for a partition dropped meanwhile */
 
 	if (table == NULL)
@@ -221,7 +227,7 @@ wm_stream_not_capturing(const WmStreamRow *stream)
 bool
 wm_trigger_fires_always(Oid relid, const char *name)
 {
-	return !OidIsValid(table_with_lapse(relid, name));
+	return !OidIsValid(table_with_lapse(relid, name, true));
 }
 
 void

@@ -14,6 +14,7 @@
 
 #include "catalog/locks.h"
 #include "catalog/owner.h"
+#include "catalog/parts.h"
 #include "catalog/restore.h"
 #include "catalog/results.h"
 #include "catalog/structure.h"
@@ -26,9 +27,9 @@ static const char *const names[] = {WM_STORE_TRIGGER, WM_CONSUME_TRIGGER, WM_COL
 
 /* NULL for a trigger that the stream does not need. */
 static const char *
-definition(const WmStreamRow *stream, const char *name)
+definition(const WmStreamRow *stream, Oid relid, const char *name)
 {
-	const char *table = wm_qualified_name(stream->relid);
+	const char *table = wm_qualified_name(relid);
 	const char *capture = wm_capture_trigger(stream);
 	const char *columns = quote_identifier(NameStr(*stream->time_column));
 
@@ -41,11 +42,13 @@ definition(const WmStreamRow *stream, const char *name)
 		return psprintf("AFTER UPDATE OF %s ON %s FOR EACH STATEMENT WHEN (false)", columns, table);
 	}
 	if (strcmp(name, WM_UPDATE_TRIGGER) == 0 && wm_is_updated())
-		return psprintf("AFTER UPDATE ON %s FOR EACH ROW WHEN (wm_catalog.capture_update())",
-						table);
+		return psprintf(
+			"AFTER UPDATE ON %s FOR EACH ROW WHEN (wm_catalog.capture_update(OLD.tableoid))",
+			table);
 	if (strcmp(name, WM_DELETE_TRIGGER) == 0 && wm_is_updated())
-		return psprintf("AFTER DELETE ON %s FOR EACH ROW WHEN (wm_catalog.capture_delete())",
-						table);
+		return psprintf(
+			"AFTER DELETE ON %s FOR EACH ROW WHEN (wm_catalog.capture_delete(OLD.tableoid))",
+			table);
 
 	if (capture == NULL || strcmp(name, capture) != 0)
 		return NULL;
@@ -61,7 +64,7 @@ wm_table_triggers_lock(const WmStreamRow *stream)
 
 	for (int i = 0; i < (int) lengthof(names); i++)
 	{
-		bool needed = definition(stream, names[i]) != NULL;
+		bool needed = definition(stream, stream->relid, names[i]) != NULL;
 
 		if (!needed && wm_has_trigger(stream->relid, names[i]))
 			return AccessExclusiveLock;
@@ -71,20 +74,42 @@ wm_table_triggers_lock(const WmStreamRow *stream)
 	return mode;
 }
 
-static void
-drop_trigger(Oid relid, const char *name)
+/* The tables that each need a statement for this trigger: a partition follows its parent. */
+static List *
+carriers(Oid relid, const List *children, const char *name)
 {
-	if (wm_has_trigger(relid, name))
-		wm_execute_sql("DROP TRIGGER %s ON %s", name, wm_qualified_name(relid));
+	return list_concat(list_make1_oid(relid), wm_is_row_trigger(name) ? children : NIL);
 }
 
 static void
-make_trigger(const WmStreamRow *stream, const char *name)
+drop_trigger(const List *tables, const char *name)
 {
-	wm_execute_sql("CREATE %s TRIGGER %s %s EXECUTE FUNCTION wm_catalog.consume();"
-				   "ALTER TABLE %s ENABLE ALWAYS TRIGGER %s",
-				   wm_has_trigger(stream->relid, name) ? "OR REPLACE" : "", name,
-				   definition(stream, name), wm_qualified_name(stream->relid), name);
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		if (wm_has_trigger(lfirst_oid(cell), name))
+			wm_execute_sql("DROP TRIGGER %s ON %s", name, wm_qualified_name(lfirst_oid(cell)));
+	}
+}
+
+/* A hypertable passes these statements on to its chunks, which then need none. */
+static void
+make_trigger(const WmStreamRow *stream, const List *tables, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		Oid relid = lfirst_oid(cell);
+
+		if (relid != stream->relid && wm_trigger_fires_always(relid, name))
+			continue;
+		wm_execute_sql("CREATE %s TRIGGER %s %s EXECUTE FUNCTION wm_catalog.consume();"
+					   "ALTER TABLE %s ENABLE ALWAYS TRIGGER %s",
+					   relid != stream->relid || wm_has_trigger(relid, name) ? "OR REPLACE" : "",
+					   name, definition(stream, relid, name), wm_qualified_name(relid), name);
+	}
 }
 
 bool
@@ -97,30 +122,35 @@ void
 wm_make_change_triggers(Oid relid)
 {
 	WmStreamRow stream = wm_stream_row(relid);
+	List *tables = lcons_oid(relid, wm_stream_children(relid));
 
-	make_trigger(&stream, WM_UPDATE_TRIGGER);
-	make_trigger(&stream, WM_DELETE_TRIGGER);
+	make_trigger(&stream, tables, WM_UPDATE_TRIGGER);
+	make_trigger(&stream, tables, WM_DELETE_TRIGGER);
 }
 
 void
 wm_set_table_triggers(const WmStreamRow *stream, bool anew)
 {
+	const List *children = wm_stream_children(stream->relid);
+
 	for (int i = 0; i < (int) lengthof(names); i++)
 	{
-		const char *wanted = definition(stream, names[i]);
+		const char *wanted = definition(stream, stream->relid, names[i]);
 
 		if (wanted == NULL)
-			drop_trigger(stream->relid, names[i]);
+			drop_trigger(carriers(stream->relid, children, names[i]), names[i]);
 		else if (anew || !wm_trigger_fires_always(stream->relid, names[i]))
-			make_trigger(stream, names[i]);
+			make_trigger(stream, carriers(stream->relid, children, names[i]), names[i]);
 	}
 }
 
 void
 wm_drop_table_triggers(Oid relid)
 {
+	const List *children = wm_stream_children(relid);
+
 	for (int i = 0; i < (int) lengthof(names); i++)
-		drop_trigger(relid, names[i]);
+		drop_trigger(carriers(relid, children, names[i]), names[i]);
 }
 
 bool

@@ -52,18 +52,18 @@ claim(Oid relid)
 			errdetail("Its policies could hide rows that are to be erased."),
 			errhint("Use a role with BYPASSRLS, or ALTER TABLE ... NO FORCE ROW LEVEL SECURITY."));
 
-	/* An INSERT into a partition locks the stream's table only if it is ingested. */
+	/* An INSERT into a part locks the stream's table only if it is ingested. */
 	stream = wm_get_stream(relid);
-	if (stream->on_insert == WM_IGNORE && get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
+	if (stream->on_insert == WM_IGNORE)
 		(void) find_all_inheritors(relid, WM_DEFINE_LOCK, NULL);
 	return stream;
 }
 
-/* Inheritance children are no part of a stream. */
 static char *
 from_where(const WmStream *stream, const WmMatch *match)
 {
-	return psprintf("FROM %s WHERE %s", wm_stream_table_sql(stream->relid), match->condition);
+	return psprintf("FROM %s WHERE %s AND %s", wm_stream_table_sql(stream->relid),
+					wm_stream_rows_sql(stream->relid), match->condition);
 }
 
 static Tuplestorestate *

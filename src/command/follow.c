@@ -20,6 +20,7 @@
 #include "catalog/locks.h"
 #include "catalog/shape.h"
 #include "catalog/table_triggers.h"
+#include "command/attach.h"
 #include "command/delete.h"
 #include "command/follow.h"
 #include "command/ids.h"
@@ -289,6 +290,7 @@ handle(const EventTriggerData *event)
 		wm_protect_publications(ddl.statement);
 		follow_renames(&ddl);
 		advise_moving(ddl.statement);
+		wm_follow_new_parts(ddl.statement);
 		wm_follow_enabled_triggers(wm_follow_table_triggers(ddl.statement));
 	}
 	else

@@ -23,6 +23,7 @@
 #include "catalog/owner.h"
 #include "catalog/structure.h"
 #include "catalog/table_triggers.h"
+#include "command/attach.h"
 #include "command/delete.h"
 #include "command/follow.h"
 #include "command/move.h"
@@ -157,6 +158,8 @@ wm_sql_move_stream(PG_FUNCTION_ARGS)
 	/* In this order, since the triggers of a partitioned table are also those of its partitions. */
 	wm_drop_table_triggers(from);
 	wm_set_table_triggers(&stream, true);
+	wm_warn_of_uncounted_children(target);
+	wm_note_move(from, target);
 
 	/* Undoes the move if a rollup does not fit its state after all. */
 	(void) wm_get_stream(target);

@@ -50,8 +50,8 @@ delete_sql(const WmStream *stream, TimestampTz before)
 	const char *column =
 		quote_identifier(NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname));
 
-	return psprintf("DELETE FROM %s WHERE %s AND wm_catalog.is_before($1, %s, $2)",
-					wm_stream_table_sql(stream->relid),
+	return psprintf("DELETE FROM %s WHERE %s AND %s AND wm_catalog.is_before($1, %s, $2)",
+					wm_stream_table_sql(stream->relid), wm_stream_rows_sql(stream->relid),
 					wm_time_range_sql(&stream->time, column, WM_NO_TIME, before), column);
 }
 

@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 
 #include "catalog/locks.h"
+#include "catalog/parts.h"
 #include "catalog/stream.h"
 #include "catalog/structure.h"
 #include "command/stream_checks.h"
@@ -53,13 +54,6 @@ wm_check_stream_table(Oid relid, Oid vacated)
 				errdetail("A stream counts each row as first inserted, and none of its revisions."),
 				errhint("For coarser windows, add another rollup to the original stream."));
 
-	if (kind == RELKIND_RELATION && find_inheritance_children(relid, NoLock) != NIL)
-		ereport(
-			WARNING,
-			errmsg("the rows of the tables that inherit from \"%s\" will not be counted",
-				   get_rel_name(relid)),
-			errhint("Use declarative partitioning, or follow the table with wm_create_trigger()."));
-
 	if (kind == RELKIND_PARTITIONED_TABLE)
 		relatives = list_concat(relatives, find_all_inheritors(relid, WM_DEFINE_LOCK, NULL));
 	foreach(cell, relatives)
@@ -69,5 +63,22 @@ wm_check_stream_table(Oid relid, Oid vacated)
 					errmsg("table \"%s\" shares its rows with stream \"%s\"", get_rel_name(relid),
 						   get_rel_name(lfirst_oid(cell))),
 					errhint("Add a rollup to that stream."));
+	}
+}
+
+void
+wm_warn_of_uncounted_children(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		if (wm_is_part_of(lfirst_oid(cell), relid))
+			continue;
+		ereport(WARNING,
+				errmsg("the rows of the tables that inherit from \"%s\" will not be counted",
+					   get_rel_name(relid)),
+				errhint("Give them the stream's row triggers, or use declarative partitioning."));
+		return;
 	}
 }

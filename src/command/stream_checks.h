@@ -12,6 +12,9 @@
  */
 extern void wm_check_stream_table(Oid relid, Oid vacated);
 
+/* For a stream that has just been given its triggers. */
+extern void wm_warn_of_uncounted_children(Oid relid);
+
 extern void wm_check_stream_settings(const WmStreamRow *row);
 
 #endif

@@ -144,6 +144,7 @@ wm_sql_create_stream(PG_FUNCTION_ARGS)
 	wm_save_stream_row(&row);
 	wm_write_stream_state(&state);
 	wm_set_table_triggers(&row, true);
+	wm_warn_of_uncounted_children(row.relid);
 	wm_wake_for_definition();
 	PG_RETURN_VOID();
 }

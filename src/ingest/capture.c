@@ -11,16 +11,20 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tupconvert.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "executor/nodeModifyTable.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "catalog/locks.h"
+#include "catalog/parts.h"
 #include "catalog/restore.h"
 #include "catalog/stream.h"
 #include "catalog/structure.h"
@@ -30,8 +34,9 @@
 /* Lasts for the statement. */
 typedef struct Capture
 {
-	WmFeed *feed; /* NULL when the rows are a dump's, to be stored and not counted */
-	TupleDesc columns;
+	WmFeed *feed;      /* NULL when the rows are to be stored and not counted, as a dump's are */
+	TupleDesc columns; /* of the rows as they come */
+	TupleConversionMap *conversion; /* from a child's columns to the stream's, if they differ */
 	WmInsertTarget target;
 	TupleTableSlot *checked; /* room for a consumed row, if a view has conditions for it */
 } Capture;
@@ -45,16 +50,65 @@ refuse_caller(WmOnInsert mode)
 			errhint("Use wm_ingest()."));
 }
 
-/* "mode" is the on_insert that calls for this trigger. */
+/* For rows of this table's type. InvalidOid for a former child, whose rows are merely stored. */
+static Oid
+stream_for(Oid relid, WmOnInsert mode)
+{
+	Oid above;
+
+	LockRelationOid(relid, WM_WRITE_LOCK);
+	if (likely(!wm_session_is_restoring() && wm_find_stream(relid) != NULL))
+		return relid;
+	above = wm_stream_above(relid);
+	if (!OidIsValid(above))
+		return mode == WM_CONSUME || wm_is_under_stream_table(relid) ? relid : InvalidOid;
+	LockRelationOid(above, WM_WRITE_LOCK);
+	return above;
+}
+
+/* A table whose rows are routed has none of its own, but while they are being moved out of it. */
+static void
+refuse_migration(Oid relid)
+{
+	Relation table = table_open(relid, NoLock);
+
+	if (CheckRelationLockedByMe(table, AccessExclusiveLock, false) &&
+		RelationGetNumberOfBlocks(table) > 0)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot move the rows of stream \"%s\" into its children", get_rel_name(relid)),
+			errdetail("They would be counted again."),
+			errhint("Copy them to a new hypertable, and call wm_move_stream()."));
+	table_close(table, NoLock);
+}
+
+/* A child has all of the stream's columns, by name, and may have more. */
+static void
+expect_child_rows(Capture *capture, const WmStream *stream)
+{
+	capture->columns =
+		CreateTupleDescCopy(RelationGetDescr(capture->target.table->ri_RelationDesc));
+	capture->conversion = convert_tuples_by_name(capture->columns, stream->columns);
+	if (capture->conversion == NULL)
+		capture->columns = stream->columns;
+	if (capture->target.is_routed)
+		refuse_migration(stream->relid);
+}
+
+/* The rows come with the columns of "shape". "mode" is the on_insert that calls for this trigger.
+ */
 static Capture *
-begin_capture(FunctionCallInfo fcinfo, WmInsertTarget target, Oid relid, WmOnInsert mode)
+begin_capture(FunctionCallInfo fcinfo, WmInsertTarget target, Oid shape, WmOnInsert mode)
 {
 	MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
 	Capture *capture = palloc0(sizeof(Capture));
+	Oid written = RelationGetRelid(target.table->ri_RelationDesc);
+	Oid relid = stream_for(shape, mode);
 
 	capture->target = target;
-	LockRelationOid(relid, WM_WRITE_LOCK);
-	if (!wm_skips_restored_rows(relid, RelationGetRelid(target.table->ri_RelationDesc)))
+	if (shape != written && shape != relid)
+		refuse_caller(mode);
+	if (OidIsValid(relid) && !wm_skips_restored_rows(relid, written))
 	{
 		const WmStream *stream = wm_find_stream(relid);
 
@@ -68,10 +122,23 @@ begin_capture(FunctionCallInfo fcinfo, WmInsertTarget target, Oid relid, WmOnIns
 		if (stream->on_insert != mode)
 			refuse_caller(mode);
 		capture->columns = stream->columns;
+		if (shape != relid)
+			expect_child_rows(capture, stream);
 		capture->feed = wm_feed_from_table(relid, mode == WM_STORE);
 	}
 	MemoryContextSwitchTo(caller);
 	return fcinfo->flinfo->fn_extra = capture;
+}
+
+/* Called in memory that is reset for each row. */
+static inline void
+feed_row(const Capture *capture, HeapTuple row)
+{
+	if (likely(capture->conversion == NULL))
+		(void) wm_feed_tuple(capture->feed, row, capture->columns);
+	else
+		(void) wm_feed_tuple(capture->feed, execute_attr_map_tuple(row, capture->conversion),
+							 capture->conversion->outdesc);
 }
 
 static bool
@@ -82,8 +149,8 @@ is_trigger_for_each_insert(const Trigger *trigger, const char *name, int timing)
 }
 
 /*
- * The row's type names the stream. A trigger's author can make up a row of any type, so the table
- * that is being written must be that stream's, or a part of it.
+ * The row's type names the stream, or a child of it. A trigger's author can make up a row of any
+ * type, so the table that is being written must be that one, or a part of it.
  */
 static pg_noinline Capture *
 begin_storing(FunctionCallInfo fcinfo)
@@ -111,7 +178,10 @@ wm_sql_capture(PG_FUNCTION_ARGS)
 	if (unlikely(capture == NULL))
 		capture = begin_storing(fcinfo);
 	if (likely(capture->feed != NULL))
-		(void) wm_feed_tuple(capture->feed, &row, capture->columns);
+	{
+		row.t_len = HeapTupleHeaderGetDatumLength(row.t_data);
+		feed_row(capture, &row);
+	}
 	PG_RETURN_BOOL(false);
 }
 
@@ -176,6 +246,6 @@ wm_sql_consume(PG_FUNCTION_ARGS)
 		return PointerGetDatum(event->tg_trigtuple);
 	if (capture->checked != NULL)
 		check_consumed_row(capture, event->tg_trigslot);
-	(void) wm_feed_tuple(capture->feed, event->tg_trigtuple, capture->columns);
+	feed_row(capture, event->tg_trigtuple);
 	return PointerGetDatum(NULL);
 }

@@ -2,13 +2,12 @@
  * Noticing that stored rows are updated or deleted. See changes.h.
  *
  * Like capture.c, this works in the WHEN conditions of AFTER ROW triggers, which are always false.
- * They take no arguments and read the executor's rows, since making a value of OLD or NEW would
- * fetch every TOASTed column.
+ * They read the executor's rows, since making a value of OLD or NEW would fetch every TOASTed
+ * column. Their argument only shows target.c which table it is.
  */
 #include "postgres.h"
 
 #include "access/attmap.h"
-#include "catalog/partition.h"
 #include "catalog/pg_trigger.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
@@ -19,6 +18,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/locks.h"
+#include "catalog/parts.h"
 #include "catalog/structure.h"
 #include "compat.h"
 #include "ingest/changes.h"
@@ -56,22 +56,16 @@ trigger_depth(void)
 	return DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH));
 }
 
-/* The stream that the table is, or is a partition of. NULL if there is none. */
+/* The stream that the table is a part of. NULL if there is none. */
 static const WmStream *
 stream_of(Relation table)
 {
-	Oid own = RelationGetRelid(table);
-	ListCell *cell;
+	Oid relid = wm_stream_above(RelationGetRelid(table));
 
-	foreach(cell,
-			lcons_oid(own, table->rd_rel->relispartition ? get_partition_ancestors(own) : NIL))
-	{
-		if (!wm_find_stream_row(lfirst_oid(cell), NULL))
-			continue;
-		LockRelationOid(lfirst_oid(cell), WM_WRITE_LOCK);
-		return wm_find_stream(lfirst_oid(cell));
-	}
-	return NULL;
+	if (!OidIsValid(relid))
+		return NULL;
+	LockRelationOid(relid, WM_WRITE_LOCK);
+	return wm_find_stream(relid);
 }
 
 /* A generated column that is not stored may need any other. */

@@ -3,6 +3,9 @@
  *
  * PostgreSQL tells a trigger's condition nothing of who evaluates it, and a trigger nothing of the
  * views that its row came through. The executor's entry for the table being written has both.
+ *
+ * An extension that routes rows itself, as TimescaleDB does, keeps its entries from the executor.
+ * The row then tells its table, and an entry is made up for it.
  */
 #ifndef WM_INGEST_TARGET_H
 #define WM_INGEST_TARGET_H
@@ -15,6 +18,7 @@ typedef struct WmInsertTarget
 	EState *executor;
 	ResultRelInfo *table;
 	const Trigger *trigger;
+	bool is_routed; /* by an extension */
 } WmInsertTarget;
 
 /* False unless this call is the whole WHEN condition of a trigger. */

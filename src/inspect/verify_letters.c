@@ -272,16 +272,15 @@ range_sql(const WmStream *stream, WmWindow times)
 							 times.end);
 }
 
-/* Inheritance children are no part of a stream. */
 static char *
 stored_rows_sql(const Letters *letters, WmWindow times)
 {
 	const WmStream *stream = letters->stream;
 
-	return psprintf("SELECT %s FROM %s%s e WHERE %s",
+	return psprintf("SELECT %s FROM %s e WHERE %s AND %s",
 					columns_sql(letters, list_length(letters->columns), false),
-					get_rel_relkind(stream->relid) == RELKIND_RELATION ? "ONLY " : "",
-					wm_qualified_name(stream->relid), range_sql(stream, times));
+					wm_stream_table_sql(stream->relid), wm_stream_rows_sql(stream->relid),
+					range_sql(stream, times));
 }
 
 /*

@@ -1,12 +1,13 @@
 /*
  * Finding the windows that were purged. See verify.h.
  *
- * wm_purge leaves a caveat. Dropping, detaching or truncating a partition leaves none, and fires no
+ * wm_purge leaves a caveat. Dropping, detaching or truncating a part leaves none, and fires no
  * trigger. It shows in a clean window that has fewer stored rows than it counted.
  */
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -27,7 +28,8 @@ typedef struct Search
 bool
 wm_may_lose_partitions(const WmVerification *check)
 {
-	return get_rel_relkind(check->stream->relid) == RELKIND_PARTITIONED_TABLE;
+	return get_rel_relkind(check->stream->relid) == RELKIND_PARTITIONED_TABLE ||
+		   has_subclass(check->stream->relid);
 }
 
 /* A final window has only its record, and one that awaits publishing has more in its panes. */

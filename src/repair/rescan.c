@@ -155,7 +155,8 @@ scan_query(const WmStream *stream, WmWindow range)
 											  : quote_identifier(NameStr(column->attname)));
 	}
 	appendStringInfo(
-		&sql, " FROM %s WHERE %s", wm_stream_table_sql(stream->relid),
+		&sql, " FROM %s WHERE %s AND %s", wm_stream_table_sql(stream->relid),
+		wm_stream_rows_sql(stream->relid),
 		wm_time_range_sql(
 			&stream->time,
 			quote_identifier(NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname)),

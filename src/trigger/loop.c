@@ -15,7 +15,6 @@
 
 #include "access/relation.h"
 #include "access/tableam.h"
-#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "executor/tuptable.h"
 #include "storage/lmgr.h"
@@ -26,6 +25,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/locks.h"
+#include "catalog/parts.h"
 #include "catalog/structure.h"
 #include "ingest/buffer.h"
 #include "state/marks.h"
@@ -41,13 +41,6 @@
 #include "trigger/scan.h"
 
 static bool
-is_part_of(Oid relid, Oid stream)
-{
-	return relid == stream || (get_rel_relispartition(relid) &&
-							   list_member_oid(get_partition_ancestors(relid), stream));
-}
-
-static bool
 feeds_itself(const WmTriggerRow *trigger, Oid stream)
 {
 	Oid source = wm_resolve_relation(&trigger->source);
@@ -60,7 +53,7 @@ feeds_itself(const WmTriggerRow *trigger, Oid stream)
 	relations = wm_lock_row_origins(source);
 	foreach(cell, relations)
 	{
-		if (is_part_of(lfirst_oid(cell), stream))
+		if (wm_is_part_of(lfirst_oid(cell), stream))
 			return true;
 	}
 	return false;
@@ -197,14 +190,14 @@ wm_refuse_counted_rows(const WmTriggerRow *trigger, TimestampTz since)
 static bool
 lock_stored_rows(Oid stream)
 {
-	List *tables = list_make1_oid(stream);
+	List *tables;
 	Snapshot snapshot;
 	bool found = false;
 	ListCell *cell;
 
 	LockRelationOid(stream, WM_DEFINE_LOCK);
-	if (get_rel_relkind(stream) == RELKIND_PARTITIONED_TABLE)
-		tables = find_all_inheritors(stream, WM_DEFINE_LOCK, NULL);
+	(void) find_all_inheritors(stream, WM_DEFINE_LOCK, NULL);
+	tables = wm_stream_parts(stream);
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	foreach(cell, tables)
 	{

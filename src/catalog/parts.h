@@ -1,0 +1,33 @@
+/*
+ * The parts of a stream: the tables that hold its stored rows.
+ *
+ * They are its own table, every partition, and each inheritance child that carries any of its row
+ * triggers. PostgreSQL copies no trigger to a child, so that is for its creator to do, as
+ * TimescaleDB does for a chunk. A child's triggers serve the nearest stream above it, unless it is
+ * a stream itself. Nothing here takes a lock.
+ */
+#ifndef WM_CATALOG_PARTS_H
+#define WM_CATALOG_PARTS_H
+
+#include "nodes/pg_list.h"
+
+/* The stream that this table's row triggers would serve, or InvalidOid. */
+extern Oid wm_stream_above(Oid relid);
+
+/* Whether the table or an ancestor has been a stream, here or in the source of a dump. */
+extern bool wm_is_under_stream_table(Oid relid);
+
+/* Whether a stream's trigger of this name is for each row, and how many such a table has. */
+extern bool wm_is_row_trigger(const char *name);
+extern int wm_row_trigger_count(Oid relid);
+
+/* These three also serve a table that is about to be a stream, or has just ceased to be one. */
+extern bool wm_is_part_of(Oid relid, Oid stream);
+
+/* The stream's own table comes first. */
+extern List *wm_stream_parts(Oid stream);
+
+/* Those that are inheritance children. */
+extern List *wm_stream_children(Oid stream);
+
+#endif

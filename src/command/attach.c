@@ -1,0 +1,192 @@
+/*
+ * Tables that join a stream with their rows. See attach.h.
+ *
+ * The windows of those rows are no longer clean. That is recorded in the journal, as a writer would
+ * record it, so the command waits for no flush.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/locks.h"
+#include "catalog/parts.h"
+#include "catalog/restore.h"
+#include "command/attach.h"
+#include "ingest/buffer.h"
+#include "storage/installation.h"
+#include "time/clock.h"
+#include "time/instant.h"
+
+typedef struct Move
+{
+	TransactionId xid;
+	Oid from;
+	Oid target;
+} Move;
+
+/* Those of the last transaction that made any. */
+static List *moves;
+
+void
+wm_note_move(Oid from, Oid target)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	Move *move = palloc(sizeof(Move));
+	ListCell *cell;
+
+	*move = (Move){GetCurrentTransactionId(), from, target};
+	foreach(cell, moves)
+	{
+		Move *earlier = lfirst(cell);
+
+		if (TransactionIdIsCurrentTransactionId(earlier->xid))
+			continue;
+		moves = foreach_delete_current(moves, cell);
+		pfree(earlier);
+	}
+	moves = lappend(moves, move);
+	MemoryContextSwitchTo(caller);
+}
+
+/* The move has kept other writers out of that table ever since. */
+static bool
+has_just_moved(Oid from, Oid stream)
+{
+	ListCell *cell;
+
+	foreach(cell, moves)
+	{
+		const Move *move = lfirst(cell);
+
+		if (move->from == from && move->target == stream &&
+			TransactionIdIsCurrentTransactionId(move->xid))
+			return true;
+	}
+	return false;
+}
+
+/* For a table whose times cannot be read here. */
+static void
+spoil_the_past(Oid relid)
+{
+	WmBatch *batch = wm_buffer_batch(relid);
+	WmWindow past = {WM_TIME_MIN, wm_time_add(wm_clock(), batch->stream->max_skew + 1)};
+
+	for (int i = 0; i < batch->stream->rollup_count; i++)
+		wm_spans_add(&batch->tally.unclean[i], past, batch->home);
+}
+
+static void
+spoil_windows_at(Oid relid, TimestampTz time)
+{
+	WmBatch *batch = wm_buffer_batch(relid);
+
+	for (int i = 0; i < batch->stream->rollup_count; i++)
+		wm_tally_unclean(&batch->tally, i, time);
+}
+
+static void
+note_rows(const WmStream *stream, Relation table, AttrNumber time_column)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
+	TupleTableSlot *row = table_slot_create(table, NULL);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark row", ALLOCSET_DEFAULT_SIZES);
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		bool is_null;
+		Datum value = slot_getattr(row, time_column, &is_null);
+		TimestampTz time;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!is_null && wm_read_time(&stream->time, value, &time))
+			spoil_windows_at(stream->relid, time);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+}
+
+static void
+note_table(const WmStream *stream, Oid relid)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	AttrNumber time_column =
+		get_attnum(relid, NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname));
+	char generated = get_attgenerated(relid, time_column);
+
+	if (table->rd_rel->relkind == RELKIND_RELATION &&
+		(generated == '\0' || generated == ATTRIBUTE_GENERATED_STORED))
+		note_rows(stream, table, time_column);
+	else if (table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+		spoil_the_past(stream->relid);
+	table_close(table, NoLock);
+}
+
+/* The command has locked the table against writers. */
+static void
+follow(const RangeVar *name, bool with_heirs)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+	Oid above = OidIsValid(relid) ? wm_stream_above(relid) : InvalidOid;
+	const WmStream *stream;
+	ListCell *cell;
+
+	if (!OidIsValid(above) || above == relid || has_just_moved(relid, above))
+		return;
+	LockRelationOid(above, WM_WRITE_LOCK);
+	stream = wm_find_stream(above);
+	if (stream == NULL || stream->rollup_count == 0)
+		return;
+	foreach(cell, with_heirs ? find_all_inheritors(relid, ShareLock, NULL) : list_make1_oid(relid))
+	{
+		if (wm_is_part_of(lfirst_oid(cell), above))
+			note_table(stream, lfirst_oid(cell));
+	}
+}
+
+static bool
+gives_first_trigger(const CreateTrigStmt *create)
+{
+	Oid relid = RangeVarGetRelid(create->relation, NoLock, true);
+
+	return !create->replace && wm_is_row_trigger(create->trigname) &&
+		   !get_rel_relispartition(relid) && wm_row_trigger_count(relid) == 1;
+}
+
+void
+wm_follow_new_parts(const Node *statement)
+{
+	const AlterTableStmt *alter = (const AlterTableStmt *) statement;
+	ListCell *cell;
+
+	/* A dump's state has counted the dump's rows. */
+	if (!wm_is_updated() || wm_session_is_restoring())
+		return;
+	if (IsA(statement, CreateTrigStmt) && gives_first_trigger((const CreateTrigStmt *) statement))
+		follow(((const CreateTrigStmt *) statement)->relation, false);
+	foreach(cell, IsA(statement, AlterTableStmt) ? alter->cmds : NIL)
+	{
+		const AlterTableCmd *command = lfirst(cell);
+
+		if (command->subtype == AT_AttachPartition && alter->objtype != OBJECT_INDEX)
+			follow(castNode(PartitionCmd, command->def)->name, true);
+		else if (command->subtype == AT_AddInherit)
+			follow(alter->relation, true);
+	}
+}
