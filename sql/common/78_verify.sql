@@ -44,7 +44,13 @@ CREATE AGGREGATE wm_catalog.verify_magnitude(float8) (
 COMMENT ON AGGREGATE wm_catalog.verify_magnitude(float8) IS
 	'the sum of absolute values, which stops at the greatest finite number';
 
+CREATE FUNCTION wm_catalog.verify_stored_form(anyelement) RETURNS bytea
+	AS 'MODULE_PATHNAME', 'wm_sql_verify_stored_form' LANGUAGE C STABLE PARALLEL SAFE;
+COMMENT ON FUNCTION wm_catalog.verify_stored_form(anyelement) IS
+	'the bytes by which a rollup orders arguments of an aggregate that otherwise tie';
+
 GRANT EXECUTE ON FUNCTION wm_catalog.verify_time(regclass, anyelement),
+	wm_catalog.verify_stored_form(anyelement),
 	wm_catalog.verify_window_start(regclass, timestamptz),
 	wm_catalog.verify_bounds(regclass, timestamptz, boolean),
 	wm_catalog.verify_may_be_letter(bytea, timestamptz),

@@ -72,6 +72,7 @@ struct WmAggregate
 	const WmAggState *state; /* NULL for a plain count(*): the group counts its events */
 	bool may_raise;          /* whether "finish" might raise an error rather than return it */
 	double fraction;
+	void *config; /* the finish function's own */
 
 	/* Returns NULL, or why there is no result. May spoil the state. */
 	const char *(*finish)(const WmAggregate *aggregate, void *data, NullableDatum *result,
@@ -86,6 +87,7 @@ extern bool wm_choose_native(const Aggref *call, bool as_first_release, WmAggSta
 							 WmAggregate *aggregate);
 extern bool wm_choose_distinct(const Aggref *call, WmAggState *state, WmAggregate *aggregate);
 extern bool wm_choose_sketch(const Aggref *call, WmAggState *state, WmAggregate *aggregate);
+extern bool wm_choose_kept(const Aggref *call, WmAggState *state, WmAggregate *aggregate);
 extern void wm_choose_generic(const Aggref *call, WmAggState *state, WmAggregate *aggregate);
 
 /* A session's first and last event time: the first state of each of its groups. */
@@ -100,12 +102,30 @@ extern const WmAggStateKind wm_span_kind;
 extern const WmAggStateKind wm_distinct_kind;
 extern const WmAggStateKind wm_sketched_kind;
 extern const WmAggStateKind wm_generic_kind;
+extern const WmAggStateKind wm_kept_kind;
+extern const WmAggStateKind wm_kept_set_kind;
 
 /* NULL unless a native kind has that tag. */
 extern const WmAggStateKind *wm_native_kind(char tag);
 
-/* Whether the call is of the extension's aggregate of that name. */
+/* kept.c: whether the call's state is its input, as with DISTINCT or ORDER BY. */
+extern bool wm_keeps_input(const Aggref *call);
+
+/* The expressions whose values an event gives to the call's state, which may take only the first.
+ */
+extern List *wm_state_inputs(const Aggref *call);
+
+/* replay.c: a copy whose ORDER BY goes on with those of its arguments that can be sorted. */
+extern Aggref *wm_order_ties(const Aggref *call);
+
+/* own.c: whether the call is of the extension's aggregate of that name. */
 extern bool wm_is_own_aggregate(const Aggref *call, const char *name);
+
+/* Refuses a call of one of ours that would fail on every event. */
+extern void wm_check_own_call(const Aggref *call);
+
+/* Of a call of wm_percentile. Refuses one that is no constant. */
+extern double wm_constant_fraction(const Aggref *call);
 
 /* Raises the error for an aggregate that a rollup cannot use. */
 extern void wm_refuse_aggregate(const Aggref *call, const char *detail, const char *hint)

@@ -7,16 +7,11 @@
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
 
-#include "aggregate/groups.h"
+#include "aggregate/distinct.h"
 
-typedef struct Config
-{
-	WmLayout layout;
-	StringInfoData packed;
-} Config;
-
-static void
-add_packed(const Config *config, WmGroups **set, const char *data, Size length, MemoryContext home)
+void
+wm_set_add(const WmSetConfig *config, WmGroups **set, const char *data, Size length,
+		   MemoryContext home)
 {
 	if (*set == NULL)
 		*set = wm_groups_create(&config->layout, home, 0);
@@ -27,11 +22,11 @@ static void
 distinct_add(const WmAggState *state, void *data, const NullableDatum *arguments,
 			 MemoryContext home)
 {
-	Config *config = state->config;
+	WmSetConfig *config = state->config;
 
 	config->packed.len = 0;
 	(void) wm_key_pack(config->layout.keys.columns, arguments[0].value, false, &config->packed);
-	add_packed(config, data, config->packed.data, config->packed.len, home);
+	wm_set_add(config, data, config->packed.data, config->packed.len, home);
 }
 
 static int
@@ -42,8 +37,8 @@ count_of(const void *data)
 	return set == NULL ? 0 : set->count;
 }
 
-static void
-distinct_save(const WmAggState *state, const void *data, StringInfo out)
+void
+wm_set_save(const WmAggState *state, const void *data, StringInfo out)
 {
 	const WmGroups *set = *(WmGroups *const *) data;
 
@@ -52,8 +47,8 @@ distinct_save(const WmAggState *state, const void *data, StringInfo out)
 		wm_put_state_string(out, set->all[i]->data, set->all[i]->key_length);
 }
 
-static void
-distinct_merge(const WmAggState *state, void *data, WmReader *in, MemoryContext home)
+void
+wm_set_merge(const WmAggState *state, void *data, WmReader *in, MemoryContext home)
 {
 	for (uint64 count = wm_get_uint(in); count > 0; count--)
 	{
@@ -61,7 +56,7 @@ distinct_merge(const WmAggState *state, void *data, WmReader *in, MemoryContext 
 
 		CHECK_FOR_INTERRUPTS();
 		if (state->config != NULL)
-			add_packed(state->config, data, value.at, wm_remaining(&value), home);
+			wm_set_add(state->config, data, value.at, wm_remaining(&value), home);
 	}
 }
 
@@ -72,18 +67,18 @@ distinct_finish(const WmAggregate *aggregate, void *data, NullableDatum *result,
 	return NULL;
 }
 
-const WmAggStateKind wm_distinct_kind = {
-	'd', 1, sizeof(WmGroups *), false, distinct_add, distinct_save, distinct_merge};
+const WmAggStateKind wm_distinct_kind = {'d',          1,           sizeof(WmGroups *), false,
+										 distinct_add, wm_set_save, wm_set_merge};
 
 bool
 wm_choose_distinct(const Aggref *call, WmAggState *state, WmAggregate *aggregate)
 {
-	Config *config;
+	WmSetConfig *config;
 
 	if (call->aggfnoid != F_COUNT_ANY || call->aggdistinct == NIL)
 		return false;
 
-	config = palloc0(sizeof(Config));
+	config = palloc0(sizeof(WmSetConfig));
 	config->layout.keys = wm_key_layout(1);
 	initStringInfo(&config->packed);
 	if (linitial_oid(call->aggargtypes) == RECORDOID ||

@@ -17,7 +17,6 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
 #include "aggregate/ordinal.h"
 #include "aggregate/support.h"
@@ -83,18 +82,6 @@ argument_types(FunctionCallInfo fcinfo)
 	return types;
 }
 
-static bytea *
-stored_form(const WmValueType *type, Datum value)
-{
-	StringInfoData out;
-
-	initStringInfo(&out);
-	appendStringInfoSpaces(&out, VARHDRSZ);
-	wm_value_save(type, value, &out);
-	SET_VARSIZE(out.data, out.len);
-	return (bytea *) out.data;
-}
-
 static int
 compare_stored(const bytea *a, const bytea *b)
 {
@@ -105,21 +92,6 @@ static int
 compare_stored_cells(const ListCell *a, const ListCell *b)
 {
 	return compare_stored(lfirst(a), lfirst(b));
-}
-
-/* Bytes decide where the type has no order (json), or ranks different values alike (1.0, 1.00). */
-static int
-compare_values(const WmValueType *type, Datum a, Datum b, Oid collation)
-{
-	TypeCacheEntry *entry;
-	int order = 0;
-
-	if (datum_image_eq(a, b, type->by_value, type->length))
-		return 0;
-	entry = lookup_type_cache(type->type, TYPECACHE_CMP_PROC_FINFO);
-	if (OidIsValid(entry->cmp_proc))
-		order = DatumGetInt32(FunctionCall2Coll(&entry->cmp_proc_finfo, collation, a, b));
-	return order != 0 ? order : compare_stored(stored_form(type, a), stored_form(type, b));
 }
 
 static bool
@@ -140,18 +112,12 @@ drop_value(Pick *pick)
 static void
 offer_value(Pick *pick, Datum value, Oid collation)
 {
-	MemoryContext caller;
-
-	if (pick->has_value && !wins(pick, compare_values(&pick->type, value, pick->value, collation)))
+	if (pick->has_value &&
+		!wins(pick, wm_value_compare(&pick->type, value, pick->value, collation)))
 		return;
 	drop_value(pick);
-	caller = MemoryContextSwitchTo(pick->context);
-	if (pick->type.length == -1)
-		pick->value = PointerGetDatum(PG_DETOAST_DATUM_COPY(value));
-	else
-		pick->value = datumCopy(value, pick->type.by_value, pick->type.length);
+	pick->value = wm_value_copy(&pick->type, value, pick->context);
 	pick->has_value = true;
-	MemoryContextSwitchTo(caller);
 }
 
 static void
@@ -310,8 +276,8 @@ Datum
 wm_pick_serial(PG_FUNCTION_ARGS)
 {
 	const Pick *pick = wm_support_state(fcinfo, 0);
-	List *values =
-		pick->has_value ? list_make1(stored_form(&pick->type, pick->value)) : distinct_rivals(pick);
+	List *values = pick->has_value ? list_make1(wm_stored_form(&pick->type, pick->value))
+								   : distinct_rivals(pick);
 	StringInfoData out;
 	ListCell *cell;
 

@@ -7,20 +7,14 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_aggregate.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
-#include "parser/parse_agg.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
-#include "aggregate/aggregate.h"
-#include "aggregate/value.h"
+#include "aggregate/calls.h"
 #include "base/attempt.h"
 #include "compat.h"
 
@@ -51,41 +45,12 @@ typedef struct Generic
 	Status status;
 } Generic;
 
-typedef struct Functions
-{
-	WmValueType type; /* of the state */
-	NullableDatum initial;
-	AggState *caller; /* just enough of one for AggCheckCallContext */
-	FunctionCallInfo transition;
-	FunctionCallInfo combine;
-	FunctionCallInfo serialize; /* these three may be NULL */
-	FunctionCallInfo deserialize;
-	FunctionCallInfo final;
-} Functions;
-
 typedef struct Combining
 {
-	const Functions *functions;
+	const WmCalls *functions;
 	const Parts *parts;
 	StringInfoData part; /* the result; empty for a NULL state */
 } Combining;
-
-static NullableDatum
-call(const Functions *functions, FunctionCallInfo info, MemoryContext home)
-{
-	NullableDatum result = {0, true};
-
-	for (int i = 0; info->flinfo->fn_strict && i < info->nargs; i++)
-	{
-		if (info->args[i].isnull)
-			return result;
-	}
-	functions->caller->curaggcontext->ecxt_per_tuple_memory = home;
-	info->isnull = false;
-	result.value = FunctionCallInvoke(info);
-	result.isnull = info->isnull;
-	return result;
-}
 
 static NullableDatum
 value_of(const Generic *state)
@@ -95,20 +60,14 @@ value_of(const Generic *state)
 
 /* Makes "value" the state, in "home", and frees what it replaces. */
 static void
-keep(const Functions *functions, Generic *state, NullableDatum value, MemoryContext home)
+keep(const WmCalls *functions, Generic *state, NullableDatum value, MemoryContext home)
 {
 	if (!functions->type.by_value && (value.isnull || value.value != state->value))
 	{
-		MemoryContext scratch = MemoryContextSwitchTo(home);
-
-		/* A state outlives its statement, and so must not point into a table's TOAST. */
 		if (!value.isnull)
-			value.value = functions->type.length == -1
-							  ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value.value))
-							  : datumCopy(value.value, false, functions->type.length);
+			value.value = wm_value_copy(&functions->type, value.value, home);
 		if (state->status == LIVE)
 			pfree(DatumGetPointer(state->value));
-		MemoryContextSwitchTo(scratch);
 	}
 	*state = (Generic){value.isnull ? (Datum) 0 : value.value, value.isnull ? NULL_VALUE : LIVE};
 }
@@ -123,7 +82,7 @@ bytes_of(Datum value)
 static void
 generic_add(const WmAggState *state, void *data, const NullableDatum *arguments, MemoryContext home)
 {
-	const Functions *functions = state->config;
+	const WmCalls *functions = state->config;
 	FunctionCallInfo info = functions->transition;
 	Generic *generic = data;
 
@@ -144,12 +103,12 @@ generic_add(const WmAggState *state, void *data, const NullableDatum *arguments,
 	}
 	info->args[0] = value_of(generic);
 	memcpy(&info->args[1], arguments, state->argument_count * sizeof(NullableDatum));
-	keep(functions, generic, call(functions, info, home), home);
+	keep(functions, generic, wm_call(functions, info, home), home);
 }
 
 /* A saved state as the combine function's second argument. */
 static NullableDatum
-load(const Functions *functions, Datum saved)
+load(const WmCalls *functions, Datum saved)
 {
 	WmReader in = bytes_of(saved);
 	uint64 version = wm_get_uint(&in);
@@ -166,11 +125,11 @@ load(const Functions *functions, Datum saved)
 	info->args[0].value =
 		PointerGetDatum(cstring_to_text_with_len(serial.at, (int) wm_remaining(&serial)));
 	info->args[0].isnull = info->args[1].isnull = false;
-	return call(functions, info, CurrentMemoryContext);
+	return wm_call(functions, info, CurrentMemoryContext);
 }
 
 static void
-combine(const Functions *functions, Generic *into, NullableDatum from, MemoryContext home)
+combine(const WmCalls *functions, Generic *into, NullableDatum from, MemoryContext home)
 {
 	FunctionCallInfo info = functions->combine;
 
@@ -185,11 +144,11 @@ combine(const Functions *functions, Generic *into, NullableDatum from, MemoryCon
 	}
 	info->args[0] = value_of(into);
 	info->args[1] = from;
-	keep(functions, into, call(functions, info, home), home);
+	keep(functions, into, wm_call(functions, info, home), home);
 }
 
 static Generic
-combine_parts(const Functions *functions, const Parts *parts, MemoryContext home)
+combine_parts(const WmCalls *functions, const Parts *parts, MemoryContext home)
 {
 	Generic state = {0, NULL_VALUE};
 	ListCell *cell;
@@ -204,14 +163,14 @@ combine_parts(const Functions *functions, const Parts *parts, MemoryContext home
 
 /* Appends nothing for a NULL state. */
 static void
-write_part(const Functions *functions, NullableDatum value, StringInfo part)
+write_part(const WmCalls *functions, NullableDatum value, StringInfo part)
 {
 	static const WmValueType serial_type = {BYTEAOID, -1, false, WM_FORM_VARLENA};
 
 	if (!value.isnull && functions->serialize != NULL)
 	{
 		functions->serialize->args[0] = value;
-		value = call(functions, functions->serialize, CurrentMemoryContext);
+		value = wm_call(functions, functions->serialize, CurrentMemoryContext);
 	}
 	if (value.isnull)
 		return;
@@ -231,7 +190,7 @@ make_one_part(void *arg)
 
 /* Appends the one part that stands for them all to "part". False if they cannot be combined. */
 static bool
-try_to_combine(const Functions *functions, const Parts *parts, StringInfo part)
+try_to_combine(const WmCalls *functions, const Parts *parts, StringInfo part)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark parts", ALLOCSET_DEFAULT_SIZES);
@@ -313,7 +272,7 @@ add_part(Generic *generic, WmReader bytes)
 
 /* In the state's home. */
 static void
-combine_if_many(const Functions *functions, Generic *generic)
+combine_if_many(const WmCalls *functions, Generic *generic)
 {
 	Parts *parts = (Parts *) DatumGetPointer(generic->value);
 	StringInfoData part;
@@ -368,7 +327,7 @@ generic_merge(const WmAggState *state, void *data, WmReader *in, MemoryContext h
 static const char *
 generic_finish(const WmAggregate *aggregate, void *data, NullableDatum *result, MemoryContext home)
 {
-	const Functions *functions = aggregate->state->config;
+	const WmCalls *functions = aggregate->state->config;
 	Generic *generic = data;
 
 	if (generic->status == FAILED)
@@ -382,7 +341,7 @@ generic_finish(const WmAggregate *aggregate, void *data, NullableDatum *result, 
 	if (functions->final != NULL)
 	{
 		functions->final->args[0] = *result;
-		*result = call(functions, functions->final, home);
+		*result = wm_call(functions, functions->final, home);
 	}
 	return NULL;
 }
@@ -399,114 +358,38 @@ wm_refuse_aggregate(const Aggref *call, const char *detail, const char *hint)
 }
 
 static void
-check_mergeable(const Aggref *call, Form_pg_aggregate form)
+check_mergeable(const Aggref *call, const WmCalls *calls)
 {
 	const char *name = get_func_name(call->aggfnoid);
 	bool built_in = get_func_namespace(call->aggfnoid) == PG_CATALOG_NAMESPACE;
 
 	if (built_in && (strcmp(name, "string_agg") == 0 || strcmp(name, "array_agg") == 0 ||
 					 strcmp(name, "any_value") == 0))
-		wm_refuse_aggregate(call, "Its result depends on the order in which events arrive.",
-							"Use wm_first(value, event_time) or wm_last(value, event_time).");
-	if (!OidIsValid(form->aggcombinefn) ||
-		(form->aggtranstype == INTERNALOID && !OidIsValid(form->aggserialfn)))
-		wm_refuse_aggregate(call, "Its partial results cannot be merged.",
-							built_in && strncmp(name, "percentile_", 11) == 0
-								? "Use wm_percentile(value, fraction)."
-								: "Use an aggregate that has a combine function.");
-	if (call->aggdistinct != NIL)
-		wm_refuse_aggregate(call, "DISTINCT is supported only in count.",
-							"Group by the value, and aggregate the rollup's results.");
-	if (call->aggorder != NIL || call->aggkind != AGGKIND_NORMAL)
-		wm_refuse_aggregate(call, "Sorted input cannot be merged.", "Remove its ORDER BY.");
+		wm_refuse_aggregate(
+			call, "Its result depends on the order in which events arrive.",
+			"Give it an ORDER BY, or use wm_first(value, event_time) or wm_last(value, event_time).");
+	if (calls->combine == NULL || (calls->declared_type == INTERNALOID && calls->serialize == NULL))
+		wm_refuse_aggregate(
+			call, "Its partial results cannot be merged.",
+			"Give it an ORDER BY, and its input is kept until the window is final.");
 }
 
-static FunctionCallInfo
-prepare_call(const Functions *functions, Expr *expression, Oid collation)
+void
+wm_use_calls(WmCalls *calls, WmAggState *state, WmAggregate *aggregate)
 {
-	const FuncExpr *function = castNode(FuncExpr, expression);
-	int count = list_length(function->args);
-	FunctionCallInfo info = palloc0(SizeForFunctionCallInfo(count));
-	FmgrInfo *lookup = palloc(sizeof(FmgrInfo));
-
-	fmgr_info(function->funcid, lookup);
-	fmgr_info_set_expr((Node *) expression, lookup);
-	InitFunctionCallInfoData(*info, lookup, count, collation, (Node *) functions->caller, NULL);
-	for (int i = 0; i < count; i++)
-		info->args[i].isnull = true;
-	return info;
-}
-
-static void
-prepare_calls(Functions *functions, const Aggref *call, Form_pg_aggregate form, Oid *types,
-			  int count, Oid state_type)
-{
-	Oid collation = call->inputcollid;
-	Expr *expression;
-
-	build_aggregate_transfn_expr(types, count, 0, call->aggvariadic, state_type, collation,
-								 form->aggtransfn, InvalidOid, &expression, NULL);
-	functions->transition = prepare_call(functions, expression, collation);
-	build_aggregate_transfn_expr((Oid[]){state_type}, 1, 0, false, state_type, collation,
-								 form->aggcombinefn, InvalidOid, &expression, NULL);
-	functions->combine = prepare_call(functions, expression, collation);
-	if (state_type == INTERNALOID)
-	{
-		build_aggregate_serialfn_expr(form->aggserialfn, &expression);
-		functions->serialize = prepare_call(functions, expression, InvalidOid);
-		build_aggregate_deserialfn_expr(form->aggdeserialfn, &expression);
-		functions->deserialize = prepare_call(functions, expression, InvalidOid);
-	}
-	if (OidIsValid(form->aggfinalfn))
-	{
-		build_aggregate_finalfn_expr(types, form->aggfinalextra ? count + 1 : 1, state_type,
-									 call->aggtype, collation, form->aggfinalfn, &expression);
-		functions->final = prepare_call(functions, expression, collation);
-	}
-}
-
-static NullableDatum
-initial_value(HeapTuple aggregate, Oid state_type)
-{
-	NullableDatum initial;
-	Oid input;
-	Oid parameter;
-
-	initial.value =
-		SysCacheGetAttr(AGGFNOID, aggregate, Anum_pg_aggregate_agginitval, &initial.isnull);
-	if (!initial.isnull)
-	{
-		getTypeInputInfo(state_type, &input, &parameter);
-		initial.value =
-			OidInputFunctionCall(input, TextDatumGetCString(initial.value), parameter, -1);
-	}
-	return initial;
+	state->kind = &wm_generic_kind;
+	state->type = calls->declared_type;
+	state->config = calls;
+	aggregate->finish = generic_finish;
+	aggregate->may_raise = true;
 }
 
 void
 wm_choose_generic(const Aggref *call, WmAggState *state, WmAggregate *aggregate)
 {
-	HeapTuple tuple = SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(call->aggfnoid));
-	Functions *functions = palloc0(sizeof(Functions));
-	Oid types[FUNC_MAX_ARGS];
-	int count = get_aggregate_argtypes(unconstify(Aggref *, call), types);
-	Form_pg_aggregate form;
+	WmCalls *calls = wm_prepare_calls(call);
 
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for aggregate %u", call->aggfnoid);
-	form = (Form_pg_aggregate) GETSTRUCT(tuple);
-	check_mergeable(call, form);
-
-	state->type = resolve_aggregate_transtype(call->aggfnoid, form->aggtranstype, types, count);
-	functions->type = wm_value_type(state->type);
-	functions->initial = initial_value(tuple, state->type);
-	functions->caller = makeNode(AggState);
-	functions->caller->curaggcontext = makeNode(ExprContext);
-	functions->caller->curaggcontext->ecxt_per_query_memory = CurrentMemoryContext;
-	prepare_calls(functions, call, form, types, count, state->type);
-
-	state->kind = &wm_generic_kind;
-	state->config = functions;
-	aggregate->finish = generic_finish;
-	aggregate->may_raise = true;
+	check_mergeable(call, calls);
+	wm_check_own_call(call);
+	wm_use_calls(calls, state, aggregate);
 }

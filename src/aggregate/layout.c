@@ -186,8 +186,8 @@ wm_key_has_unsplit_events(const WmLayout *layout, int key)
 static const WmAggStateKind *
 kind_of(char tag)
 {
-	const WmAggStateKind *const others[] = {&wm_span_kind, &wm_distinct_kind, &wm_sketched_kind,
-											&wm_generic_kind};
+	const WmAggStateKind *const others[] = {&wm_span_kind,    &wm_distinct_kind, &wm_sketched_kind,
+											&wm_generic_kind, &wm_kept_kind,     &wm_kept_set_kind};
 
 	for (size_t i = 0; i < lengthof(others); i++)
 	{

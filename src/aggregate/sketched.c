@@ -4,12 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/dependency.h"
-#include "catalog/pg_proc.h"
-#include "commands/extension.h"
-#include "optimizer/optimizer.h"
-#include "utils/lsyscache.h"
-
 #include "aggregate/aggregate.h"
 #include "aggregate/sketch.h"
 
@@ -72,34 +66,13 @@ const WmAggStateKind wm_sketched_kind = {
 	'p', 1, sizeof(WmSketch *), false, sketched_add, sketched_save, sketched_merge};
 
 bool
-wm_is_own_aggregate(const Aggref *call, const char *name)
-{
-	return strcmp(get_func_name(call->aggfnoid), name) == 0 &&
-		   getExtensionOfObject(ProcedureRelationId, call->aggfnoid) ==
-			   get_extension_oid("watermark", false);
-}
-
-static double
-fraction_of(const Aggref *call)
-{
-	const Const *fraction =
-		(Const *) expression_planner(lsecond_node(TargetEntry, call->args)->expr);
-
-	if (!IsA(fraction, Const) || fraction->constisnull)
-		wm_refuse_aggregate(call, "Its fraction is not a constant.",
-							"Write it as in wm_percentile(value, 0.99).");
-	wm_sketch_check_fraction(DatumGetFloat8(fraction->constvalue));
-	return DatumGetFloat8(fraction->constvalue);
-}
-
-bool
 wm_choose_sketch(const Aggref *call, WmAggState *state, WmAggregate *aggregate)
 {
 	if (wm_is_own_aggregate(call, "wm_sketch_agg"))
 		aggregate->finish = sketched_value;
 	else if (wm_is_own_aggregate(call, "wm_percentile"))
 	{
-		aggregate->fraction = fraction_of(call);
+		aggregate->fraction = wm_constant_fraction(call);
 		aggregate->finish = sketched_finish;
 	}
 	else

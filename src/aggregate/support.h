@@ -1,13 +1,14 @@
 /*
  * What the support functions of our SQL aggregates have in common.
  *
- * A rollup calls them too, outside any plan, so none may rely on AggGetAggref. Their serial forms
- * are stored, so each starts with a version and means the same on any server.
+ * A rollup calls them too, outside any plan (calls.h). Their serial forms are stored, so each
+ * starts with a version and means the same on any server.
  */
 #ifndef WM_SUPPORT_H
 #define WM_SUPPORT_H
 
 #include "fmgr.h"
+#include "nodes/primnodes.h"
 
 #include "base/bytes.h"
 #include "compat.h"
@@ -34,6 +35,19 @@ wm_support_return(FunctionCallInfo fcinfo, void *state)
 {
 	fcinfo->isnull = state == NULL;
 	return PointerGetDatum(state);
+}
+
+/* The type of the aggregate's argument, from 0, in its transition or its combine function. */
+static inline Oid
+wm_support_argument_type(FunctionCallInfo fcinfo, int argument)
+{
+	const Aggref *call = AggGetAggref(fcinfo); /* NULL in a window function, which never combines */
+	Oid type = call != NULL ? list_nth_oid(call->aggargtypes, argument)
+							: get_fn_expr_argtype(fcinfo->flinfo, argument + 1);
+
+	if (!OidIsValid(type))
+		elog(ERROR, "could not determine the type of an aggregate's argument");
+	return type;
 }
 
 static inline void

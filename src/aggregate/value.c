@@ -8,9 +8,11 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "aggregate/value.h"
 #include "base/columns.h"
@@ -261,4 +263,44 @@ wm_value_load(const WmValueType *type, WmReader *in)
 	if (type->form == WM_FORM_ENUM)
 		return DirectFunctionCall2(enum_in, CStringGetDatum(text), ObjectIdGetDatum(type->type));
 	return wm_from_text_form(type->type, text);
+}
+
+bytea *
+wm_stored_form(const WmValueType *type, Datum value)
+{
+	StringInfoData out;
+
+	initStringInfo(&out);
+	appendStringInfoSpaces(&out, VARHDRSZ);
+	wm_value_save(type, value, &out);
+	SET_VARSIZE(out.data, out.len);
+	return (bytea *) out.data;
+}
+
+int
+wm_value_compare(const WmValueType *type, Datum a, Datum b, Oid collation)
+{
+	TypeCacheEntry *entry;
+	int order = 0;
+
+	if (datum_image_eq(a, b, type->by_value, type->length))
+		return 0;
+	entry = lookup_type_cache(type->type, TYPECACHE_CMP_PROC_FINFO);
+	if (OidIsValid(entry->cmp_proc))
+		order = DatumGetInt32(FunctionCall2Coll(&entry->cmp_proc_finfo, collation, a, b));
+	return order != 0 ? order
+					  : DatumGetInt32(
+							DirectFunctionCall2(byteacmp, PointerGetDatum(wm_stored_form(type, a)),
+												PointerGetDatum(wm_stored_form(type, b))));
+}
+
+Datum
+wm_value_copy(const WmValueType *type, Datum value, MemoryContext context)
+{
+	MemoryContext caller = MemoryContextSwitchTo(context);
+
+	value = type->length == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value))
+							   : datumCopy(value, type->by_value, type->length);
+	MemoryContextSwitchTo(caller);
+	return value;
 }

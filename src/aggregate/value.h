@@ -32,6 +32,15 @@ extern WmValueType wm_value_type(Oid type);
 extern void wm_value_save(const WmValueType *type, Datum value, StringInfo out);
 extern Datum wm_value_load(const WmValueType *type, WmReader *in);
 
+/* What wm_value_save writes, by itself. */
+extern bytea *wm_stored_form(const WmValueType *type, Datum value);
+
+/* Bytes decide where the type has no order (json), or ranks different values alike (1.0, 1.00). */
+extern int wm_value_compare(const WmValueType *type, Datum a, Datum b, Oid collation);
+
+/* A state outlives its statement, so the copy does not point into a table's TOAST. */
+extern Datum wm_value_copy(const WmValueType *type, Datum value, MemoryContext context);
+
 /* Makes text forms exact and unambiguous. Undo with AtEOXact_GUC(true, the result). */
 extern int wm_use_portable_text(void);
 

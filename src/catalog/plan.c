@@ -183,13 +183,13 @@ plan_keys(Planner *planner, const List *clauses, List *targets)
 static bool
 same_state(const WmAggState *a, const Aggref *a_call, const WmAggState *b, const Aggref *b_call)
 {
-	bool same = a != NULL && a->kind == b->kind && a->type == b->type && a->config == b->config &&
+	bool same = a != NULL && a->kind == b->kind && a->type == b->type &&
+				(a->config == b->config || wm_keeps_input(b_call)) &&
 				a->argument_count == b->argument_count &&
 				equal(a_call->aggfilter, b_call->aggfilter);
 
 	for (int i = 0; same && i < b->argument_count; i++)
-		same = equal(list_nth_node(TargetEntry, a_call->args, i)->expr,
-					 list_nth_node(TargetEntry, b_call->args, i)->expr);
+		same = equal(list_nth(wm_state_inputs(a_call), i), list_nth(wm_state_inputs(b_call), i));
 	return same;
 }
 
@@ -223,17 +223,17 @@ plan_aggregate(Planner *planner, const Aggref *call, WmAggregate *aggregate)
 			call, psprintf("A value of type %s cannot be stored.", format_type_be(call->aggtype)),
 			ROW_HINT);
 	if (is_stored_as_generic(planner, aggregate) ||
-		(!wm_choose_distinct(call, &state, aggregate) &&
+		(!wm_choose_kept(call, &state, aggregate) && !wm_choose_distinct(call, &state, aggregate) &&
 		 !(plain && wm_choose_native(call, planner->as_first_release, &state, aggregate)) &&
 		 !(plain && wm_choose_sketch(call, &state, aggregate))))
 		wm_choose_generic(call, &state, aggregate);
-	if (func_volatile(call->aggfnoid) != PROVOLATILE_IMMUTABLE)
+	if (!wm_keeps_input(call) && func_volatile(call->aggfnoid) != PROVOLATILE_IMMUTABLE)
 		wm_refuse_aggregate(call, "It is not immutable.", "Use another aggregate.");
 
 	state.filter = event_input(planner, call->aggfilter);
 	state.arguments = palloc(state.argument_count * sizeof(WmInput));
 	for (int i = 0; i < state.argument_count; i++)
-		state.arguments[i] = event_input(planner, list_nth_node(TargetEntry, call->args, i)->expr);
+		state.arguments[i] = event_input(planner, list_nth(wm_state_inputs(call), i));
 
 	for (int i = 0; i < aggregate - planner->plan->aggregates && aggregate->state == NULL; i++)
 	{

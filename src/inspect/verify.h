@@ -193,6 +193,18 @@ extern double wm_rounding_error(const Aggref *call, double value, const double *
 
 #define WM_MAX_MEASURES 5
 
+/* verify_hitters.c: wm_heavy_hitters. Its measures end with "filter", which may be empty. */
+
+extern List *wm_hitters_measures(const WmVerification *check, const Aggref *call,
+								 const char *filter);
+extern bool wm_hitters_are_exact(const double *measures);
+extern bool wm_hitters_agree(const Aggref *call, Datum expected, Datum actual,
+							 const double *measures);
+
+/* verify_ties.c: the calls, with ties in an ORDER BY broken as a rollup breaks them. */
+
+extern List *wm_without_ties(const List *calls);
+
 /* verify_functions.c: the functions that the queries call. */
 
 /* The bit of an instant in a bitmap whose size is a power of two. */

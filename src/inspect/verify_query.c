@@ -207,7 +207,7 @@ wm_read_expected(const WmVerification *check, WmWindow times, const List *measur
 
 	query.sql = makeStringInfo();
 	appendStringInfo(query.sql, "SELECT %s, %s%s%s", start, end, list_sql(check, check->keys),
-					 list_sql(check, check->aggregates));
+					 list_sql(check, wm_without_ties(check->aggregates)));
 	foreach(cell, measures)
 	{
 		appendStringInfo(query.sql, ", (%s)::float8", (char *) lfirst(cell));

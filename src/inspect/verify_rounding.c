@@ -71,6 +71,11 @@ is_sketch(const Aggref *call)
 bool
 wm_is_exact(const Aggref *call)
 {
+	/* Sorted input is added up in one order. */
+	if (wm_keeps_input(call))
+		return true;
+	if (wm_is_own_aggregate(call, "wm_heavy_hitters"))
+		return false;
 	switch (call->aggfnoid)
 	{
 		case F_MIN_FLOAT4:
@@ -101,6 +106,8 @@ wm_rounding_measures(const WmVerification *check, const Aggref *call)
 	const char *input;
 	char *count;
 
+	if (wm_is_own_aggregate(call, "wm_heavy_hitters"))
+		return wm_hitters_measures(check, call, filter);
 	if (first == NULL || !is_float(exprType((Node *) first)) || is_sketch(call))
 		return NIL;
 	if (is_built_in(call) && list_length(call->args) == 2)

@@ -33,6 +33,7 @@ typedef struct Rounded
 	bool is_real;
 	int first_measure; /* a column */
 	int measure_count;
+	bool is_hitters; /* no number, and so never tried */
 
 	/* What to try for it, in the present group. */
 	double trials[5];
@@ -82,9 +83,12 @@ rounded_aggregates(const WmVerification *check, List **measures)
 			continue;
 		own = wm_rounding_measures(check, call);
 		rounded = palloc(sizeof(Rounded));
-		*rounded = (Rounded){
-			call, first + foreach_current_index(cell), getBaseType(call->aggtype) == FLOAT4OID,
-			first + list_length(check->aggregates) + list_length(*measures), list_length(own)};
+		*rounded = (Rounded){call,
+							 first + foreach_current_index(cell),
+							 getBaseType(call->aggtype) == FLOAT4OID,
+							 first + list_length(check->aggregates) + list_length(*measures),
+							 list_length(own),
+							 call->aggtype == JSONBOID};
 		*measures = list_concat(*measures, own);
 		all = lappend(all, rounded);
 	}
@@ -242,6 +246,16 @@ compare_parts(Value tried, const List *actual, Bitmapset **below, Bitmapset **ab
 	}
 }
 
+static void
+read_measures(const Rounded *rounded, const TupleTableSlot *expected, double *measures)
+{
+	for (int i = 0; i < rounded->measure_count; i++)
+	{
+		if (!expected->tts_isnull[rounded->first_measure + i])
+			measures[i] = DatumGetFloat8(expected->tts_values[rounded->first_measure + i]);
+	}
+}
+
 /* False when rounding may decide the aggregate altogether. */
 static bool
 choose_trials(Rounded *rounded, const TupleTableSlot *expected)
@@ -251,13 +265,11 @@ choose_trials(Rounded *rounded, const TupleTableSlot *expected)
 	double value = 0;
 	double error;
 
+	read_measures(rounded, expected, measures);
+	if (rounded->is_hitters)
+		return wm_hitters_are_exact(measures);
 	if (!expected->tts_isnull[rounded->column])
 		value = rounded->is_real ? DatumGetFloat4(datum) : DatumGetFloat8(datum);
-	for (int i = 0; i < rounded->measure_count; i++)
-	{
-		if (!expected->tts_isnull[rounded->first_measure + i])
-			measures[i] = DatumGetFloat8(expected->tts_values[rounded->first_measure + i]);
-	}
 	error = wm_rounding_error(rounded->call, value, measures);
 
 	rounded->trials[0] = value - error;
@@ -284,8 +296,11 @@ set_trial(const Output *output, TupleTableSlot *row, int number)
 	foreach(cell, output->rounded)
 	{
 		const Rounded *rounded = lfirst(cell);
-		double value = rounded->trials[number % rounded->trial_count];
+		double value;
 
+		if (rounded->is_hitters)
+			continue;
+		value = rounded->trials[number % rounded->trial_count];
 		row->tts_values[rounded->column] =
 			rounded->is_real ? Float4GetDatum((float4) value) : Float8GetDatum(value);
 		number /= rounded->trial_count;
@@ -301,8 +316,17 @@ is_within_error(WmComparer *comparer, Output *output, const TupleTableSlot *expe
 	const List *parts = append_parts(NIL, value_of(output, actual));
 	Bitmapset *below = NULL;
 	Bitmapset *above = NULL;
+	const Rounded *first = linitial(output->rounded);
 	ListCell *cell;
 
+	if (first->is_hitters && IsA(output->expression, Var))
+	{
+		double measures[WM_MAX_MEASURES] = {0};
+
+		read_measures(first, expected, measures);
+		return !value.isnull && !actual.isnull &&
+			   wm_hitters_agree(first->call, value.value, actual.value, measures);
+	}
 	foreach(cell, output->rounded)
 	{
 		if (!choose_trials(lfirst(cell), expected))
