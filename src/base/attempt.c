@@ -38,8 +38,8 @@ wm_triggers_behind_error(void)
 	return raised_at_depth - attempt_depth;
 }
 
-static bool
-is_fault_of_data(int code)
+bool
+wm_is_fault_of_data(int code)
 {
 	switch (ERRCODE_TO_CATEGORY(code))
 	{
@@ -92,7 +92,7 @@ wm_attempt_catching(void (*work)(void *arg), void *arg, bool (*catches)(int code
 ErrorData *
 wm_attempt(void (*work)(void *arg), void *arg)
 {
-	return wm_attempt_catching(work, arg, is_fault_of_data);
+	return wm_attempt_catching(work, arg, wm_is_fault_of_data);
 }
 
 bool

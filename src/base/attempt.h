@@ -19,6 +19,9 @@ extern ErrorData *wm_attempt_catching(void (*work)(void *arg), void *arg,
  */
 extern int wm_triggers_behind_error(void);
 
+/* For "catches": the errors that wm_attempt returns. */
+extern bool wm_is_fault_of_data(int code);
+
 /* For "catches": all but a cancel or a shutdown. */
 extern bool wm_is_not_interrupt(int code);
 

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_enum.h"
@@ -15,6 +16,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
@@ -24,6 +26,7 @@
 #include "aggregate/value.h"
 #include "base/columns.h"
 #include "catalog/basis.h"
+#include "catalog/joins.h"
 #include "catalog/query.h"
 #include "compat.h"
 
@@ -55,8 +58,8 @@ typedef struct Collector
 {
 	List *facts;
 	const char *subject;
-	Oid table;
-	List *columns; /* the numbers of those in use, in order */
+	const List *tables; /* the query's range table */
+	List *columns;      /* those in use, as Vars */
 	uint64 operands;
 	uint64 operations;
 } Collector;
@@ -203,16 +206,36 @@ add_constant(Collector *collector, const Const *constant)
 }
 
 static void
-add_column(Collector *collector, AttrNumber number)
+add_column(Collector *collector, const Var *column)
 {
-	Fact *fact =
-		add_fact(collector, FACT_COLUMN, number, get_attname(collector->table, number, true));
+	Oid table = rt_fetch(column->varno, collector->tables)->relid;
+	AttrNumber number = column->varattno;
+	Fact *fact = add_fact(collector, FACT_COLUMN, number, get_attname(table, number, true));
+	Bitmapset *earlier = NULL;
 	ListCell *cell;
 
-	fact->within = collector->table;
 	foreach(cell, collector->columns)
-		fact->detail += lfirst_int(cell) < number;
-	collector->operands = wm_hash_step(collector->operands, FACT_COLUMN);
+	{
+		const Var *other = lfirst(cell);
+
+		if (other->varno == column->varno && other->varattno < number)
+			earlier = bms_add_member(earlier, other->varattno - FirstLowInvalidHeapAttributeNumber);
+	}
+	fact->within = table;
+	fact->detail = bms_num_members(earlier);
+	collector->operands = wm_hash_step(collector->operands + column->varno - 1, FACT_COLUMN);
+}
+
+/* A table is known by its row type, which has its name. */
+static void
+add_join(Collector *collector, const JoinExpr *join)
+{
+	const RangeTblEntry *table =
+		rt_fetch(castNode(RangeTblRef, join->rarg)->rtindex, collector->tables);
+
+	(void) add_type(get_rel_type_id(table->relid), InvalidOid, collector);
+	collector->operands =
+		wm_hash_step(collector->operands, 2 * (join->jointype == JOIN_LEFT) + table->inh);
 }
 
 static bool
@@ -242,7 +265,7 @@ add_expression(Node *node, void *arg)
 		return add_expression(linitial(((FuncExpr *) node)->args), arg);
 
 	if (IsA(node, Var))
-		add_column(collector, ((Var *) node)->varattno);
+		add_column(collector, (Var *) node);
 	else if (IsA(node, Const))
 		add_constant(collector, (Const *) node);
 	else if (IsA(node, TargetEntry))
@@ -306,14 +329,14 @@ present_facts(const Query *query)
 {
 	Node *expressions = (Node *) wm_query_expressions(query);
 	Collector collector = {.subject = "The query in its live view",
-						   .table = linitial_node(RangeTblEntry, query->rtable)->relid};
+						   .tables = query->rtable,
+						   .columns = pull_var_clause(expressions, PVC_RECURSE_AGGREGATES)};
 	Fact *whole = add_fact(&collector, FACT_QUERY, 0, NULL);
 	ListCell *cell;
 
-	foreach(cell, pull_var_clause(expressions, PVC_RECURSE_AGGREGATES))
-		collector.columns =
-			list_append_unique_int(collector.columns, lfirst_node(Var, cell)->varattno);
 	(void) add_expression(expressions, &collector);
+	foreach(cell, wm_join_clauses(query))
+		add_join(&collector, lfirst(cell));
 	foreach(cell, query->groupClause)
 		collector.operands = wm_hash_step(
 			collector.operands, get_sortgroupclause_tle(lfirst(cell), query->targetList)->resno);

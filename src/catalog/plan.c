@@ -6,6 +6,7 @@
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -16,6 +17,8 @@
 #include "utils/rel.h"
 
 #include "catalog/basis.h"
+#include "catalog/joins.h"
+#include "catalog/owner.h"
 #include "catalog/query.h"
 #include "catalog/watch.h"
 #include "compat.h"
@@ -26,7 +29,6 @@
 typedef struct Planner
 {
 	WmPlan *plan;
-	RangeTblEntry *table;
 	List *keys;                   /* their expressions */
 	List *calls;                  /* the distinct Aggrefs */
 	const WmStoredLayout *stored; /* the layout that the plan must have; else NULL */
@@ -130,7 +132,7 @@ make_input(List **expressions, Node *source)
 	bare = expression;
 	while (IsA(bare, RelabelType))
 		bare = (Node *) ((RelabelType *) bare)->arg;
-	if (IsA(bare, Var))
+	if (IsA(bare, Var) && ((Var *) bare)->varno != INNER_VAR)
 		return (WmInput){(int16) (((Var *) bare)->varattno - 1), -1};
 
 	*expressions = list_append_unique(*expressions, expression);
@@ -140,7 +142,28 @@ make_input(List **expressions, Node *source)
 static WmInput
 event_input(Planner *planner, void *source)
 {
-	return make_input(&planner->plan->event_expressions, source);
+	return make_input(&planner->plan->event_expressions,
+					  wm_refer_to_joined_row(planner->plan->joins, source));
+}
+
+static void
+plan_joins(Planner *planner, WmJoins *joins)
+{
+	ListCell *cell;
+
+	planner->plan->where = event_input(planner, joins->own_where);
+	for (WmJoin *join = joins->all; join < joins->all + joins->count; join++)
+	{
+		foreach(cell, join->probes)
+		{
+			WmProbe *probe = lfirst(cell);
+
+			require_immutable((Node *) expression_planner((Expr *) probe->equality));
+			probe->input = event_input(planner, probe->value);
+		}
+		join->rest_of_on_input = event_input(planner, join->rest_of_on);
+		join->where_input = event_input(planner, join->where);
+	}
 }
 
 static void
@@ -269,7 +292,9 @@ refer_to_group(Node *node, void *context)
 	if (IsA(node, Var))
 		ereport(ERROR, errcode(ERRCODE_GROUPING_ERROR),
 				errmsg("column \"%s\" is neither a key nor inside an aggregate",
-					   get_rte_attribute_name(planner->table, ((Var *) node)->varattno)),
+					   get_rte_attribute_name(
+						   rt_fetch(((Var *) node)->varno, planner->plan->query->rtable),
+						   ((Var *) node)->varattno)),
 				errhint("Add it to GROUP BY."));
 	if (IsA(node, GroupingFunc))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -302,9 +327,12 @@ plan_query(Planner planner, const Query *query, const WmRollupRow *row)
 	List *targets = wm_ungrouped_targets(unconstify(Query *, query));
 	ListCell *cell;
 
-	planner.table = linitial(query->rtable);
 	*plan = (WmPlan){.query = query, .output_count = list_length(targets)};
-	plan->where = event_input(&planner, query->jointree->quals);
+	plan->joins = wm_find_joins(query);
+	if (wm_has_joins(plan))
+		plan_joins(&planner, plan->joins);
+	else
+		plan->where = event_input(&planner, query->jointree->quals);
 	plan_keys(&planner, query->groupClause, targets);
 
 	plan->outputs = palloc(plan->output_count * sizeof(WmInput));
@@ -336,6 +364,9 @@ void
 wm_plan_query(WmPlan *plan, const Query *query, const WmRollupRow *row)
 {
 	plan_query((Planner){plan}, query, row);
+	if (wm_has_joins(plan))
+		wm_check_joins(plan->joins, linitial_node(RangeTblEntry, query->rtable)->relid,
+					   OidIsValid(row->relid) ? wm_relation_owner(row->relid) : GetUserId());
 }
 
 void
@@ -460,6 +491,8 @@ wm_plan_stored_query(WmPlan *plan, const Query *query, const WmRollupRow *row)
 					  "A key, an aggregate or the type of an aggregate's state has changed.");
 
 	note_generations(plan, stored);
+	if (wm_has_joins(plan))
+		wm_bind_joins(plan->joins, query, row);
 	plan->result_columns = wm_result_columns(row->live_view);
 
 	/* Writers do not lock the result table. Whoever opens it checks again. */

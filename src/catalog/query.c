@@ -8,17 +8,21 @@
 #include "optimizer/optimizer.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
 
+#include "catalog/joins.h"
 #include "catalog/live_view.h"
 #include "catalog/query.h"
 #include "compat.h"
+#include "storage/streams.h"
 
 #define SHAPE_HINT                                                                                 \
 	"Write SELECT ... FROM one stream [JOIN ...] [WHERE ...] [GROUP BY ...] [HAVING ...]."
+#define JOIN_HINT "Write FROM the stream, and then [LEFT] JOIN each table ON its unique key."
 #define LATER_HINT "Apply it when reading the result table or the live view."
 
 typedef struct Obstacle
@@ -35,13 +39,41 @@ refuse_if(bool condition, const char *what, const char *hint)
 				errmsg("%s cannot be used in a rollup", what), errhint("%s", hint));
 }
 
-/* Without an obstacle, the query reads one table, which is the first in its range table. */
+static Obstacle
+find_obstacle_in_joins(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, wm_join_clauses(query))
+	{
+		const JoinExpr *join = lfirst(cell);
+		const RangeTblEntry *table;
+
+		if (join->jointype != JOIN_INNER && join->jointype != JOIN_LEFT)
+			return (Obstacle){"RIGHT JOIN or FULL JOIN", JOIN_HINT};
+		if (!IsA(join->rarg, RangeTblRef))
+			return (Obstacle){"a nested join", JOIN_HINT};
+		table = rt_fetch(((RangeTblRef *) join->rarg)->rtindex, query->rtable);
+		if (table->rtekind != RTE_RELATION)
+			return (Obstacle){"a join to a subquery, function or VALUES", JOIN_HINT};
+		if (table->tablesample != NULL)
+			return (Obstacle){"TABLESAMPLE", JOIN_HINT};
+		if (join->quals == NULL)
+			return (Obstacle){"CROSS JOIN", JOIN_HINT};
+	}
+	return (Obstacle){NULL};
+}
+
+/* Without an obstacle, the table that the query begins with is the first in its range table. */
 static Obstacle
 find_obstacle(const Query *query)
 {
 	const List *from = query->jointree == NULL ? NIL : query->jointree->fromlist;
-	bool has_one = list_length(from) == 1 && IsA(linitial(from), RangeTblRef) &&
-				   linitial_node(RangeTblRef, from)->rtindex == 1;
+	const List *joins = wm_join_clauses(query);
+	const RangeTblRef *first = joins != NIL  ? (RangeTblRef *) linitial_node(JoinExpr, joins)->larg
+							   : from != NIL ? linitial(from)
+											 : NULL;
+	bool has_one = list_length(from) == 1 && first->rtindex == 1;
 	const RangeTblEntry *table = has_one ? linitial(query->rtable) : &(RangeTblEntry){0};
 	const struct
 	{
@@ -52,7 +84,7 @@ find_obstacle(const Query *query)
 		{query->setOperations != NULL, {"UNION, INTERSECT or EXCEPT", SHAPE_HINT}},
 		{query->cteList != NIL, {"WITH", SHAPE_HINT}},
 		{from == NIL, {"a query without FROM", SHAPE_HINT}},
-		{!has_one, {"a join", LATER_HINT}},
+		{!has_one, {"a join with a comma", JOIN_HINT}},
 		{table->rtekind != RTE_RELATION, {"a subquery, function or VALUES in FROM", SHAPE_HINT}},
 		{table->tablesample != NULL, {"TABLESAMPLE", SHAPE_HINT}},
 		{!table->inh, {"ONLY", SHAPE_HINT}},
@@ -74,7 +106,7 @@ find_obstacle(const Query *query)
 		if (checks[i].is_there)
 			return checks[i].obstacle;
 	}
-	return (Obstacle){NULL};
+	return find_obstacle_in_joins(query);
 }
 
 /* An error's position is within the query, not within the statement that carries it. */
@@ -91,6 +123,21 @@ point_into_query(void *text)
 		internalerrposition(position);
 		internalerrquery(text);
 	}
+}
+
+static bool
+has_stream_later(const Query *query, Oid first)
+{
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind == RTE_RELATION && wm_find_stream_row(entry->relid, NULL))
+			return entry->relid != first && !wm_find_rollup_row(first, NULL);
+	}
+	return false;
 }
 
 Query *
@@ -113,6 +160,8 @@ wm_parse_query(const char *text, Oid *table)
 	obstacle = find_obstacle(query);
 	refuse_if(obstacle.what != NULL, obstacle.what, obstacle.hint);
 	*table = linitial_node(RangeTblEntry, query->rtable)->relid;
+	refuse_if(has_stream_later(query, *table), "a join that does not begin with the stream",
+			  JOIN_HINT);
 	return query;
 }
 
@@ -126,9 +175,12 @@ wm_having_of(const Query *query)
 List *
 wm_query_expressions(const Query *query)
 {
-	return (List *) wm_over_tables(
-		unconstify(Query *, query),
-		list_make3(query->jointree->quals, query->targetList, query->havingQual));
+	List *all = list_make3(query->jointree->quals, query->targetList, query->havingQual);
+	ListCell *cell;
+
+	foreach(cell, wm_join_clauses(query))
+		all = lappend(all, lfirst_node(JoinExpr, cell)->quals);
+	return (List *) wm_over_tables(unconstify(Query *, query), all);
 }
 
 Query *

@@ -30,7 +30,7 @@ typedef struct WmPlan
 
 	/* Over an event. */
 	List *event_expressions;
-	WmInput where;
+	WmInput where; /* without the parts that read a joined table */
 	WmInput *keys;
 	struct WmJoins *joins; /* NULL without any */
 
@@ -66,7 +66,8 @@ wm_has_having(const WmPlan *plan)
 	return plan->query->havingQual != NULL;
 }
 
-/* Parses the user's text, and refuses all but a SELECT from one table, which it returns. */
+/* Parses the user's text, and refuses all but a SELECT from a table, which it returns, and joins.
+ */
 extern Query *wm_parse_query(const char *text, Oid *table);
 
 /* Refuses whatever cannot be merged. The plan lives in the current memory context. */

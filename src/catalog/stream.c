@@ -20,6 +20,7 @@
 #include "utils/syscache.h"
 
 #include "base/settings.h"
+#include "catalog/joins.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/stream.h"
@@ -197,7 +198,18 @@ columns_read(const WmPlan *plan)
 	ListCell *cell;
 
 	foreach(cell, pull_var_clause((Node *) plan->event_expressions, 0))
-		columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno - 1);
+	{
+		if (lfirst_node(Var, cell)->varno != INNER_VAR)
+			columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno - 1);
+	}
+	for (int i = 0; wm_has_joins(plan) && i < plan->joins->count; i++)
+	{
+		const WmJoin *join = &plan->joins->all[i];
+
+		columns = add_input(add_input(columns, join->rest_of_on_input), join->where_input);
+		foreach(cell, join->probes)
+			columns = add_input(columns, ((WmProbe *) lfirst(cell))->input);
+	}
 	for (int i = 0; i < plan->layout.keys.count; i++)
 		columns = add_input(columns, plan->keys[i]);
 	for (const WmAggState *state = plan->layout.states;

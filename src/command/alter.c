@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/basis.h"
+#include "catalog/joins.h"
 #include "catalog/owner.h"
 #include "catalog/structure.h"
 #include "command/alter.h"
@@ -222,7 +223,8 @@ compare_having(WmChange *change)
 static const Node *
 condition_of(const Query *query)
 {
-	const Const *condition = (Const *) query->jointree->quals;
+	const Const *condition =
+		(Const *) wm_over_tables(unconstify(Query *, query), query->jointree->quals);
 
 	return condition != NULL && IsA(condition, Const) && !condition->constisnull &&
 				   DatumGetBool(condition->constvalue)
@@ -265,7 +267,9 @@ compare(WmChange *change, const WmRollup *rollup, const WmRollupRow *row, Query 
 	compare_keys(change, rollup);
 	compare_outputs(change);
 	compare_having(change);
-	change->changes_where = !equal(condition_of(query), condition_of(change->old->query));
+	change->changes_joins = !wm_same_joins(change->plan.joins, change->old->joins);
+	change->changes_where =
+		change->changes_joins || !equal(condition_of(query), condition_of(change->old->query));
 	if (change->changes_where)
 		extend_reach(change, WM_REACH_ALL);
 }
@@ -308,6 +312,7 @@ begin_rescan(WmFlush *flush, const WmChange *change)
 	const WmRollup *rollup = wm_stream_rollup(flush->stream, change->rollup_id);
 
 	wm_act_for(flush, rollup);
+	wm_lock_joined_tables(rollup->plan.joins);
 	CommandCounterIncrement();
 	return wm_rescan(flush, rollup, RegisterSnapshot(GetLatestSnapshot()), false);
 }

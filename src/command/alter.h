@@ -31,9 +31,10 @@ typedef struct WmChange
 	WmReach reach;
 	bool adds_key;
 	bool drops_key;
-	bool changes_where;
-	List *old_outputs; /* for each output, the old one of its name, or -1 */
-	List *redefined;   /* the outputs whose old values have lost their meaning */
+	bool changes_joins;
+	bool changes_where; /* or the joins */
+	List *old_outputs;  /* for each output, the old one of its name, or -1 */
+	List *redefined;    /* the outputs whose old values have lost their meaning */
 
 	/* What the first flush has found. */
 	WmSpans kept;                /* the panes that are not computed again */

@@ -27,6 +27,8 @@ what_needs_all(const WmChange *change)
 {
 	if (change->drops_key)
 		return "drop a key";
+	if (change->changes_joins)
+		return "change the joins";
 	return change->changes_where ? "change the WHERE" : "add an aggregate to the HAVING";
 }
 

@@ -422,6 +422,9 @@ wm_change_panes(WmChange *change, WmRescan *rescan)
 		wm_save_pane(pane);
 	}
 	wm_publish_chosen(rescan->flush, rescan->rollup, choose_window, &publisher);
-	if (change->adds_key || change->reach == WM_REACH_ALL)
+
+	/* Joined rows may have changed, and with them the keys. */
+	if (change->adds_key || change->reach == WM_REACH_ALL ||
+		(change->reach == WM_REACH_COMPLETE && wm_has_joins(&change->plan)))
 		delete_old_rows(&publisher);
 }

@@ -24,6 +24,7 @@
 #include "command/delete.h"
 #include "command/follow.h"
 #include "command/ids.h"
+#include "command/joined.h"
 #include "command/labels.h"
 #include "command/lost.h"
 #include "command/protect.h"
@@ -291,6 +292,7 @@ handle(const EventTriggerData *event)
 		follow_renames(&ddl);
 		advise_moving(ddl.statement);
 		wm_follow_new_parts(ddl.statement);
+		wm_warn_of_lost_keys(ddl.statement);
 		wm_follow_enabled_triggers(wm_follow_table_triggers(ddl.statement));
 	}
 	else

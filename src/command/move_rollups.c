@@ -18,6 +18,7 @@
 
 #include "base/columns.h"
 #include "catalog/basis.h"
+#include "catalog/joins.h"
 #include "catalog/live_view.h"
 #include "catalog/owner.h"
 #include "catalog/query.h"
@@ -45,7 +46,10 @@ columns_named(const WmStreamRow *stream)
 		List *expressions = wm_query_expressions(query);
 
 		foreach(cell, pull_var_clause((Node *) expressions, PVC_RECURSE_AGGREGATES))
-			columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno);
+		{
+			if (lfirst_node(Var, cell)->varno == 1)
+				columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno);
+		}
 	}
 	return columns;
 }
@@ -117,8 +121,8 @@ static Query *
 query_over(Query *query, Oid target, const AttrMap *map)
 {
 	bool has_whole_row;
-	Query *moved =
-		(Query *) map_variable_attnos((Node *) query, 1, 0, map, InvalidOid, &has_whole_row);
+	Query *moved = (Query *) map_variable_attnos((Node *) wm_with_plain_joins(query), 1, 0, map,
+												 InvalidOid, &has_whole_row);
 	RangeTblEntry *table = linitial(moved->rtable);
 
 	table->relid = target;
@@ -189,6 +193,11 @@ wm_move_rollups(const WmStreamRow *stream, Oid target)
 
 		CHECK_FOR_INTERRUPTS();
 		LockRelationOid(rollup->live_view, AccessExclusiveLock);
+		if (wm_joins_table(wm_find_joins(wm_rollup_query(rollup->live_view)), target))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot move a stream to \"%s\", which its rollup \"%s\" joins",
+						   get_rel_name(target), get_rel_name(rollup->relid)),
+					errhint("Choose another table, or drop the rollup first."));
 		move_rollup(rollup, target, map);
 	}
 }

@@ -49,7 +49,9 @@ wm_evaluation_error(WmAccumulator *accumulator)
 {
 	const List *expressions = accumulator->plan->event_expressions;
 	ExprContext *context = accumulator->evaluator.context;
-	const ErrorData *error = expressions == NIL ? NULL : wm_attempt(evaluate_all, accumulator);
+	const ErrorData *error = expressions == NIL && !wm_has_joins(accumulator->plan)
+								 ? NULL
+								 : wm_attempt(evaluate_all, accumulator);
 	MemoryContext caller;
 
 	if (error == NULL)

@@ -7,6 +7,7 @@
 
 #include "aggregate/groups.h"
 #include "catalog/evaluate.h"
+#include "ingest/lookup.h"
 #include "state/pane_set.h"
 #include "time/clock.h"
 
@@ -17,6 +18,7 @@ typedef struct WmAccumulator
 	WmPaneSet panes;
 	StringInfo key;
 	MemoryContext renewed; /* holds the evaluator once an error has had it made again */
+	WmLookup lookup;
 } WmAccumulator;
 
 /* The event is the scan tuple of "context". "key" is scratch space, and may be shared. */
@@ -27,13 +29,19 @@ wm_accumulator(const WmRollup *rollup, ExprContext *context, StringInfo key, Mem
 						   wm_pane_set(rollup, home), key};
 }
 
-/* Packs the event's key. False when it is too long. */
+/*
+ * Looks up the event's joined rows, and packs its key. False when that is too long, or as
+ * lookup.outcome says.
+ */
 static pg_attribute_always_inline bool
 wm_accumulator_key(WmAccumulator *accumulator)
 {
 	const WmPlan *plan = accumulator->plan;
 	Size size = 0;
 
+	if (unlikely(wm_has_joins(plan)) &&
+		!wm_look_up(plan->joins, &accumulator->lookup, &accumulator->evaluator))
+		return false;
 	accumulator->key->len = 0;
 	for (int i = 0; i < plan->layout.keys.count; i++)
 	{

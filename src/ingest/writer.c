@@ -83,11 +83,30 @@ end_event(WmBatch *batch, MemoryContext caller)
 		MemoryContextReset(scratch);
 }
 
+static inline bool
+is_secret(WmAccumulator *accumulator)
+{
+	return unlikely(wm_has_joins(accumulator->plan)) &&
+		   wm_keeps_joins_secret(accumulator->plan->joins, &accumulator->lookup);
+}
+
+static pg_noinline WmVerdict
+verdict_without_key(WmBatch *batch, const WmLookup *lookup)
+{
+	if (lookup->outcome == WM_EXCLUDED)
+		return WM_ON_TIME;
+	if (lookup->outcome != WM_JOINED)
+		batch->why[WM_INVALID] = wm_explain_lookup(lookup);
+	return WM_INVALID;
+}
+
 static pg_noinline bool
 fails_in(WmBatch *batch, WmAccumulator *accumulator)
 {
 	const char *error = wm_evaluation_error(accumulator);
 
+	if (error != NULL && batch->stream->on_bad_event == WM_RAISE && accumulator->lookup.is_secret)
+		error = WM_SECRET_DETAIL;
 	if (error != NULL)
 		batch->why[WM_INVALID] = error;
 	return error != NULL;
@@ -95,7 +114,8 @@ fails_in(WmBatch *batch, WmAccumulator *accumulator)
 
 /* Sets "counted" if the event reaches a pane. */
 static pg_attribute_always_inline WmVerdict
-count_in(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stored, bool *counted)
+count_openly(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stored,
+			 bool *counted)
 {
 	const WmRollup *rollup = accumulator->panes.rollup;
 	const WmMarks *marks = &batch->marks;
@@ -108,7 +128,7 @@ count_in(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stor
 	if (!wm_holds(&accumulator->evaluator, rollup->plan.where))
 		return WM_ON_TIME;
 	if (!wm_accumulator_key(accumulator))
-		return WM_INVALID;
+		return verdict_without_key(batch, &accumulator->lookup);
 
 	pane = wm_pane_set_find(&accumulator->panes, time);
 	verdict = wm_event_verdict(&rollup->window, &pane->bounds, time, marks->watermark,
@@ -127,6 +147,37 @@ count_in(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stor
 	wm_accumulate(accumulator, pane, time, stored);
 	*counted = true;
 	return verdict;
+}
+
+typedef struct Counting
+{
+	WmBatch *batch;
+	WmAccumulator *accumulator;
+	TimestampTz time;
+	bool stored;
+	bool counted;
+	WmVerdict verdict;
+} Counting;
+
+static void
+count_in_secret(void *arg)
+{
+	Counting *of = arg;
+
+	of->verdict = count_openly(of->batch, of->accumulator, of->time, of->stored, &of->counted);
+}
+
+static pg_attribute_always_inline WmVerdict
+count_in(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool stored, bool *counted)
+{
+	Counting counting;
+
+	if (!is_secret(accumulator))
+		return count_openly(batch, accumulator, time, stored, counted);
+	counting = (Counting){batch, accumulator, time, stored};
+	wm_run_in_secret(accumulator->plan->joins, count_in_secret, &counting);
+	*counted |= counting.counted;
+	return counting.verdict;
 }
 
 static void

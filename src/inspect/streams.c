@@ -16,6 +16,7 @@
 
 #include "base/settings.h"
 #include "catalog/locks.h"
+#include "catalog/joins.h"
 #include "catalog/owner.h"
 #include "catalog/query.h"
 #include "catalog/structure.h"
@@ -306,6 +307,7 @@ wm_sql_rollup_query(PG_FUNCTION_ARGS)
 	if (query != NULL)
 	{
 		LockRelationOid(linitial_node(RangeTblEntry, query->rtable)->relid, AccessShareLock);
+		wm_lock_joined_tables(wm_find_joins(query));
 		printed = wm_rollup_query_text(PG_GETARG_OID(0));
 	}
 	if (printed == NULL)

@@ -11,12 +11,14 @@
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/joins.h"
 #include "catalog/owner.h"
 #include "compat.h"
 #include "flush/expired.h"
@@ -366,11 +368,20 @@ verify(WmVerification *check, ReturnSetInfo *out)
 
 	(void) find_all_inheritors(check->stream->relid, AccessShareLock, NULL);
 	LockRelationOid(rollup->relid, AccessShareLock);
+	wm_lock_joined_tables(rollup->plan.joins);
 	wm_lock_state_tables();
 	runner = choose_runner(check, reader);
 	refuse_row_security(check, check->stream->relid, reader);
 	refuse_row_security(check, rollup->relid, reader);
 	refuse_row_security(check, rollup->relid, runner);
+
+	/* A joined table's policies may go by current_user, which must then be the rollup's owner. */
+	for (int i = 0; wm_has_joins(&rollup->plan) && i < rollup->plan.joins->count; i++)
+	{
+		if (runner != wm_relation_owner(rollup->relid))
+			refuse_row_security(check, rollup->plan.joins->all[i].table,
+								wm_relation_owner(rollup->relid));
+	}
 
 	check->snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	PushActiveSnapshot(check->snapshot);
@@ -379,6 +390,8 @@ verify(WmVerification *check, ReturnSetInfo *out)
 
 	saved = wm_enter_role(runner, rollup->search_path);
 	(void) wm_use_portable_text();
+	(void) set_config_option("row_security", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+							 true, 0, false);
 	compare(check, out);
 	wm_leave_role(saved);
 

@@ -40,7 +40,8 @@ typedef struct WmVerification
 	List *deleted;             /* of WmExpired: where retention has deleted results */
 
 	/* The rollup's query, taken apart. */
-	const Query *query;
+	Node *expressions; /* all of them */
+	Node *where;       /* without the parts that read a joined table; may be NULL */
 	List *keys;
 	List *aggregates; /* the distinct Aggrefs */
 	List *outputs;    /* over a row of window_start, window_end, the keys and the aggregates */

@@ -76,9 +76,7 @@ columns_in_use(const WmVerification *check)
 	Bitmapset *used = NULL;
 	List *columns = NIL;
 
-	pull_varattnos(
-		(Node *) list_make3(check->keys, check->aggregates, check->query->jointree->quals), 1,
-		&used);
+	pull_varattnos(check->expressions, 1, &used);
 	for (int i = 0; i < check->stream->columns->natts; i++)
 	{
 		if (i == check->stream->time_column ||
@@ -316,7 +314,7 @@ without_letters(const WmVerification *check, const Letters *letters, char *rows,
 static char *
 with_where(const WmVerification *check, const char *counts)
 {
-	Node *where = check->query->jointree->quals;
+	Node *where = check->where;
 
 	if (where == NULL)
 		return pstrdup(counts);
@@ -336,7 +334,8 @@ wm_select_counted_rows(const WmVerification *check, WmWindow times, const char *
 	const char *marked;
 
 	/* The range of times leaves out the invalid ones, except for a few of a float or in a zone. */
-	if (check->query->jointree->quals == NULL && check->rollup->window.kind != WM_SESSION)
+	if (check->where == NULL && !wm_has_joins(&check->rollup->plan) &&
+		check->rollup->window.kind != WM_SESSION)
 		is_valid = "true";
 
 	collect_letters(check, &letters);

@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "catalog/joins.h"
 #include "catalog/owner.h"
 #include "compat.h"
 #include "inspect/verify.h"
@@ -50,16 +51,60 @@ refer_to_expected_row(Node *node, void *context)
 							exprCollation(node), 0);
 }
 
+/* The queries read one relation, with the stream's columns and then those of the joined row. */
+static Node *
+refer_to_wide_row(Node *node, void *context)
+{
+	const WmVerification *check = context;
+	const Var *column = (Var *) node;
+	int number;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, refer_to_wide_row, context);
+	number = column->varno == 1 ? column->varattno
+								: check->stream->columns->natts + 1 +
+									  wm_joined_position(check->rollup->plan.joins, column);
+	return (Node *) makeVar(1, (AttrNumber) number, column->vartype, column->vartypmod,
+							column->varcollid, 0);
+}
+
+static const char *
+joined_name(const WmVerification *check, int position)
+{
+	return wm_unused_name(check, psprintf("joined%d", position));
+}
+
+static List *
+names_of_wide_row(const WmVerification *check)
+{
+	const WmJoins *joins = check->rollup->plan.joins;
+	TupleDesc columns = check->stream->columns;
+	RangeTblEntry *row = makeNode(RangeTblEntry);
+	PlannedStmt *statement = makeNode(PlannedStmt);
+	List *names = NIL;
+
+	for (int i = 0; i < columns->natts; i++)
+		names = lappend(names, makeString(NameStr(TupleDescAttr(columns, i)->attname)));
+	for (int i = 0; joins != NULL && i < list_length(joins->columns); i++)
+		names = lappend(names, makeString(pstrdup(joined_name(check, i))));
+	row->rtekind = RTE_VALUES;
+	row->eref = makeAlias("e", names);
+	statement->rtable = list_make1(row);
+	return deparse_context_for_plan_tree(statement, list_make1("e"));
+}
+
 void
 wm_take_query_apart(WmVerification *check)
 {
 	Query *query = wm_rollup_query(check->rollup->live_view);
-	List *targets = wm_ungrouped_targets(query);
+	List *targets = (List *) refer_to_wide_row((Node *) wm_ungrouped_targets(query), check);
 	const WmPlan *plan = &check->rollup->plan;
 	ListCell *cell;
 
-	check->query = query;
-	check->names = deparse_context_for("e", check->stream->relid);
+	check->expressions = refer_to_wide_row((Node *) wm_query_expressions(query), check);
+	check->where = refer_to_wide_row(
+		wm_has_joins(plan) ? plan->joins->own_where : query->jointree->quals, check);
+	check->names = names_of_wide_row(check);
 	for (int i = 0; i < plan->layout.keys.count; i++)
 		check->keys =
 			lappend(check->keys, list_nth_node(TargetEntry, targets, plan->key_outputs[i])->expr);
@@ -71,7 +116,8 @@ wm_take_query_apart(WmVerification *check)
 	{
 		BooleanTest *holds = makeNode(BooleanTest);
 
-		holds->arg = (Expr *) refer_to_expected_row(wm_having_of(query), check);
+		holds->arg =
+			(Expr *) refer_to_expected_row(refer_to_wide_row(wm_having_of(query), check), check);
 		holds->booltesttype = IS_TRUE;
 		check->having = (Node *) holds;
 	}
@@ -167,6 +213,34 @@ with_session_starts(const WmVerification *check, const char *rows, const char *t
 					rows);
 }
 
+static char *
+condition_sql(const WmVerification *check, Node *condition)
+{
+	return wm_verify_sql(check, refer_to_wide_row(condition, unconstify(WmVerification *, check)));
+}
+
+/* OFFSET keeps each condition, which may fail, from the rows that do not get as far as it. */
+static char *
+with_join(const WmVerification *check, const char *rows, const WmJoin *join)
+{
+	const List *columns = check->rollup->plan.joins->columns;
+	StringInfo sql = makeStringInfo();
+
+	appendStringInfo(sql, "SELECT * FROM (%s OFFSET 0) e %s JOIN (", rows,
+					 join->is_left ? "LEFT" : "INNER");
+	for (int i = join->first_column; i < join->first_column + join->column_count; i++)
+		appendStringInfo(sql, "%s%s AS %s", i == join->first_column ? "SELECT " : ", ",
+						 quote_identifier(get_attname(
+							 join->table, list_nth_node(Var, columns, i)->varattno, false)),
+						 joined_name(check, i));
+	appendStringInfo(sql, " FROM %s%s) j ON %s", join->has_only ? "ONLY " : "",
+					 wm_qualified_name(join->table), condition_sql(check, join->on));
+	if (join->where == NULL)
+		return sql->data;
+	return psprintf("SELECT * FROM (%s OFFSET 0) e WHERE %s", sql->data,
+					condition_sql(check, join->where));
+}
+
 WmWindow
 wm_read_expected(const WmVerification *check, WmWindow times, const List *measures,
 				 WmSortedRows *rows)
@@ -184,6 +258,8 @@ wm_read_expected(const WmVerification *check, WmWindow times, const List *measur
 
 	wm_select_counted_rows(check, times, time, &query);
 	source = query.sql->data;
+	for (int i = 0; wm_has_joins(&rollup->plan) && i < rollup->plan.joins->count; i++)
+		source = with_join(check, source, &rollup->plan.joins->all[i]);
 	if (rollup->window.kind == WM_TUMBLING)
 	{
 		source = psprintf("SELECT *, wm_catalog.verify_window_start('%u', %s) AS %s FROM (%s) e",

@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "catalog/joins.h"
 #include "catalog/owner.h"
 #include "compat.h"
 #include "inspect/verify.h"
@@ -232,6 +233,21 @@ shut_down(DestReceiver *self)
 {
 }
 
+/* Each joined table is read by a subquery of its own. */
+static bool
+read_joins_as_owner(Node *node, void *arg)
+{
+	const WmJoins *joins = arg;
+	Query *query = (Query *) node;
+
+	if (node == NULL || !IsA(node, Query))
+		return false;
+	if (query->rtable != NIL &&
+		wm_joins_table(joins, linitial_node(RangeTblEntry, query->rtable)->relid))
+		setRuleCheckAsUser(node, wm_relation_owner(joins->result));
+	return query_tree_walker(query, read_joins_as_owner, arg, 0);
+}
+
 /* As in a view of the stream's owner, the tables are read with that role's rights and policies. */
 static Query *
 analyze(const WmVerification *check, const WmVerifyQuery *query)
@@ -247,6 +263,7 @@ analyze(const WmVerification *check, const WmVerifyQuery *query)
 										 query->sql->data, types, count, query->relations);
 	wm_leave_role(saved);
 	setRuleCheckAsUser((Node *) analyzed, wm_relation_owner(check->stream->relid));
+	(void) read_joins_as_owner((Node *) analyzed, check->rollup->plan.joins);
 	return linitial_node(Query, pg_rewrite_query(analyzed));
 }
 

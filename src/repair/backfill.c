@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/settings.h"
+#include "catalog/joins.h"
 #include "catalog/locks.h"
 #include "catalog/writers.h"
 #include "repair/backfill.h"
@@ -160,6 +161,22 @@ is_reading(const WmFlush *flush, int position)
 	return backfill != NULL && backfill->stage == WM_BACKFILL_READING;
 }
 
+static bool
+try_to_lock_joined_tables(const WmFlush *flush)
+{
+	for (int i = 0; i < flush->stream->rollup_count; i++)
+	{
+		const WmJoins *joins = flush->stream->rollups[i].plan.joins;
+
+		for (int j = 0; joins != NULL && is_reading(flush, i) && j < joins->count; j++)
+		{
+			if (!try_to_lock_partitions(joins->all[j].table))
+				return false;
+		}
+	}
+	return true;
+}
+
 void
 wm_take_in_and_backfill(WmFlush *flush, WmFlushOptions options)
 {
@@ -171,7 +188,7 @@ wm_take_in_and_backfill(WmFlush *flush, WmFlushOptions options)
 
 	for (int i = 0; i < count; i++)
 		start_if_ready(flush, all[i]);
-	may_read = try_to_lock_partitions(flush->stream->relid);
+	may_read = try_to_lock_partitions(flush->stream->relid) && try_to_lock_joined_tables(flush);
 	snapshot = wm_flush_take_in(flush, options);
 	for (int i = 0; may_read && i < flush->stream->rollup_count; i++)
 	{

@@ -60,6 +60,7 @@ typedef void (*LetterVisitor)(LetterJudge *judge, void *arg);
 WmRescan
 wm_rescan(WmFlush *flush, const WmRollup *rollup, Snapshot snapshot, bool force)
 {
+	wm_lock_joined_tables(rollup->plan.joins);
 	return (WmRescan){flush,      rollup, snapshot,
 					  wm_clock(), force,  wm_pending_times(&flush->state, rollup->id)};
 }
@@ -108,9 +109,13 @@ read_row(TupleTableSlot *row, DestReceiver *self)
 			awaited->seen = true;
 		if (rescan->flush->stream->keeps_errors && wm_evaluation_error(accumulator) != NULL)
 			rescan->failed_rows++;
-		else if (wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
-				 wm_accumulator_key(accumulator))
-			wm_accumulate(accumulator, wm_pane_set_find(&accumulator->panes, time), time, true);
+		else if (wm_holds(&accumulator->evaluator, accumulator->plan->where))
+		{
+			if (wm_accumulator_key(accumulator))
+				wm_accumulate(accumulator, wm_pane_set_find(&accumulator->panes, time), time, true);
+			else
+				rescan->unmatched_rows += accumulator->lookup.outcome >= WM_UNMATCHED;
+		}
 	}
 	if (++rescan->rows % ROWS_PER_MEMORY_CHECK == 0 &&
 		MemoryContextMemAllocated(accumulator->panes.home, true) > wm_memory_budget())
@@ -221,6 +226,7 @@ visit_letters(const WmRescan *rescan, LetterVisitor visit, void *arg)
 	WmScan *scan = wm_scan_stream_letters(stream->id, rescan->snapshot);
 	MemoryContext caller;
 
+	judge.accumulator.lookup.snapshot = rescan->snapshot;
 	context->ecxt_scantuple =
 		ExecStoreAllNullTuple(MakeSingleTupleTableSlot(stream->columns, &TTSOpsVirtual));
 	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
@@ -306,6 +312,7 @@ wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 	reader.accumulator = wm_accumulator(
 		into, CreateStandaloneExprContext(), makeStringInfo(),
 		AllocSetContextCreate(CurrentMemoryContext, "watermark panes", ALLOCSET_DEFAULT_SIZES));
+	reader.accumulator.lookup.snapshot = rescan->snapshot;
 	wm_query_stored_rows(rescan, scan_query(rescan->flush->stream, range), &reader.receiver);
 	spill(&reader);
 	MemoryContextDelete(reader.accumulator.panes.home);
@@ -316,7 +323,13 @@ wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 					   " stored rows on which an expression fails",
 					   get_rel_name(into->relid), rescan->failed_rows),
 				errhint("To see the error, run its query on the stream's table."));
-	rescan->failed_rows = 0;
+	if (rescan->unmatched_rows > 0)
+		ereport(
+			WARNING,
+			errmsg("rollup \"%s\" leaves out " INT64_FORMAT " stored rows that a join cannot match",
+				   get_rel_name(into->relid), rescan->unmatched_rows),
+			errhint("Call wm_refresh() once the joined table has their rows, or use LEFT JOIN."));
+	rescan->failed_rows = rescan->unmatched_rows = 0;
 }
 
 static void
@@ -340,6 +353,13 @@ wm_require_stored(const WmRescan *rescan, WmWindow window, bool unstored)
 void
 wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 before, int64 after)
 {
+	if (after < before && !rescan->force && wm_has_joins(&rescan->rollup->plan))
+		refuse(
+			rescan, window,
+			psprintf(
+				"The window would lose " INT64_FORMAT " of its " INT64_FORMAT
+				" events, because stored rows, or the rows that they joined, have been removed or changed.",
+				before - after, before));
 	if (after < before && !rescan->force)
 		refuse(
 			rescan, window,

@@ -20,7 +20,8 @@ typedef struct WmRescan
 	WmWindow pending; /* its rows are left to a concurrent backfill, and not read */
 
 	int64 rows;
-	int64 failed_rows;  /* under on_error => 'keep' */
+	int64 failed_rows; /* under on_error => 'keep' */
+	int64 unmatched_rows;
 	HTAB *letter_times; /* those of the stored dead letters, and whether a row had each */
 } WmRescan;
 

@@ -1,0 +1,13 @@
+/*
+ * DDL on the tables that rollups join. The live view's dependencies keep the tables and their
+ * columns in place. A unique key may go, as it does for a moment in many migrations.
+ */
+#ifndef WM_COMMAND_JOINED_H
+#define WM_COMMAND_JOINED_H
+
+#include "nodes/nodes.h"
+
+/* At the end of a command that may have dropped an index: names each join that has no key. */
+extern void wm_warn_of_lost_keys(const Node *statement);
+
+#endif
