@@ -12,7 +12,7 @@ DECLARE
 BEGIN
 	FOREACH name IN ARRAY ARRAY['stream', 'stream_state', 'rollup', 'journal', 'pane', 'block',
 		'published_window', 'session', 'source', 'dead_letter', 'caveat', 'counted_id', 'trigger',
-		'trigger_watermark', 'trigger_delivered', 'trigger_retry']
+		'trigger_watermark', 'trigger_delivered', 'trigger_retry', 'trigger_due']
 	LOOP
 		EXECUTE pg_catalog.format($sql$
 			CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON wm_catalog.%1$I

@@ -26,7 +26,7 @@ CREATE TABLE wm_catalog.trigger (
 	time_unit text NOT NULL,
 	time_zone text NOT NULL,
 	search_path text NOT NULL,
-	identity_columns name[] NOT NULL, -- the key in use
+	identity_columns name[],          -- the key in use; NULL for a rollup without keys
 	identity_types name[] NOT NULL,   -- the families of their types and the time's, see identity.c
 	counts_repeats boolean NOT NULL,
 	salt bigint NOT NULL,

@@ -7,7 +7,8 @@ ALTER TABLE wm_catalog.rollup ADD layouts bytea, ADD zone_rules bytea,
 	ADD imported_before timestamptz, ADD longest_import bigint, ADD publish_every interval,
 	ADD allowed_lateness interval, ADD count_partly_late boolean;
 ALTER TABLE wm_catalog.dead_letter ADD holds_id boolean;
-ALTER TABLE wm_catalog.trigger ADD zone_rules bytea, ADD fire_on text;
+ALTER TABLE wm_catalog.trigger ADD zone_rules bytea, ADD fire_on text,
+	ALTER identity_columns DROP NOT NULL;
 
 -- PostgreSQL lets nothing use a new label until it is committed, so no script may name it.
 ALTER TYPE @extschema@.wm_verdict ADD VALUE 'duplicate';

@@ -28,6 +28,7 @@
 #include "flush/withheld.h"
 #include "ingest/imports.h"
 #include "storage/streams.h"
+#include "trigger/trigger.h"
 
 /* Printing and parsing can move casts and brackets, and the old query has been through both. */
 static Query *
@@ -426,6 +427,8 @@ wm_change_query(const WmStreamRow *stream, int32 rollup_id, Query *query)
 	compare(&change, wm_stream_rollup(wm_get_stream(stream->relid), rollup_id), &row, query);
 	if (is_no_change(&change))
 		return;
+	if (change.adds_key || change.drops_key)
+		wm_triggers_before_regrouping(row.relid);
 	if (change.reach >= WM_REACH_COMPLETE)
 		(void) wm_with_flush(stream->relid, judge_history, &change);
 
@@ -436,4 +439,6 @@ wm_change_query(const WmStreamRow *stream, int32 rollup_id, Query *query)
 	wm_save_rollup_row(&row);
 	wm_announce_definition(stream);
 	(void) wm_with_flush(stream->relid, change_history, &change);
+	if (change.adds_key || change.drops_key)
+		wm_triggers_after_regrouping(row.relid);
 }

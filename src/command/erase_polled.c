@@ -11,12 +11,15 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "base/attempt.h"
 #include "base/role.h"
 #include "command/erase_polled.h"
 #include "repair/kept_row.h"
+#include "state/image.h"
 #include "storage/letters.h"
 #include "storage/triggers.h"
 #include "trigger/polled.h"
+#include "trigger/windows.h"
 
 /* No columns while the source is missing: its values are then read as the stream's types. */
 static TupleDesc
@@ -33,8 +36,64 @@ polled_columns(const WmTriggerRow *trigger)
 	return columns;
 }
 
+/* A trigger feeds the stream, or fires on the windows of a rollup of it. */
+typedef struct Search
+{
+	const WmStream *stream;
+	const WmMatch *match;
+	const WmRollup *rollup; /* with the next: for the second kind */
+	const int *keys;        /* see wm_match_keys */
+	TupleDesc columns;
+	Jsonb *image;
+	bool matches;
+} Search;
+
 static void
-erase_rows_of(const WmTriggerRow *trigger, const WmStream *stream, const WmMatch *match)
+match_result_row(void *arg)
+{
+	Search *search = arg;
+
+	for (int i = 0; i < search->match->count; i++)
+	{
+		Form_pg_attribute column =
+			TupleDescAttr(search->columns, wm_key_column(search->rollup, search->keys[i]) - 1);
+		NullableDatum value;
+
+		if (!wm_image_value(search->image, column, WM_SAFE_SEARCH_PATH, &value.value,
+							&value.isnull) ||
+			!wm_term_matches(&search->match->terms[i], value))
+			return;
+	}
+	search->matches = true;
+}
+
+static bool
+matches(Search search, Jsonb *image)
+{
+	if (search.rollup == NULL)
+		return wm_kept_row_matches(search.match,
+								   &(WmKeptRow){search.stream, image, NULL, search.columns});
+	search.image = image;
+	return wm_attempt(match_result_row, &search) == NULL && search.matches;
+}
+
+/* False if the trigger keeps no rows that could match. */
+static bool
+plan_search(Search *search, const WmTriggerRow *trigger)
+{
+	const WmStream *stream = search->stream;
+
+	for (int i = 0; wm_fires_on_windows(trigger) && i < stream->rollup_count; i++)
+	{
+		if (stream->rollups[i].relid == trigger->source.relid &&
+			(search->keys = wm_match_keys(search->match, &stream->rollups[i])) != NULL)
+			search->rollup = &stream->rollups[i];
+	}
+	return search->rollup != NULL || wm_resolve_relation(&trigger->stream) == stream->relid;
+}
+
+static void
+erase_rows_of(const WmTriggerRow *trigger, Search search)
 {
 	TupleDesc columns = polled_columns(trigger);
 	WmScan *retries = wm_scan_retries(trigger->id, WM_NO_TIME, WM_NEVER);
@@ -45,16 +104,17 @@ erase_rows_of(const WmTriggerRow *trigger, const WmStream *stream, const WmMatch
 	WmRetryRow retry;
 	WmLetterRow letter;
 
+	search.columns = columns;
 	for (; wm_scan_next_kept(retries, &retry); MemoryContextReset(scratch))
 	{
-		if (wm_kept_row_matches(match, &(WmKeptRow){stream, retry.image, NULL, columns}))
+		if (matches(search, retry.image))
 			wm_delete_retry(&retry);
 	}
 	for (; wm_scan_next(letters, &letter); MemoryContextReset(scratch))
 	{
 		if (letter.trigger_name != NULL &&
 			strcmp(text_to_cstring(letter.trigger_name), trigger->name) == 0 &&
-			wm_kept_row_matches(match, &(WmKeptRow){stream, letter.exact, NULL, columns}))
+			matches(search, letter.exact))
 			wm_delete_letter(&letter);
 	}
 	MemoryContextSwitchTo(caller);
@@ -72,11 +132,11 @@ wm_erase_undelivered(const WmStream *stream, const WmMatch *match)
 	foreach(cell, wm_all_triggers())
 	{
 		const WmTriggerRow *trigger = lfirst(cell);
+		Search search = {stream, match};
 		WmSavedRole caller;
 		Oid creator;
 
-		if (wm_resolve_relation(&trigger->stream) != stream->relid ||
-			(trigger = wm_lock_trigger(trigger)) == NULL)
+		if (!plan_search(&search, trigger) || (trigger = wm_lock_trigger(trigger)) == NULL)
 			continue;
 
 		/* The source's types and casts are code that its creator chose, not the stream's owner. */
@@ -87,7 +147,7 @@ wm_erase_undelivered(const WmStream *stream, const WmMatch *match)
 					errdetail("Its creator is not known."),
 					errhint("Let the restore finish, or drop the trigger."));
 		caller = wm_enter_role(creator, trigger->search_path);
-		erase_rows_of(trigger, stream, match);
+		erase_rows_of(trigger, search);
 		wm_leave_role(caller);
 	}
 }

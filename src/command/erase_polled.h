@@ -1,5 +1,5 @@
 /*
- * Erasing the rows that polling triggers have failed to deliver to a stream.
+ * Erasing the rows that polling triggers have failed to deliver to a stream, or from its rollups.
  */
 #ifndef WM_COMMAND_ERASE_POLLED_H
 #define WM_COMMAND_ERASE_POLLED_H

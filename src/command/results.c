@@ -15,6 +15,7 @@
 #include "command/claim.h"
 #include "command/delete.h"
 #include "command/results.h"
+#include "flush/due.h"
 #include "flush/flush.h"
 #include "flush/methods.h"
 #include "flush/statements.h"
@@ -71,6 +72,7 @@ follow_insert(const TriggerData *event)
 	if (wm_is_writing_results(relid) || !wm_find_rollup_row(relid, &rollup) ||
 		!wm_find_stream_state(rollup.stream_id, NULL, &state))
 		return;
+	wm_note_written_by_hand(relid);
 
 	/* The lock holds up flushes until the transaction ends, so take it only if there is news. */
 	longest = longest_inserted(event);

@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/locks.h"
+#include "flush/due.h"
 #include "flush/expire.h"
 #include "flush/expired.h"
 #include "flush/ids.h"
@@ -63,6 +64,7 @@ apply_retention(WmFlush *flush, const WmRollup *rollup)
 	List *spans = wm_expired_spans(&flush->state, rollup);
 
 	CommandCounterIncrement();
+	through = wm_hold_for_triggers(rollup, through);
 	if (!wm_methods(rollup)->expire(rollup, through, &spans))
 		return;
 	wm_act_for(flush, rollup);

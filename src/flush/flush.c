@@ -8,8 +8,10 @@
 
 #include "base/settings.h"
 #include "flush/advance.h"
+#include "flush/due.h"
 #include "flush/expire.h"
 #include "flush/flush.h"
+#include "flush/lag.h"
 #include "flush/mend.h"
 #include "flush/publish.h"
 #include "flush/take_in.h"
@@ -50,6 +52,7 @@ wm_flush_give_out(WmFlush *flush, bool force)
 		wm_work_on_rollup(flush, i, publish, &force);
 	wm_wait_point("flush:published");
 	wm_expire(flush);
+	wm_tell_triggers(flush);
 	if (flush->changed)
 		flush->state.last_flush_at = flush->clock;
 }
@@ -64,6 +67,7 @@ all_steps(WmFlush *flush, void *arg)
 		options->backfill(flush, *options);
 	else
 		UnregisterSnapshot(wm_flush_take_in(flush, *options));
+	wm_limit_lag(flush);
 	wm_flush_give_out(flush, options->force);
 
 	for (int i = 0; i < flush->stream->rollup_count; i++)

@@ -16,6 +16,7 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "flush/frame.h"
+#include "flush/lag.h"
 #include "flush/methods.h"
 #include "ingest/buffer.h"
 #include "state/cache.h"
@@ -251,11 +252,12 @@ static TimestampTz
 due_at(const WmFlush *flush)
 {
 	const WmStream *stream = flush->stream;
-	TimestampTz due = flush->look_again_at;
+	TimestampTz due = wm_lag_due_at(flush);
 
 	if (flush->state.final_before < flush->state.final_cut || flush->state.backfills != NULL ||
 		wm_is_closed(flush->state.next_close, flush->state.watermark))
 		return WM_NO_TIME;
+	due = Min(due, flush->look_again_at);
 	if (stream->idle_timeout > 0)
 		due = Min(due, wm_time_add(flush->state.next_close, stream->delay));
 	if (stream->dead_letter_retention > 0)

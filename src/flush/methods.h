@@ -37,6 +37,9 @@ typedef struct WmStoreMethods
 	/* The end of the first window that awaits publishing, or WM_NEVER. */
 	TimestampTz (*next_end)(const WmRollup *rollup);
 
+	/* The first end after that time among the windows that have state, or WM_NEVER. */
+	TimestampTz (*first_end_after)(const WmRollup *rollup, TimestampTz time);
+
 	/* Drops the state of the windows that end by then, but of those that have a result withheld. */
 	void (*forget)(WmFlush *flush, const WmStore *store, TimestampTz through);
 

@@ -18,6 +18,7 @@
 #include "base/attempt.h"
 #include "catalog/owner.h"
 #include "flush/append.h"
+#include "flush/due.h"
 #include "flush/result.h"
 #include "flush/statements.h"
 #include "flush/withheld.h"
@@ -47,6 +48,7 @@ struct WmResults
 	TupleDesc columns;    /* ours: the user may have added more */
 	bool any_withheld;
 	int64 written;
+	WmWritten windows;
 	bool any_removed;
 
 	bool can_append;
@@ -217,6 +219,7 @@ queue_row(WmResults *results, WmWindow window, WmKey key, int64 revision, bool i
 	WmFinisher *finisher = results->finisher;
 	MemoryContext caller;
 
+	wm_add_written(&results->windows, window);
 	finisher->values[results->columns->natts - 2] = Int64GetDatum(revision);
 	finisher->values[results->columns->natts - 1] = Int64GetDatum(results->flush->flush_id);
 	if (results->count == results->capacity)
@@ -378,6 +381,8 @@ wm_results_close(WmResults *results)
 	}
 	if (results->written > 0 || results->any_removed)
 		notify(results);
+	if (results->written > 0)
+		wm_note_written(results->flush, results->rollup, &results->windows);
 	results->flush->rows_written += results->written;
 	pfree(results);
 }

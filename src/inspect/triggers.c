@@ -76,6 +76,9 @@ find_fault(void *arg)
 						 subject->health.error);
 	if (fault == NULL)
 		fault = unreadable(subject->trigger);
+	if (fault == NULL && wm_fires_on_windows(subject->trigger) &&
+		wm_scan_first(wm_scan_due(subject->trigger->id, WM_DUE_HALTED, NULL), NULL))
+		fault = "Windows wait, because the last flush of its rollup failed. See wm_streams.";
 	return fault != NULL ? fault : rows_set_aside(subject->trigger->id);
 }
 
@@ -167,8 +170,11 @@ wm_sql_trigger_status(PG_FUNCTION_ARGS)
 		findings.failing = "A poll or the handler failed. Read this view as the trigger's creator "
 						   "to see the error.";
 	if (wm_is_idle(PG_GETARG_TIMESTAMPTZ(2), clock))
-		findings.idle = "No row has arrived in the last minute. If some should have, check that "
-						"their times are within the lookback.";
+		findings.idle =
+			subject.trigger != NULL && wm_fires_on_windows(subject.trigger)
+				? "No window has fired in the last minute. If one should have, check closed_before and final_before in wm_rollups. A silent stream needs max_lag."
+				: "No row has arrived in the last minute. If some should have, check that "
+				  "their times are within the lookback.";
 	if (findings.automatic && health.blocked_by_pid != WM_NO_BLOCKER)
 	{
 		findings.blocker = health.blocked_by_pid;

@@ -57,6 +57,21 @@ next_end(const WmRollup *rollup)
 	return pane.next_end;
 }
 
+static TimestampTz
+first_end_after(const WmRollup *rollup, TimestampTz time)
+{
+	WmScan *scan =
+		wm_scan_panes(rollup->id, SnapshotSelf,
+					  wm_windows_span(&rollup->window, Max(time, WM_TIME_MIN)).start, WM_NEVER);
+	TimestampTz end = WM_NEVER;
+	WmPaneRow pane;
+
+	while (end == WM_NEVER && wm_scan_next(scan, &pane))
+		end = wm_first_end_after(&rollup->window, Max(pane.start, WM_TIME_MIN), time);
+	wm_scan_end(scan);
+	return end;
+}
+
 static void
 forget_panes(WmFlush *flush, const WmStore *store, TimestampTz through)
 {
@@ -224,6 +239,7 @@ const WmStoreMethods wm_pane_methods = {
 	.retry = wm_retry_window,
 	.give_up = give_up_window,
 	.next_end = next_end,
+	.first_end_after = first_end_after,
 	.forget = forget_panes,
 	.expire = expire_windows,
 	.truncate = truncate_panes,

@@ -73,6 +73,25 @@ next_end(const WmRollup *rollup)
 	return session.next_end;
 }
 
+/* A session's forget_at is its end, unless it has grown and awaits publishing. */
+static TimestampTz
+first_end_after(const WmRollup *rollup, TimestampTz time)
+{
+	WmScan *scan = wm_scan_due_sessions(rollup->id, SnapshotSelf, WM_NEVER);
+	TimestampTz end = WM_NEVER;
+	WmSessionRow session;
+
+	while (end == WM_NEVER && wm_scan_next(scan, &session))
+		end = session.end > time ? session.end : WM_NEVER;
+	wm_scan_end(scan);
+
+	scan = wm_scan_sessions_kept_after(rollup->id, time);
+	while (wm_scan_next(scan, &session) && session.forget_at < end)
+		end = Min(end, session.end);
+	wm_scan_end(scan);
+	return end;
+}
+
 static bool
 expire_sessions(const WmRollup *rollup, TimestampTz through, List **spans)
 {
@@ -188,6 +207,7 @@ const WmStoreMethods wm_session_methods = {
 	.retry = wm_retry_session,
 	.give_up = wm_give_up_session,
 	.next_end = next_end,
+	.first_end_after = first_end_after,
 	.forget = wm_forget_sessions,
 	.expire = expire_sessions,
 	.truncate = truncate_sessions,

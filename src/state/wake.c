@@ -242,11 +242,11 @@ wm_sql_wake(PG_FUNCTION_ARGS)
 }
 
 void
-wm_wake_for_close(int32 stream_id)
+wm_wake_for_close(int32 id)
 {
 	if (!watch_transaction())
 		return;
-	closing.words[word_of(stream_id)] |= bit_of(stream_id);
+	closing.words[word_of(id)] |= bit_of(id);
 	any_closing = true;
 }
 

@@ -15,8 +15,8 @@
 /* A stream or trigger was made or changed: the database may need a worker, or a new schedule. */
 extern void wm_wake_for_definition(void);
 
-/* Events were written that may close a window of this stream: flush it without waiting. */
-extern void wm_wake_for_close(int32 stream_id);
+/* A window may close, or has: flush this stream, or poll this trigger, without waiting. */
+extern void wm_wake_for_close(int32 id);
 
 /* For the shared memory hooks. */
 extern void wm_wake_request(void);

@@ -292,6 +292,16 @@ TABLE(wm_retry_table, trigger_retry,
 	FIELD(error, TEXT, error, WM_STRING),
 	COLUMN(image, JSONB));
 #undef ROW
+
+#define ROW WmDueRow
+TABLE(wm_due_table, trigger_due,
+	COLUMN(trigger_id, INT4),
+	COLUMN(kind, INT4),
+	COLUMN(first_start, TIMESTAMPTZ),
+	COLUMN(first_end, TIMESTAMPTZ),
+	COLUMN(last_end, TIMESTAMPTZ),
+	COLUMN(since, INT8));
+#undef ROW
 /* clang-format on */
 
 WmTable *const wm_tables[] = {&wm_stream_table,    &wm_stream_state_table, &wm_rollup_table,

@@ -24,6 +24,7 @@ extern WmTable wm_retry_table;
 /* Missing until the extension is updated. */
 extern WmTable wm_caveat_table;
 extern WmTable wm_id_table;
+extern WmTable wm_due_table;
 
 /* Those that always exist, and then NULL. */
 extern WmTable *const wm_tables[];

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/snapmgr.h"
 
 #include "storage/schema.h"
 #include "storage/sessions.h"
@@ -39,6 +40,13 @@ wm_scan_sessions_with_state(int32 rollup_id, Snapshot snapshot, TimestampTz thro
 	return wm_scan_table(&wm_session_table, "session_expiry", snapshot,
 						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GT("forget_at", WM_NO_TIME),
 								  WM_LE("forget_at", through)));
+}
+
+WmScan *
+wm_scan_sessions_kept_after(int32 rollup_id, TimestampTz time)
+{
+	return wm_scan_table(&wm_session_table, "session_expiry", SnapshotSelf,
+						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GT("forget_at", time)));
 }
 
 WmScan *

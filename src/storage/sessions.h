@@ -21,6 +21,9 @@ extern WmScan *wm_scan_due_sessions(int32 rollup_id, Snapshot snapshot, Timestam
 /* Those that have their state, and whose forget_at is at most "through". */
 extern WmScan *wm_scan_sessions_with_state(int32 rollup_id, Snapshot snapshot, TimestampTz through);
 
+/* Those whose forget_at is after that time, in its order. */
+extern WmScan *wm_scan_sessions_kept_after(int32 rollup_id, TimestampTz time);
+
 /* Those whose state is forgotten and that end in (after, through], in order of their ends. */
 extern WmScan *wm_scan_forgotten_sessions(int32 rollup_id, TimestampTz after, TimestampTz through);
 

@@ -48,7 +48,7 @@ typedef struct WmTriggerRow
 	bool counts_repeats;
 	int64 salt;
 	bytea *zone_rules; /* see time/zone_rules.h; NULL until they are stored */
-	text *fire_on;     /* NULL for the default */
+	text *fire_on;     /* NULL for 'row' */
 } WmTriggerRow;
 
 /* See trigger/floor.c. */
@@ -110,5 +110,26 @@ typedef struct WmRetryRow
 	char *error;
 	Jsonb *image;
 } WmRetryRow;
+
+typedef enum WmDueKind
+{
+	WM_DUE_ROWS,    /* rows have been written in these windows */
+	WM_DUE_CREATED, /* the trigger is new, and a flush may have written rows without a note */
+	WM_DUE_HALTED   /* the rollup's last flush failed, so a closed window may lack events */
+} WmDueKind;
+
+#define WM_ANY_FLUSH PG_INT64_MIN
+
+/* A note: see flush/due.h. It covers the result rows that are within all four bounds. */
+typedef struct WmDueRow
+{
+	ItemPointerData tid;
+	int32 trigger_id;
+	int32 kind;
+	TimestampTz first_start;
+	TimestampTz first_end;
+	TimestampTz last_end;
+	int64 since; /* the least flush_id */
+} WmDueRow;
 
 #endif

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "utils/builtins.h"
 
+#include "storage/installation.h"
 #include "storage/schema.h"
 #include "storage/triggers.h"
 
@@ -36,6 +37,27 @@ List *
 wm_all_triggers(void)
 {
 	return wm_scan_all(wm_scan_table(&wm_trigger_table, "trigger_pkey", NULL, NULL));
+}
+
+List *
+wm_window_triggers(Oid relid)
+{
+	List *triggers = NIL;
+	WmTriggerRow row;
+	WmScan *scan;
+
+	if (!wm_is_updated())
+		return NIL;
+	scan = wm_scan_table(&wm_trigger_table, "trigger_pkey", NULL, NULL);
+	while (wm_scan_next(scan, &row))
+	{
+		if (!wm_fires_on_windows(&row) || (OidIsValid(relid) && row.source.relid != relid))
+			continue;
+		triggers = lappend(triggers, palloc(sizeof(row)));
+		wm_scan_keep(scan, llast(triggers));
+	}
+	wm_scan_end(scan);
+	return triggers;
 }
 
 void
@@ -142,5 +164,48 @@ void
 wm_delete_retry(const WmRetryRow *row)
 {
 	wm_delete_row(&wm_retry_table, row);
+	CommandCounterIncrement();
+}
+
+WmScan *
+wm_scan_due(int32 trigger_id, WmDueKind kind, Snapshot snapshot)
+{
+	return wm_scan_table(&wm_due_table, "trigger_due_trigger", snapshot,
+						 WM_WHERE(WM_EQ("trigger_id", trigger_id), WM_EQ("kind", kind)));
+}
+
+WmScan *
+wm_scan_all_due(int32 trigger_id)
+{
+	return wm_scan_table(&wm_due_table, "trigger_due_trigger", NULL,
+						 WM_WHERE(WM_EQ("trigger_id", trigger_id)));
+}
+
+void
+wm_insert_due(WmDueRow row)
+{
+	wm_insert_row(&wm_due_table, &row);
+	CommandCounterIncrement();
+}
+
+void
+wm_delete_due(const WmDueRow *row)
+{
+	wm_delete_row(&wm_due_table, row);
+	CommandCounterIncrement();
+}
+
+void
+wm_delete_orphaned_due(void)
+{
+	WmScan *scan = wm_scan_table(&wm_due_table, "trigger_due_trigger", NULL, NULL);
+	WmDueRow row;
+
+	while (wm_scan_next(scan, &row))
+	{
+		if (wm_trigger_by_id(row.trigger_id) == NULL && !wm_scan_row_in_doubt(scan))
+			wm_scan_delete(scan);
+	}
+	wm_scan_end(scan);
 	CommandCounterIncrement();
 }

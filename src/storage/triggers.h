@@ -16,6 +16,15 @@ extern WmTriggerRow *wm_trigger_by_name(const char *name);
 extern List *wm_all_triggers(void);
 extern void wm_save_trigger(WmTriggerRow *row);
 
+static inline bool
+wm_fires_on_windows(const WmTriggerRow *trigger)
+{
+	return trigger->fire_on != NULL;
+}
+
+/* Those that fire on the windows of this result table, or for InvalidOid of any. */
+extern List *wm_window_triggers(Oid relid);
+
 /* With its progress, its delivered rows and its retries. */
 extern void wm_delete_trigger(int32 id);
 
@@ -40,5 +49,14 @@ extern void wm_delete_delivered(const WmDeliveredRow *row);
 extern WmScan *wm_scan_retries(int32 trigger_id, TimestampTz from, TimestampTz to);
 extern void wm_save_retry(WmRetryRow *row);
 extern void wm_delete_retry(const WmRetryRow *row);
+
+/* A trigger's WmDueRows: of one kind, and all. */
+extern WmScan *wm_scan_due(int32 trigger_id, WmDueKind kind, Snapshot snapshot);
+extern WmScan *wm_scan_all_due(int32 trigger_id);
+extern void wm_insert_due(WmDueRow row);
+extern void wm_delete_due(const WmDueRow *row);
+
+/* Those of triggers that are gone. A flush may leave one while its trigger is being dropped. */
+extern void wm_delete_orphaned_due(void);
 
 #endif

@@ -62,6 +62,15 @@ repair_floor(const WmTriggerRow *trigger, WmProgressRow *progress, bool floor_is
 	TimestampTz reached = progress->reached;
 	TimestampTz floor = progress->floor.time;
 
+	/* Windows are found through notes, and the floor only says which have been forgotten. */
+	if (wm_fires_on_windows(trigger))
+	{
+		if (floor_is_ahead)
+			floor = Max(Min(oldest_recorded(trigger->id), clock), trigger->start_at);
+		progress->floor = wm_floor_at(floor);
+		return true;
+	}
+
 	/*
 	 * If the floor had really passed the clock, the record of all earlier rows would have been
 	 * deleted. So a record that is still there tells how far polling had got.

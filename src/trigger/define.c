@@ -23,6 +23,7 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "compat.h"
+#include "flush/due.h"
 #include "state/wake.h"
 #include "storage/installation.h"
 #include "storage/triggers.h"
@@ -38,6 +39,7 @@
 #include "trigger/rezone.h"
 #include "trigger/status.h"
 #include "trigger/trigger.h"
+#include "trigger/windows.h"
 
 #define LONGEST_NAME 1000
 
@@ -59,6 +61,7 @@ enum
 	ARG_TIME_UNIT,
 	ARG_TIME_ZONE,
 	ARG_IF_NOT_EXISTS,
+	ARG_FIRE_ON,
 	ARG_COUNT
 };
 
@@ -83,6 +86,7 @@ static const struct
 	[ARG_TIME_UNIT] = {"time_unit", false, 9},
 	[ARG_TIME_ZONE] = {"time_zone", false, 10},
 	[ARG_IF_NOT_EXISTS] = {"if_not_exists"},
+	[ARG_FIRE_ON] = {"fire_on"},
 };
 
 PG_FUNCTION_INFO_V1(wm_sql_create_trigger);
@@ -186,6 +190,7 @@ apply_settings(WmTriggerRow *trigger, const NullableDatum *given)
 	if (!given[ARG_TIME_ZONE].isnull)
 		trigger->time_zone = TextDatumGetCString(given[ARG_TIME_ZONE].value);
 
+	wm_refuse_window_key(trigger);
 	if (trigger->poll_limit < 1)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("poll_limit must be at least 1, not %d", trigger->poll_limit));
@@ -271,12 +276,13 @@ claim_name(const char *name, bool if_not_exists)
 }
 
 static WmRelationRef
-readable_source(Oid relid)
+readable_source(Oid relid, text *fire_on)
 {
 	WmRelationRef source = existing_relation(relid);
 
 	if (!wm_may_read_source(relid, GetUserId()))
 		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(get_rel_relkind(relid)), source.name);
+	(void) wm_lock_polled_rollup(&(WmTriggerRow){.source = source, .fire_on = fire_on}, NULL);
 	LockRelationOid(relid, AccessShareLock);
 	return existing_relation(relid);
 }
@@ -316,6 +322,8 @@ save_new_trigger(WmTriggerRow *trigger)
 	wm_choose_zone_rules(trigger);
 	wm_save_trigger(trigger);
 	wm_save_progress(&progress);
+	if (wm_fires_on_windows(trigger))
+		wm_insert_due(wm_everything_due(trigger->id, WM_DUE_CREATED));
 	wm_wake_for_definition();
 }
 
@@ -326,13 +334,15 @@ wm_sql_create_trigger(PG_FUNCTION_ARGS)
 	WmPolled *polled;
 
 	begin_command("wm_create_trigger()");
-	for (int i = 0; i < ARG_COUNT; i++)
+	for (int i = 0; i < PG_NARGS(); i++)
 	{
 		if (!arguments[i].may_be_null)
 			(void) wm_argument(fcinfo, i, arguments[i].name);
 	}
 	trigger.name = text_to_cstring(PG_GETARG_TEXT_PP(ARG_NAME));
-	trigger.source = readable_source(PG_GETARG_OID(ARG_SOURCE));
+	if (PG_NARGS() > ARG_FIRE_ON)
+		trigger.fire_on = wm_parse_fire_on(PG_GETARG_TEXT_PP(ARG_FIRE_ON));
+	trigger.source = readable_source(PG_GETARG_OID(ARG_SOURCE), trigger.fire_on);
 	if (!claim_name(trigger.name, PG_GETARG_BOOL(ARG_IF_NOT_EXISTS)))
 		PG_RETURN_VOID();
 
@@ -340,13 +350,15 @@ wm_sql_create_trigger(PG_FUNCTION_ARGS)
 	trigger.start_at = start_time(fcinfo->args[ARG_START_AT]);
 	trigger.search_path = wm_current_search_path();
 	apply_settings(&trigger, fcinfo->args);
+	wm_check_fire_on(&trigger);
 	polled = wm_open_polled(&trigger);
 	set_target(&trigger, fcinfo->args[ARG_HANDLER], fcinfo->args[ARG_STREAM]);
 	check_target(polled, GetUserId());
 	wm_choose_key(polled, &trigger);
 	save_new_trigger(&trigger);
 	wm_refuse_counted_rows(&trigger, trigger.start_at);
-	suggest_index(polled);
+	if (!wm_fires_on_windows(&trigger))
+		suggest_index(polled);
 	wm_close_polled(polled);
 	PG_RETURN_VOID();
 }
@@ -416,8 +428,9 @@ wm_sql_alter_trigger(PG_FUNCTION_ARGS)
 		check_target(polled, wm_trigger_creator(trigger.id));
 		wm_close_polled(polled);
 	}
-	if (!given[ARG_KEY_COLUMNS].isnull || strcmp(old->time_unit, trigger.time_unit) != 0 ||
-		strcmp(old->time_zone, trigger.time_zone) != 0)
+	if (!wm_fires_on_windows(old) &&
+		(!given[ARG_KEY_COLUMNS].isnull || strcmp(old->time_unit, trigger.time_unit) != 0 ||
+		 strcmp(old->time_zone, trigger.time_zone) != 0))
 	{
 		wm_require_read_committed("wm_alter_trigger()");
 		alter_identity(old, &trigger, progress, !given[ARG_KEY_COLUMNS].isnull);
@@ -439,6 +452,8 @@ void
 wm_remove_trigger(const WmTriggerRow *trigger)
 {
 	wm_delete_trigger(trigger->id);
+	if (wm_fires_on_windows(trigger))
+		wm_delete_orphaned_due();
 	wm_delete_trigger_letters(trigger->name);
 	wm_drop_anchor(trigger->id);
 	if (!wm_preloaded)

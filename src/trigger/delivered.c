@@ -284,6 +284,66 @@ wm_sift(WmSieve *sieve, WmFoundRow *rows, int count)
 	pfree(chunk.next_twin);
 }
 
+static int
+by_key_and_time(const void *a, const void *b)
+{
+	const WmIdentity *x = &(*(WmFoundRow *const *) a)->identity;
+	const WmIdentity *y = &(*(WmFoundRow *const *) b)->identity;
+
+	if (x->digest[0] != y->digest[0])
+		return x->digest[0] < y->digest[0] ? -1 : 1;
+	return (x->time > y->time) - (x->time < y->time);
+}
+
+static void
+match_stretch(WmFoundRow **sorted, int count, const WmIdentity *stretch)
+{
+	WmFoundRow start = {.identity = {(TimestampTz) stretch->digest[1], {stretch->digest[0]}}};
+	int at = 0;
+
+	for (int high = count; at < high;)
+	{
+		int middle = at + (high - at) / 2;
+
+		if (by_key_and_time(&sorted[middle], &(WmFoundRow *){&start}) <= 0)
+			at = middle + 1;
+		else
+			high = middle;
+	}
+	for (; at < count && sorted[at]->identity.digest[0] == stretch->digest[0] &&
+		   (TimestampTz) sorted[at]->identity.digest[1] < stretch->time;
+		 at++)
+		sorted[at]->novelty = WM_TAKEN_ROW;
+}
+
+void
+wm_sift_stretches(WmSieve *sieve, WmFoundRow *rows, int count)
+{
+	WmFoundRow **sorted = palloc(count * sizeof(WmFoundRow *));
+	TimestampTz first_start = WM_NEVER;
+	WmIdentity entries[MAX_ENTRIES];
+	WmDeliveredRow block;
+	WmScan *scan;
+
+	for (int i = 0; i < count; i++)
+	{
+		sorted[i] = &rows[i];
+		rows[i].novelty = WM_NEW_ROW;
+		first_start = Min(first_start, (TimestampTz) rows[i].identity.digest[1]);
+	}
+	qsort(sorted, count, sizeof(WmFoundRow *), by_key_and_time);
+
+	scan = wm_scan_delivered(sieve->polled->trigger->id, first_start, WM_NEVER, WM_NEVER);
+	for (; wm_scan_next_kept(scan, &block); pfree(block.data))
+	{
+		read_block(sieve->polled->trigger, &block, entries);
+		for (int i = 0; i < block.entries; i++)
+			match_stretch(sorted, count, &entries[i]);
+	}
+	wm_scan_end(scan);
+	pfree(sorted);
+}
+
 WmRecorder *
 wm_make_recorder(WmProgressRow *progress)
 {

@@ -24,6 +24,13 @@ extern WmSieve *wm_make_sieve(const WmPolled *polled, const WmProgressRow *progr
 /* Sets the novelty of the scan's next rows. */
 extern void wm_sift(WmSieve *sieve, WmFoundRow *rows, int count);
 
+/*
+ * The same for identities that stand for stretches of time: the first half of the digest is a key,
+ * the second the start, and the time the end. A row is taken if a recorded stretch of its key
+ * overlaps it. The rows of one key must not overlap each other.
+ */
+extern void wm_sift_stretches(WmSieve *sieve, WmFoundRow *rows, int count);
+
 typedef struct WmRecorder WmRecorder;
 
 extern WmRecorder *wm_make_recorder(WmProgressRow *progress);

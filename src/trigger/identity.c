@@ -20,13 +20,17 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/numeric.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
 #include "utils/uuid.h"
 
 #include "aggregate/value.h"
 #include "base/role.h"
 #include "compat.h"
+#include "storage/triggers.h"
 #include "trigger/identity.h"
 #include "trigger/siphash.h"
+#include "trigger/windows.h"
 
 /* A longer value is represented by its own digest. */
 #define LONGEST_INLINE_VALUE 256
@@ -41,7 +45,11 @@ typedef enum Form
 	FORM_UUID,
 	FORM_BYTES,
 	FORM_PADDED,
-	FORM_OUTPUT
+	FORM_OUTPUT,
+
+	/* For a rollup's keys, of which a revision may have another spelling. */
+	FORM_SPAN,  /* an interval, by its length */
+	FORM_HASHED /* text that ignores case or the like, by its own hash function */
 } Form;
 
 typedef struct KeyColumn
@@ -49,7 +57,8 @@ typedef struct KeyColumn
 	AttrNumber number;
 	Oid type;
 	Form form;
-	FmgrInfo output;
+	FmgrInfo output; /* or the hash function */
+	Oid collation;
 } KeyColumn;
 
 struct WmIdentityKey
@@ -149,12 +158,15 @@ wm_choose_key(const WmPolled *polled, WmTriggerRow *trigger)
 	Oid relid = RelationGetRelid(polled->relation);
 	Oid constraint;
 	Bitmapset *primary_key = get_primary_key_attnos(relid, true, &constraint);
+	bool of_rollup = wm_fires_on_windows(trigger);
 	List *names;
 
 	check_given_key(polled, trigger->key_columns);
-	trigger->counts_repeats = trigger->key_columns == NIL && primary_key == NULL;
-	trigger->identity_columns = list_copy(trigger->key_columns);
-	for (int i = 0; trigger->key_columns == NIL && i < polled->columns->natts; i++)
+	trigger->counts_repeats = !of_rollup && trigger->key_columns == NIL && primary_key == NULL;
+	trigger->identity_columns =
+		of_rollup ? wm_key_column_names(wm_rollup_of_polled(wm_stream_of_polled(polled), polled))
+				  : list_copy(trigger->key_columns);
+	for (int i = 0; !of_rollup && trigger->key_columns == NIL && i < polled->columns->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(polled->columns, i);
 
@@ -183,12 +195,33 @@ wm_key_problem(const WmTriggerRow *trigger, Oid source)
 
 		if (family == NULL || i >= list_length(trigger->identity_types) ||
 			strcmp(family, list_nth(trigger->identity_types, i)) != 0)
-			return psprintf("Column \"%s\", by which it tells rows apart, %s. Call "
-							"wm_alter_trigger with key_columns; '{}' picks the default key.",
-							(char *) list_nth(names, i),
-							family == NULL ? "has been dropped" : "has a new type");
+			return psprintf(
+				"Column \"%s\", by which it tells rows apart, %s. %s", (char *) list_nth(names, i),
+				family == NULL ? "has been dropped" : "has a new type",
+				wm_fires_on_windows(trigger)
+					? "Drop the trigger and create it again, with start_at."
+					: "Call wm_alter_trigger with key_columns; '{}' picks the default key.");
 	}
 	return NULL;
+}
+
+static void
+ignore_spelling(KeyColumn *column, Oid collation)
+{
+	Oid hash = lookup_type_cache(column->type, TYPECACHE_HASH_EXTENDED_PROC)->hash_extended_proc;
+	char category;
+	bool is_preferred;
+
+	get_type_category_preferred(column->type, &category, &is_preferred);
+	if (column->type == INTERVALOID)
+		column->form = FORM_SPAN;
+	else if (category == TYPCATEGORY_STRING && OidIsValid(hash) &&
+			 (known_type(column->type) < 0 || !get_collation_isdeterministic(collation)))
+	{
+		column->form = FORM_HASHED;
+		column->collation = collation;
+		fmgr_info(hash, &column->output);
+	}
 }
 
 WmIdentityKey *
@@ -215,6 +248,9 @@ wm_bind_key(const WmPolled *polled)
 		column->type = getBaseType(TupleDescAttr(polled->columns, column->number - 1)->atttypid);
 		column->form =
 			known_type(column->type) < 0 ? FORM_OUTPUT : known_types[known_type(column->type)].form;
+		if (wm_fires_on_windows(polled->trigger))
+			ignore_spelling(column,
+							TupleDescAttr(polled->columns, column->number - 1)->attcollation);
 		if (column->form != FORM_OUTPUT)
 			continue;
 		getTypeOutputInfo(column->type, &output, &is_varlena);
@@ -249,6 +285,15 @@ put_bytes(WmIdentityKey *key, const char *data, Size length)
 }
 
 static void
+put_span(WmIdentityKey *key, const Interval *interval)
+{
+	int64 days = wm_floor_div(interval->time, USECS_PER_DAY);
+
+	wm_put_int(&key->bytes, (int64) interval->month * DAYS_PER_MONTH + interval->day + days);
+	wm_put_uint(&key->bytes, (uint64) interval->time - (uint64) days * USECS_PER_DAY);
+}
+
+static void
 put_value(WmIdentityKey *key, KeyColumn *column, Datum value)
 {
 	if (column->form == FORM_NUMERIC || column->form == FORM_OUTPUT)
@@ -274,6 +319,12 @@ put_value(WmIdentityKey *key, KeyColumn *column, Datum value)
 		/* All NaNs must give one digest, and so must 0 and -0. */
 		wm_put_double(&key->bytes, isnan(number) ? get_float8_nan() : number + 0.0);
 	}
+	else if (column->form == FORM_SPAN)
+		put_span(key, DatumGetIntervalP(value));
+	else if (column->form == FORM_HASHED)
+		wm_put_fixed64(&key->bytes, DatumGetUInt64(FunctionCall2Coll(
+										&column->output, column->collation, value,
+										Int64GetDatum(key->polled->trigger->salt))));
 	else if (column->form == FORM_UUID)
 		wm_put_bytes(&key->bytes, DatumGetUUIDP(value)->data, UUID_LEN);
 	else if (column->form == FORM_BOOLEAN)
@@ -322,7 +373,8 @@ wm_identify(WmIdentityKey *key, WmFoundRow *rows, int count)
 			if (!key->nulls[column->number - 1])
 				put_value(key, column, key->values[column->number - 1]);
 		}
-		put_rest_of_time(key, row->identity.time);
+		if (!wm_fires_on_windows(key->polled->trigger))
+			put_rest_of_time(key, row->identity.time);
 		wm_siphash(key->polled->trigger->salt, 0, key->bytes.data, key->bytes.len,
 				   row->identity.digest);
 		if (!key->row_memory->isReset)

@@ -30,7 +30,8 @@ typedef struct WmFoundRow
 
 typedef struct WmIdentityKey WmIdentityKey;
 
-/* Sets the identity_* and counts_repeats of the source's trigger, from its key_columns. */
+/* Sets the identity_* and counts_repeats of the source's trigger, from its key_columns, or the keys
+ * of the rollup on whose windows it fires. */
 extern void wm_choose_key(const WmPolled *polled, WmTriggerRow *trigger);
 
 /* NULL if the key's columns are as they were when it was chosen. Else a sentence. No locks. */

@@ -27,12 +27,14 @@
 #include "trigger/clamp.h"
 #include "trigger/deadline.h"
 #include "trigger/delivered.h"
+#include "trigger/fire.h"
 #include "trigger/floor.h"
 #include "trigger/loop.h"
 #include "trigger/rezone.h"
 #include "trigger/status.h"
 #include "trigger/take.h"
 #include "trigger/trigger.h"
+#include "trigger/windows.h"
 
 /*
  * The worker pauses between sweeps for this many times as long as the last one took, but never so
@@ -42,9 +44,6 @@
 
 /* A sweep of so few rows costs too little to be worth putting off. */
 #define SMALL_SWEEP_ROWS 1000
-
-/* Fewer ties than this are simply read again by the poll that resumes among them. */
-#define MANY_TIES 1000
 
 PG_FUNCTION_INFO_V1(wm_sql_poll);
 
@@ -89,7 +88,7 @@ scan_head(WmPoll *poll)
 	 * Skip the rows of this very time that earlier polls have read. Equal times may come in another
 	 * order now, so once the rest are done, read them all again before going further.
 	 */
-	if (since == progress->resume_at && progress->resume_ties >= MANY_TIES)
+	if (since == progress->resume_at && progress->resume_ties >= WM_MANY_TIES)
 		covered = wm_take_rows(poll, (WmPlace){since, progress->resume_ties});
 	if (covered.time == WM_NEVER)
 		covered = wm_take_rows(poll, (WmPlace){since});
@@ -128,10 +127,15 @@ sweep_comes_first(const WmPoll *poll)
 		   progress->unswept >= 3 * (progress->remembered - progress->unswept);
 }
 
-/* Returns whether it swept. */
+/* Returns whether it looked everywhere that a new row could be. */
 static bool
 scan_polled(WmPoll *poll)
 {
+	if (wm_fires_on_windows(poll->polled->trigger))
+	{
+		note_end_of_scan(poll, wm_fire_windows(poll));
+		return true;
+	}
 	if (!sweep_comes_first(poll))
 	{
 		scan_head(poll);
@@ -366,7 +370,8 @@ wm_trigger_lock_tables(int32 id, WmTryLock try_lock)
 	Oid source = trigger != NULL ? wm_resolve_relation(&trigger->source) : InvalidOid;
 	Oid stream = trigger != NULL ? wm_resolve_relation(&trigger->stream) : InvalidOid;
 
-	return (!OidIsValid(source) || wm_lock_relations_read(source, try_lock) != NIL) &&
+	return (trigger == NULL || wm_lock_polled_rollup(trigger, try_lock)) &&
+		   (!OidIsValid(source) || wm_lock_relations_read(source, try_lock) != NIL) &&
 		   (!OidIsValid(stream) || try_lock(stream, WM_WRITE_LOCK));
 }
 

@@ -20,6 +20,7 @@
 #include "storage/triggers.h"
 #include "time/zone_rules.h"
 #include "trigger/polled.h"
+#include "trigger/windows.h"
 
 static bool in_poll;
 
@@ -145,6 +146,7 @@ wm_lock_trigger(const WmTriggerRow *trigger)
 	Oid source = wm_resolve_relation(&trigger->source);
 	Oid stream = wm_resolve_relation(&trigger->stream);
 
+	(void) wm_lock_polled_rollup(trigger, NULL);
 	if (OidIsValid(source))
 		LockRelationOid(source, AccessShareLock);
 	if (OidIsValid(stream))

@@ -24,6 +24,7 @@
 
 #define FAILURES_FOR_LETTER 3
 #define LONGEST_ERROR 8192
+#define HANDLER_ERROR "handler_error"
 
 typedef struct Conversion
 {
@@ -85,10 +86,10 @@ image_to_event(void *arg)
 
 static void
 write_letter(const WmPolled *polled, WmProgressRow *progress, WmArrival arrival, Jsonb *event,
-			 Jsonb *image, const char *error)
+			 Jsonb *image, const char *reason, const char *error)
 {
 	WmLetterRow letter = {.trigger_name = cstring_to_text(polled->trigger->name),
-						  .reason = cstring_to_text("handler_error"),
+						  .reason = cstring_to_text(reason),
 						  .event_time = arrival.time,
 						  .everywhere = arrival.rejected,
 						  .event = event,
@@ -122,8 +123,24 @@ wm_set_aside(const WmPolled *polled, WmProgressRow *progress, HeapTuple row, WmA
 	if (problem == NULL)
 		wm_save_retry(&retry);
 	else
-		write_letter(polled, progress, arrival, NULL, NULL,
+		write_letter(polled, progress, arrival, NULL, NULL, HANDLER_ERROR,
 					 psprintf("%s (the row could not be kept: %s)", retry.error, problem));
+}
+
+void
+wm_keep_as_letter(const WmPolled *polled, WmProgressRow *progress, HeapTuple row, TimestampTz time,
+				  const char *reason, const char *detail)
+{
+	Conversion image = {polled, row};
+	Conversion event = {polled};
+
+	if (convert(row_to_image, &image) == NULL)
+	{
+		event.from = event.to = image.to;
+		(void) convert(image_to_event, &event);
+	}
+	wm_recent_add(wm_recent_rows(progress), wm_clock(), 1, 0);
+	write_letter(polled, progress, (WmArrival){time}, event.to, image.to, reason, detail);
 }
 
 void
@@ -152,7 +169,8 @@ wm_retry(const WmPolled *polled, WmTarget *target, WmProgressRow *progress, WmRe
 	}
 	if (convert(image_to_event, &conversion) != NULL)
 		conversion.to = retry->image;
-	write_letter(polled, progress, arrival, conversion.to, retry->image, retry->error);
+	write_letter(polled, progress, arrival, conversion.to, retry->image, HANDLER_ERROR,
+				 retry->error);
 	wm_delete_retry(retry);
 }
 

@@ -1,7 +1,7 @@
 /*
  * Rows whose delivery failed: setting them aside, trying them again, and giving up.
  *
- * Everything here needs the poll lock. The first two run as the trigger's creator.
+ * Everything here needs the poll lock. The first three run as the trigger's creator.
  */
 #ifndef WM_TRIGGER_RETRY_H
 #define WM_TRIGGER_RETRY_H
@@ -13,6 +13,10 @@
 
 extern void wm_set_aside(const WmPolled *polled, WmProgressRow *progress, HeapTuple row,
 						 WmArrival arrival, const char *error);
+
+/* Makes a dead letter of a row that no handler has had. */
+extern void wm_keep_as_letter(const WmPolled *polled, WmProgressRow *progress, HeapTuple row,
+							  TimestampTz time, const char *reason, const char *detail);
 
 /* Delivers the row, sets it aside for longer, or makes it a dead letter. */
 extern void wm_retry(const WmPolled *polled, WmTarget *target, WmProgressRow *progress,

@@ -52,11 +52,9 @@ struct WmPolledScan
 	Cursor cursors[WM_MAX_RANGES];
 };
 
-/* Names are qualified because the creator's search_path is in force, for the sake of views. */
-static char *
-scan_query(const WmPolled *polled)
+char *
+wm_select_polled(const WmPolled *polled)
 {
-	const char *time = quote_identifier(polled->trigger->time_column);
 	StringInfoData query;
 
 	initStringInfo(&query);
@@ -68,11 +66,19 @@ scan_query(const WmPolled *polled)
 		appendStringInfoString(
 			&query, column->attisdropped ? "NULL" : quote_identifier(NameStr(column->attname)));
 	}
-	appendStringInfo(&query,
-					 " FROM %s s WHERE s.%s OPERATOR(pg_catalog.>=) $1"
-					 " AND s.%s OPERATOR(pg_catalog.<=) $2 ORDER BY s.%s",
-					 wm_qualified_name(RelationGetRelid(polled->relation)), time, time, time);
 	return query.data;
+}
+
+/* Names are qualified because the creator's search_path is in force, for the sake of views. */
+static char *
+scan_query(const WmPolled *polled)
+{
+	const char *time = quote_identifier(polled->trigger->time_column);
+
+	return psprintf("%s FROM %s s WHERE s.%s OPERATOR(pg_catalog.>=) $1"
+					" AND s.%s OPERATOR(pg_catalog.<=) $2 ORDER BY s.%s",
+					wm_select_polled(polled), wm_qualified_name(RelationGetRelid(polled->relation)),
+					time, time, time);
 }
 
 static bool
@@ -100,9 +106,12 @@ prepare_plan(const WmPolled *polled, WmMemo *memo)
 }
 
 /* The query finds the source by name, and no lock keeps its schema from being renamed. */
-static void
-check_layout(TupleDesc found, TupleDesc expected)
+void
+wm_hold_polled_cursor(const WmPolled *polled, Portal portal)
 {
+	TupleDesc found = portal->tupDesc;
+	TupleDesc expected = polled->columns;
+
 	for (int i = 0; i < expected->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(expected, i);
@@ -111,6 +120,7 @@ check_layout(TupleDesc found, TupleDesc expected)
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("source was replaced during the poll"), errhint("Poll again."));
 	}
+	PinPortal(portal);
 }
 
 static void
@@ -125,30 +135,34 @@ wait_for_rows(WmPolledScan *scan, void (*work)(void *arg), void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
-static void
-open_cursors(void *arg)
+int
+wm_plan_for_polling(const WmPolled *polled)
 {
-	WmPolledScan *scan = arg;
 	int level = NewGUCNestLevel();
 
-	prepare_plan(scan->polled, scan->memo);
-
 	/* A plan made while the table was tiny must still follow the index when it has grown. */
-	if (!is_view(scan->polled))
+	if (!is_view(polled))
 		(void) set_config_option("enable_sort", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 								 true, 0, false);
 	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
 							 false);
+	return level;
+}
+
+static void
+open_cursors(void *arg)
+{
+	WmPolledScan *scan = arg;
+	int level = wm_plan_for_polling(scan->polled);
+
+	prepare_plan(scan->polled, scan->memo);
 	for (Cursor *cursor = scan->cursors; cursor < scan->cursors + scan->count; cursor++)
 	{
 		Datum bounds[2] = {cursor->range.from, cursor->range.to};
 
 		cursor->portal = SPI_cursor_open(NULL, scan->memo->plan, bounds, NULL, true);
-		check_layout(cursor->portal->tupDesc, scan->polled->columns);
+		wm_hold_polled_cursor(scan->polled, cursor->portal);
 		cursor->fetch_rows = FIRST_FETCH_ROWS;
-
-		/* Keeps a handler's CLOSE ALL from closing it. */
-		PinPortal(cursor->portal);
 	}
 	AtEOXact_GUC(true, level);
 }

@@ -27,4 +27,15 @@ extern void wm_resume_among_ties(WmPolledScan *scan, int64 ties);
 extern int wm_read_chunk(WmPolledScan *scan, int wanted, WmFoundRow **rows);
 extern void wm_end_polled_scan(WmPolledScan *scan);
 
+/* The parts of a scan, for a reader with a query of its own. */
+
+/* SELECT and the columns, in the polled layout. */
+extern char *wm_select_polled(const WmPolled *polled);
+
+/* Changes the planner's settings, until AtEOXact_GUC is given the level returned. */
+extern int wm_plan_for_polling(const WmPolled *polled);
+
+/* Checks a new cursor's columns, and pins it, so that a handler's CLOSE ALL cannot close it. */
+extern void wm_hold_polled_cursor(const WmPolled *polled, Portal portal);
+
 #endif

@@ -13,6 +13,7 @@
 #include "trigger/anchor.h"
 #include "trigger/identity.h"
 #include "trigger/status.h"
+#include "trigger/windows.h"
 
 bool
 wm_may_read_source(Oid relid, Oid role)
@@ -30,6 +31,8 @@ wm_trigger_problem(const WmTriggerRow *trigger)
 
 	if (problem == NULL)
 		problem = wm_missing_part(trigger);
+	if (problem == NULL)
+		problem = wm_rollup_problem(trigger);
 	return problem != NULL ? problem
 						   : wm_key_problem(trigger, wm_resolve_relation(&trigger->source));
 }

@@ -19,14 +19,14 @@
 /* How long the worker delivers for one trigger before it lets others have a turn. */
 #define TURN_LENGTH USECS_PER_SEC
 
-typedef struct Pass
+struct WmPass
 {
 	WmPoll *poll;
 	WmRecorder *recorder;
 	int64 max_skew;
 	int64 ends_at; /* in wm_ticks; 0 before the first delivery */
 	MemoryContext row_memory;
-} Pass;
+};
 
 /* The turn is timed from the first delivery, so that even a slow poll makes progress. */
 static bool
@@ -108,7 +108,7 @@ found_tuple(const WmPolled *polled, void *rows, int i)
 
 /* Accounts for rows that were delivered, or for one whose delivery failed. */
 static void
-settle(Pass *pass, const WmFoundRow *rows, int count, TimestampTz clock, const char *error)
+settle(WmPass *pass, const WmFoundRow *rows, int count, TimestampTz clock, const char *error)
 {
 	WmPoll *poll = pass->poll;
 	int64 rejected = poll->progress->rejected_total;
@@ -132,9 +132,22 @@ settle(Pass *pass, const WmFoundRow *rows, int count, TimestampTz clock, const c
 	poll->changed = true;
 }
 
-/* Returns how many of these new rows it took. A batch that fails is tried again row by row. */
-static int
-take_new_rows(Pass *pass, WmFoundRow *rows, int count)
+WmPass *
+wm_begin_pass(WmPoll *poll)
+{
+	WmPass *pass = palloc0(sizeof(WmPass));
+
+	pass->poll = poll;
+	pass->recorder = wm_make_recorder(poll->progress);
+	pass->max_skew = wm_interval_length(poll->polled->trigger->max_skew, "max_skew");
+	pass->row_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark row", ALLOCSET_DEFAULT_SIZES);
+	return pass;
+}
+
+/* A batch that fails is tried again row by row. */
+int
+wm_take_new_rows(WmPass *pass, WmFoundRow *rows, int count)
 {
 	WmPoll *poll = pass->poll;
 	MemoryContext caller = MemoryContextSwitchTo(pass->row_memory);
@@ -182,8 +195,8 @@ keep_new_rows(WmFoundRow *rows, int count)
  * Reading a plain table needs no timeout: it runs no user code, and the worker has its lock. A
  * view, a policy or a foreign table may hang.
  */
-static int64
-scan_timeout(const WmPoll *poll)
+int64
+wm_scan_timeout(const WmPoll *poll)
 {
 	Form_pg_class relation = poll->polled->relation->rd_rel;
 
@@ -209,9 +222,7 @@ take_from_scan(WmPoll *poll, WmPolledScan *scan, WmFoundRow *rows, int count)
 	WmSieve *sieve = wm_make_sieve(poll->polled, poll->progress,
 								   trigger->counts_repeats ? WM_MATCH_REPEATS : WM_MATCH_KEYS,
 								   !trigger->counts_repeats);
-	Pass pass = {
-		poll, wm_make_recorder(poll->progress), wm_interval_length(trigger->max_skew, "max_skew"),
-		0, AllocSetContextCreate(CurrentMemoryContext, "watermark row", ALLOCSET_DEFAULT_SIZES)};
+	WmPass *pass = wm_begin_pass(poll);
 	MemoryContext chunk_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark chunk", ALLOCSET_DEFAULT_SIZES);
 	int64 delivered = poll->progress->delivered_total;
@@ -226,7 +237,7 @@ take_from_scan(WmPoll *poll, WmPolledScan *scan, WmFoundRow *rows, int count)
 		wm_identify(key, rows, count);
 		wm_sift(sieve, rows, count);
 		fresh = keep_new_rows(rows, count);
-		taken = take_new_rows(&pass, rows, fresh);
+		taken = wm_take_new_rows(pass, rows, fresh);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(chunk_memory);
 		if (taken < fresh)
@@ -253,7 +264,7 @@ wm_take_rows(WmPoll *poll, WmPlace since)
 
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	scan = wm_begin_polled_scan(poll->polled, poll->memo, since.time, scan_timeout(poll));
+	scan = wm_begin_polled_scan(poll->polled, poll->memo, since.time, wm_scan_timeout(poll));
 	if (since.ties > 0)
 		wm_resume_among_ties(scan, since.ties);
 	count = wm_read_chunk(scan, (int) Min(poll->room + 1, WM_MAX_CHUNK_ROWS), &rows);

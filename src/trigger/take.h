@@ -4,6 +4,7 @@
 #ifndef WM_TRIGGER_TAKE_H
 #define WM_TRIGGER_TAKE_H
 
+#include "trigger/identity.h"
 #include "trigger/memo.h"
 #include "trigger/target.h"
 
@@ -24,6 +25,20 @@ typedef struct WmPoll
 
 /* Tries again the rows whose time has come. Returns whether any were set aside at all. */
 extern bool wm_take_retries(WmPoll *poll);
+
+/* The deliveries of one scan. In the worker they share one turn. */
+typedef struct WmPass WmPass;
+
+extern WmPass *wm_begin_pass(WmPoll *poll);
+
+/* Delivers or sets aside new rows, and records them. Returns how many it had room and time for. */
+extern int wm_take_new_rows(WmPass *pass, WmFoundRow *rows, int count);
+
+/* How long one wait for the source may last, or 0. */
+extern int64 wm_scan_timeout(const WmPoll *poll);
+
+/* Fewer ties than this are simply read again by the poll that resumes among them. */
+#define WM_MANY_TIES 1000
 
 /* A place in a scan: at a time, and past so many of the rows that have it. */
 typedef struct WmPlace

@@ -224,17 +224,17 @@ all_tasks(void)
 }
 
 void
-wm_mark_urgent(const WmIdSet *streams)
+wm_mark_urgent(const WmIdSet *ids)
 {
 	static const WmIdSet none;
-	List *list = memcmp(streams, &none, sizeof(none)) == 0 ? NIL : all_tasks();
+	List *list = memcmp(ids, &none, sizeof(none)) == 0 ? NIL : all_tasks();
 	ListCell *cell;
 
 	foreach(cell, list)
 	{
 		WmTask *task = lfirst(cell);
 
-		if (OidIsValid(task->relid) && wm_id_set_has(streams, task->id))
+		if (wm_id_set_has(ids, task->id))
 			task->urgent = true;
 	}
 }

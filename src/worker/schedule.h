@@ -57,7 +57,7 @@ typedef struct WmCensus
 /* Reads the tasks afresh. Needs a transaction. Only "presence" is set while being dropped. */
 extern void wm_take_census(WmCensus *census);
 
-extern void wm_mark_urgent(const WmIdSet *streams);
+extern void wm_mark_urgent(const WmIdSet *ids);
 
 /* The tasks to run now, in order. They last until the next census. */
 extern List *wm_due_tasks(void);

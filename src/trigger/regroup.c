@@ -1,0 +1,76 @@
+/*
+ * Carrying the triggers that fire on a rollup's windows over a change of its keys. See trigger.h.
+ *
+ * The groups of a window that has fired are split or joined, and none has its old identity. So each
+ * trigger first fires all that is due, and afterwards takes every row that is due as having fired.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "catalog/locks.h"
+#include "storage/triggers.h"
+#include "trigger/delivered.h"
+#include "trigger/fire.h"
+#include "trigger/identity.h"
+#include "trigger/windows.h"
+
+static void
+require_not_ahead(const WmPolled *polled, void *unused)
+{
+	const WmStream *stream = wm_stream_of_polled(polled);
+	WmBounds bounds = wm_bounds_of(stream, wm_rollup_of_polled(stream, polled), NULL);
+
+	if (wm_load_progress(polled->trigger)->reached > wm_firing_bound(polled->trigger, bounds))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot change the keys of rollup \"%s\" now",
+					   RelationGetRelationName(polled->relation)),
+				errdetail("Trigger \"%s\" has fired on windows that have opened again.",
+						  polled->trigger->name),
+				errhint("Wait until the watermark has passed them, or drop the trigger."));
+}
+
+void
+wm_triggers_before_regrouping(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, wm_window_triggers(relid))
+	{
+		const WmTriggerRow *trigger;
+
+		wm_refuse_in_poll("wm_alter_rollup()");
+		if ((trigger = wm_lock_trigger(lfirst(cell))) == NULL)
+			continue;
+		wm_lock_trigger_definition(trigger->id);
+		wm_drain_trigger(trigger);
+		wm_with_polled(trigger, require_not_ahead, NULL);
+	}
+}
+
+static void
+pass_over(const WmPolled *polled, void *unused)
+{
+	WmPoll poll = {polled, wm_load_progress(polled->trigger), .room = PG_INT32_MAX};
+
+	wm_forget_delivered(poll.progress, WM_NO_TIME, WM_NEVER, PG_INT64_MAX);
+	wm_pass_over_windows(&poll);
+	wm_save_progress(poll.progress);
+}
+
+void
+wm_triggers_after_regrouping(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, wm_window_triggers(relid))
+	{
+		WmTriggerRow *trigger = lfirst(cell);
+		WmPolled *polled = wm_open_polled(trigger);
+
+		wm_choose_key(polled, trigger);
+		wm_close_polled(polled);
+		wm_save_trigger(trigger);
+		wm_with_polled(trigger, pass_over, NULL);
+	}
+}

@@ -1,0 +1,235 @@
+/*
+ * Triggers that fire on a rollup's windows. See windows.h.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/locks.h"
+#include "flush/expired.h"
+#include "storage/letters.h"
+#include "storage/sessions.h"
+#include "storage/streams.h"
+#include "storage/triggers.h"
+#include "trigger/windows.h"
+
+static bool
+find_rollup(const WmTriggerRow *trigger, WmRollupRow *rollup, WmStreamRow *stream)
+{
+	Oid relid = wm_resolve_relation(&trigger->source);
+
+	return OidIsValid(relid) && wm_find_rollup_row(relid, rollup) &&
+		   wm_find_stream_row_by_id(rollup->stream_id, stream);
+}
+
+void
+wm_refuse_window_key(const WmTriggerRow *trigger)
+{
+	if (wm_fires_on_windows(trigger) && trigger->key_columns != NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("key_columns cannot be used with fire_on \"%s\"",
+					   text_to_cstring(trigger->fire_on)),
+				errdetail("The window and the rollup's keys tell its rows apart."),
+				errhint("Leave key_columns out."));
+}
+
+text *
+wm_parse_fire_on(text *given)
+{
+	const char *value = text_to_cstring(given);
+
+	if (strcmp(value, "row") == 0)
+		return NULL;
+	if (strcmp(value, "closed") != 0 && strcmp(value, "final") != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid value for fire_on: \"%s\"", value),
+				errhint("Use 'row', 'closed' or 'final'."));
+	return cstring_to_text(value);
+}
+
+void
+wm_check_fire_on(const WmTriggerRow *trigger)
+{
+	const char *value;
+	const char *window_end;
+
+	if (!wm_fires_on_windows(trigger))
+		return;
+	value = text_to_cstring(trigger->fire_on);
+	if (!wm_find_rollup_row(trigger->source.relid, NULL))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a rollup", trigger->source.name),
+				errhint("With fire_on \"%s\", the source must be a rollup's result table.", value));
+	window_end = get_attname(trigger->source.relid, WM_WINDOW_COLUMNS, false);
+	if (strcmp(trigger->time_column, window_end) != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("time column \"%s\" cannot be used with fire_on \"%s\"",
+					   trigger->time_column, value),
+				errhint("Use \"%s\".", window_end));
+}
+
+char *
+wm_rollup_problem(const WmTriggerRow *trigger)
+{
+	Oid relid = wm_resolve_relation(&trigger->source);
+
+	if (!wm_fires_on_windows(trigger) || wm_find_rollup_row(relid, NULL))
+		return NULL;
+	return psprintf("Its source %s is no longer a rollup. Create that again, or drop the trigger.",
+					quote_qualified_identifier(trigger->source.schema, trigger->source.name));
+}
+
+bool
+wm_lock_polled_rollup(const WmTriggerRow *trigger, WmTryLock try_lock)
+{
+	WmRollupRow rollup;
+	WmStreamRow stream;
+
+	if (!wm_fires_on_windows(trigger) || !find_rollup(trigger, &rollup, &stream))
+		return true;
+	if (try_lock != NULL)
+		return try_lock(stream.relid, AccessShareLock) &&
+			   try_lock(rollup.live_view, AccessShareLock);
+	wm_lock_both(stream.relid, rollup.live_view);
+	return true;
+}
+
+const WmStream *
+wm_stream_of_polled(const WmPolled *polled)
+{
+	WmRollupRow rollup;
+	WmStreamRow row;
+	const WmStream *stream =
+		find_rollup(polled->trigger, &rollup, &row) ? wm_open_rollup(row.relid, &rollup) : NULL;
+
+	if (stream == NULL)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("rollup \"%s\" was dropped or moved meanwhile",
+					   RelationGetRelationName(polled->relation)),
+				errhint("Try again."));
+	return stream;
+}
+
+const WmRollup *
+wm_rollup_of_polled(const WmStream *stream, const WmPolled *polled)
+{
+	const WmRollup *rollup = stream->rollups;
+
+	while (rollup->relid != RelationGetRelid(polled->relation))
+		rollup++;
+	return rollup;
+}
+
+AttrNumber
+wm_key_column(const WmRollup *rollup, int key)
+{
+	return wm_result_column(rollup->plan.result_columns,
+							WM_WINDOW_COLUMNS + rollup->plan.key_outputs[key]);
+}
+
+List *
+wm_key_column_names(const WmRollup *rollup)
+{
+	List *names = NIL;
+
+	for (int i = 0; i < rollup->plan.layout.keys.count; i++)
+		names = lappend(names, get_attname(rollup->relid, wm_key_column(rollup, i), false));
+	return names;
+}
+
+void
+wm_require_same_keys(const WmTriggerRow *trigger, const WmRollup *rollup)
+{
+	Bitmapset *known = NULL;
+	Bitmapset *keys = NULL;
+	ListCell *cell;
+
+	foreach(cell, trigger->identity_columns)
+		known = bms_add_member(known, get_attnum(rollup->relid, lfirst(cell)));
+	for (int i = 0; i < rollup->plan.layout.keys.count; i++)
+		keys = bms_add_member(keys, wm_key_column(rollup, i));
+	if (!bms_equal(known, keys))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("rollup \"%s\" has other keys than trigger \"%s\" has fired on",
+					   get_rel_name(rollup->relid), trigger->name),
+				errhint("Drop the trigger and create it again, with start_at."));
+}
+
+WmBounds
+wm_bounds_of(const WmStream *stream, const WmRollup *rollup, Snapshot snapshot)
+{
+	WmStreamStateRow state;
+
+	if (!wm_find_stream_state(stream->id, snapshot, &state))
+		return (WmBounds){WM_NO_TIME, WM_NO_TIME, WM_NO_TIME};
+	return (WmBounds){state.watermark,
+					  Min(Max(state.final_before, rollup->seal.before), state.watermark),
+					  wm_retention_cut(&state, rollup)};
+}
+
+TimestampTz
+wm_firing_bound(const WmTriggerRow *trigger, WmBounds bounds)
+{
+	return strcmp(text_to_cstring(trigger->fire_on), "final") == 0 ? bounds.final : bounds.closed;
+}
+
+static WmKey
+key_of_row(const WmPolled *polled, const WmRollup *rollup, HeapTuple row)
+{
+	const WmKeyLayout *keys = &rollup->plan.layout.keys;
+	StringInfoData packed;
+
+	initStringInfo(&packed);
+	for (int i = 0; i < keys->count; i++)
+	{
+		bool is_null;
+		Datum value = heap_getattr(row, wm_key_column(rollup, i), polled->columns, &is_null);
+
+		(void) wm_key_pack(&keys->columns[i], value, is_null, &packed);
+	}
+	return wm_key(keys, packed.data, packed.len);
+}
+
+static bool
+is_withheld(const WmRollup *rollup, WmWindow window, WmKey key, Snapshot snapshot)
+{
+	WmScan *scan = wm_scan_withheld(rollup->id, snapshot, window.end - 1, window.end);
+	WmLetterRow letter;
+	bool found = false;
+
+	while (!found && wm_scan_next(scan, &letter))
+		found =
+			letter.group_hash == key.hash && letter.event_time == window.start &&
+			wm_key_equal(&rollup->plan.layout.keys, key, wm_stored_key(letter.group_key, key.hash));
+	wm_scan_end(scan);
+	return found;
+}
+
+/* A row that was imported has no session. */
+static bool
+session_has_changed(const WmRollup *rollup, WmWindow window, WmKey key, Snapshot snapshot)
+{
+	WmScan *scan = wm_scan_sessions_of_hash(rollup->id, snapshot, key.hash, window.start);
+	WmSessionRow session;
+	bool found = false;
+
+	while (!found && wm_scan_next(scan, &session))
+		found = wm_key_equal(&rollup->plan.layout.keys, key, wm_stored_key(session.key, key.hash));
+	wm_scan_end(scan);
+	return found && session.start < window.end &&
+		   (session.start != window.start || session.end != window.end ||
+			session.next_end != WM_NEVER);
+}
+
+bool
+wm_row_is_outdated(const WmPolled *polled, const WmRollup *rollup, HeapTuple row, WmWindow window,
+				   Snapshot snapshot)
+{
+	WmKey key = key_of_row(polled, rollup, row);
+
+	return (rollup->window.kind == WM_SESSION &&
+			session_has_changed(rollup, window, key, snapshot)) ||
+		   is_withheld(rollup, window, key, snapshot);
+}
