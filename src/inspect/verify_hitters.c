@@ -58,8 +58,8 @@ read_number(JsonbContainer *object, const char *name, double *number)
 
 	if (field == NULL || field->type != jbvNumeric)
 		return false;
-	*number = DatumGetFloat8(
-		DirectFunctionCall1(numeric_float8, NumericGetDatum(field->val.numeric)));
+	*number =
+		DatumGetFloat8(DirectFunctionCall1(numeric_float8, NumericGetDatum(field->val.numeric)));
 	return true;
 }
 
