@@ -23,8 +23,12 @@ FROM wm_catalog.rollup r
 				WHERE k.rollup_id = n.rollup_id AND k.pane_start = n.pane_start) b
 		WHERE n.rollup_id = r.id
 		UNION ALL
-		SELECT o.session_start, o.session_end, 1, o.events, pg_catalog.octet_length(o.data), false,
-			o.changed_at
+		SELECT o.session_start, o.session_end, 1, o.events,
+			pg_catalog.octet_length(o.data) + (
+				SELECT coalesce(pg_catalog.sum(k.bytes), 0) FROM wm_catalog.block k
+				WHERE k.rollup_id = -2147483648 AND k.pane_start = '2000-01-01 00:00Z' AND k.run = 0
+					AND k.id = ANY (o.layers)),
+			false, o.changed_at
 		FROM wm_catalog.session o
 		WHERE o.rollup_id = r.id AND o.forget_at > '-infinity') p
 WHERE r.id > 0 AND (wm_catalog.may_see(r.relid) OR wm_catalog.owns(s.relid));

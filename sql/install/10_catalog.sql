@@ -152,7 +152,8 @@ CREATE TABLE wm_catalog.session (
 	changed_at timestamptz,
 	published timestamptz[],
 	key bytea,
-	data bytea
+	data bytea,
+	layers bigint[]
 ) USING heap;
 CREATE INDEX session_group ON wm_catalog.session (rollup_id, hash, session_end);
 CREATE INDEX session_due ON wm_catalog.session (rollup_id, next_end);

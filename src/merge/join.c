@@ -1,5 +1,6 @@
 /*
- * Joining sessions. See join.h. A row's data is the layout's signature, and one entry.
+ * Joining sessions. See join.h. The data of a row, and of each of its layers, is the layout's
+ * signature and one entry.
  */
 #include "postgres.h"
 
@@ -9,6 +10,7 @@
 #include "merge/join.h"
 #include "state/envelope.h"
 #include "storage/arrays.h"
+#include "storage/layers.h"
 #include "storage/sessions.h"
 
 typedef struct Joiner
@@ -18,6 +20,7 @@ typedef struct Joiner
 	WmSessionVisitor visit;
 	void *arg;
 	MemoryContext session_context;
+	bool with_layers;
 } Joiner;
 
 /* One key's pieces, and the stored sessions that they may join. Both are in order of their starts.
@@ -32,10 +35,9 @@ typedef struct KeyPieces
 } KeyPieces;
 
 static WmEntry
-entry_of(const WmLayout *layout, const WmSessionRow *row)
+entry_of(const WmLayout *layout, const bytea *data)
 {
-	WmReader in =
-		wm_envelope_open(row->data == NULL ? NULL : DatumGetByteaPP(PointerGetDatum(row->data)));
+	WmReader in = wm_envelope_open(data == NULL ? NULL : DatumGetByteaPP(PointerGetDatum(data)));
 	const WmStoredLayout *written_in = wm_layout_of(layout, wm_get_uint(&in));
 	WmEntry entry;
 
@@ -43,14 +45,35 @@ entry_of(const WmLayout *layout, const WmSessionRow *row)
 	return entry;
 }
 
+void
+wm_merge_layer(const WmLayout *layout, WmGroup *group, int64 id, MemoryContext home)
+{
+	WmEntry entry = entry_of(layout, wm_layer_data(id));
+
+	/* The head counts all of the session's events. */
+	entry.events = 0;
+	wm_group_merge(layout, group, &entry, home);
+}
+
+static void
+merge_layers(const WmLayout *layout, WmGroup *group, const WmSessionRow *row, MemoryContext home)
+{
+	int count = 0;
+	const int64 *ids = row->layers == NULL ? NULL : wm_array_values(row->layers, &count);
+
+	for (int i = 0; i < count; i++)
+		wm_merge_layer(layout, group, ids[i], home);
+}
+
 WmGroup *
 wm_session_group(const WmRollup *rollup, const WmSessionRow *row)
 {
 	const WmLayout *layout = &rollup->plan.layout;
-	WmEntry entry = entry_of(layout, row);
+	WmEntry entry = entry_of(layout, row->data);
 	WmGroup *group = wm_group_create(layout, entry.key, CurrentMemoryContext);
 
 	wm_group_merge(layout, group, &entry, CurrentMemoryContext);
+	merge_layers(layout, group, row, CurrentMemoryContext);
 	return group;
 }
 
@@ -134,8 +157,10 @@ join_key(const Joiner *joiner, const KeyPieces *key)
 				if (!wm_sessions_join(row->start, row->end, session.bounds.start,
 									  session.bounds.end))
 					continue;
-				entry = entry_of(joiner->layout, row);
+				entry = entry_of(joiner->layout, row->data);
 				absorb(joiner, &session, &entry);
+				if (joiner->with_layers)
+					merge_layers(joiner->layout, session.group, row, joiner->session_context);
 				session.stored = lappend(session.stored, row);
 			}
 		} while (next < key->count &&
@@ -244,16 +269,21 @@ join_pieces(const Joiner *joiner, WmGroup **pieces, int piece_count)
 	}
 }
 
-void
-wm_join_sessions(const WmStore *store, const WmGroups *pieces, WmSessionVisitor visit, void *arg)
+static void
+join_all(const WmStore *store, const WmGroups *pieces, bool with_layers, WmSessionVisitor visit,
+		 void *arg)
 {
 	Size size = pieces->count * sizeof(WmGroup *);
 	WmGroup **sorted = memcpy(palloc_extended(size, MCXT_ALLOC_HUGE), pieces->all, size);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark key", ALLOCSET_DEFAULT_SIZES);
 	Joiner joiner = {
-		store, pieces->layout, visit, arg,
-		AllocSetContextCreate(CurrentMemoryContext, "watermark session", ALLOCSET_DEFAULT_SIZES)};
+		store,
+		pieces->layout,
+		visit,
+		arg,
+		AllocSetContextCreate(CurrentMemoryContext, "watermark session", ALLOCSET_DEFAULT_SIZES),
+		with_layers};
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 
 	qsort_interruptible(sorted, pieces->count, sizeof(WmGroup *), by_key_and_start,
@@ -270,4 +300,17 @@ wm_join_sessions(const WmStore *store, const WmGroups *pieces, WmSessionVisitor 
 	MemoryContextDelete(scratch);
 	MemoryContextDelete(joiner.session_context);
 	pfree(sorted);
+}
+
+void
+wm_join_sessions(const WmStore *store, const WmGroups *pieces, WmSessionVisitor visit, void *arg)
+{
+	join_all(store, pieces, true, visit, arg);
+}
+
+void
+wm_join_session_heads(const WmStore *store, const WmGroups *pieces, WmSessionVisitor visit,
+					  void *arg)
+{
+	join_all(store, pieces, false, visit, arg);
 }

@@ -1,7 +1,8 @@
 /*
  * Reading stored sessions, and joining new pieces of sessions with them.
  *
- * A session is one stored row, found by its group's hash and its end.
+ * A session is one stored row, found by its group's hash and its end. A large one also has layers
+ * (session/layers.c).
  */
 #ifndef WM_MERGE_JOIN_H
 #define WM_MERGE_JOIN_H
@@ -22,6 +23,12 @@ typedef void (*WmSessionVisitor)(const WmSession *session, void *arg);
 /* Joins pieces of sessions with each other and with the stored sessions that they overlap. */
 extern void wm_join_sessions(const WmStore *store, const WmGroups *pieces, WmSessionVisitor visit,
 							 void *arg);
+
+/* The same without reading layers. Bounds and counts are whole, and other states are not. */
+extern void wm_join_session_heads(const WmStore *store, const WmGroups *pieces,
+								  WmSessionVisitor visit, void *arg);
+
+extern void wm_merge_layer(const WmLayout *layout, WmGroup *group, int64 id, MemoryContext home);
 
 /* The row's group, in the current memory context. */
 extern WmGroup *wm_session_group(const WmRollup *rollup, const WmSessionRow *row);

@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 
 #include "flush/result.h"
+#include "merge/join.h"
 #include "repair/rescan.h"
 #include "storage/arrays.h"
 
@@ -17,6 +18,10 @@ wm_set_session_results(WmSessionRow *row, const WmWindow *windows, int count)
 	row->published =
 		count == 0 ? NULL : wm_make_array((const int64 *) windows, 2 * count, TIMESTAMPTZOID);
 }
+
+/* layers.c: sets the row's data and layers. It takes the layers away from the absorbed rows. */
+extern void wm_set_session_state(WmSessionRow *row, const WmLayout *layout,
+								 const WmSession *session);
 
 /* publish.c */
 extern void wm_publish_sessions(WmFlush *flush, const WmStore *store, WmResults *results,

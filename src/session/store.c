@@ -13,7 +13,6 @@
 #include "merge/join.h"
 #include "repair/erase.h"
 #include "session/session.h"
-#include "state/envelope.h"
 #include "storage/sessions.h"
 
 typedef struct Saver
@@ -40,26 +39,21 @@ save_session(const WmSession *session, void *arg)
 						.key = cstring_to_text_with_len(key.data, (int) key.length)};
 	int count;
 	const WmWindow *published = wm_results_of_sessions(session->stored, &count);
-	StringInfoData data;
 	ListCell *cell;
 
 	for (int i = 0; i < count; i++)
 		row.forget_at = Min(row.forget_at, published[i].end);
 	wm_set_session_results(&row, published, count);
+	wm_set_session_state(&row, layout, session);
 	foreach(cell, session->stored)
 		wm_delete_session(lfirst(cell));
-	initStringInfo(&data);
-	wm_envelope_begin(&data);
-	wm_put_uint(&data, layout->signature);
-	wm_group_save(layout, session->group, &data);
-	row.data = wm_envelope_close(&data);
 	wm_save_session(&row);
 }
 
 static void
 add_sessions(WmFlush *flush, const WmStore *store, const WmLocalPane *pieces)
 {
-	wm_join_sessions(store, pieces->groups, save_session, &(Saver){flush, store->rollup});
+	wm_join_session_heads(store, pieces->groups, save_session, &(Saver){flush, store->rollup});
 }
 
 static TimestampTz
@@ -102,7 +96,7 @@ expire_sessions(const WmRollup *rollup, TimestampTz through, List **spans)
 	for (; wm_scan_next(scan, &row); any = true)
 	{
 		*spans = wm_add_expired(*spans, rollup, (WmWindow){row.start, row.end}, row.unstored);
-		wm_scan_delete(scan);
+		wm_delete_session(&row);
 	}
 	wm_scan_end(scan);
 	return any;
@@ -129,7 +123,7 @@ truncate_sessions(WmFlush *flush, const WmStore *store)
 	while (wm_scan_next(scan, &session))
 	{
 		if (session.published != NULL)
-			wm_scan_delete(scan);
+			wm_delete_session(&session);
 	}
 	wm_scan_end(scan);
 }
@@ -174,8 +168,8 @@ rehash_sessions(WmFlush *flush, const WmStore *store)
 	wm_scan_end(scan);
 	CommandCounterIncrement();
 	if (pieces.panes != NIL)
-		wm_join_sessions(&trusted, ((WmLocalPane *) linitial(pieces.panes))->groups, save_if_joined,
-						 &(Saver){flush, rollup});
+		wm_join_session_heads(&trusted, ((WmLocalPane *) linitial(pieces.panes))->groups,
+							  save_if_joined, &(Saver){flush, rollup});
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(home);
 }
@@ -193,7 +187,7 @@ erase_sessions(WmErasure *erasure)
 	for (; wm_scan_next(scan, &session); MemoryContextReset(scratch))
 	{
 		if (wm_is_erased(wm_stored_key(session.key, session.hash), erasure))
-			wm_scan_delete(scan);
+			wm_delete_session(&session);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);

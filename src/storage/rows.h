@@ -167,7 +167,8 @@ typedef struct WmSessionRow
 	TimestampTz changed_at;
 	ArrayType *published; /* start, end, start, end, ... of the result rows that stand for it */
 	bytea *key;
-	bytea *data; /* NULL once it is final, unless its result is withheld */
+	bytea *data;       /* NULL once it is final, unless its result is withheld */
+	ArrayType *layers; /* the ids of the rest of its state, if any: see layers.h */
 } WmSessionRow;
 
 /* See caveats.h. */

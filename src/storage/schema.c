@@ -164,7 +164,8 @@ TABLE(wm_session_table, session,
 	COLUMN(changed_at, TIMESTAMPTZ),
 	COLUMN(published, TIMESTAMPTZARRAY),
 	COLUMN(key, BYTEA),
-	COLUMN(data, BYTEA));
+	COLUMN(data, BYTEA),
+	ADDED(layers, INT8ARRAY));
 #undef ROW
 
 #define ROW WmCaveatRow

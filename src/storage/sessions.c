@@ -6,6 +6,7 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
+#include "storage/layers.h"
 #include "storage/schema.h"
 #include "storage/sessions.h"
 #include "time/instant.h"
@@ -60,19 +61,33 @@ wm_scan_forgotten_sessions(int32 rollup_id, TimestampTz after, TimestampTz throu
 void
 wm_save_session(WmSessionRow *row)
 {
+	if (row->data == NULL && row->layers != NULL)
+	{
+		wm_delete_layers_of(row);
+		row->layers = NULL;
+	}
 	wm_save_row(&wm_session_table, row);
 }
 
 void
 wm_delete_session(const WmSessionRow *row)
 {
+	if (row->layers != NULL)
+		wm_delete_layers_of(row);
 	wm_delete_row(&wm_session_table, row);
 }
 
 void
 wm_delete_sessions(int32 rollup_id)
 {
+	WmSessionRow row;
+	WmScan *scan;
+
 	CommandCounterIncrement();
-	(void) wm_scan_delete_all(wm_scan_table(&wm_session_table, "session_group", NULL,
-											WM_WHERE(WM_EQ("rollup_id", rollup_id))));
+	scan = wm_scan_table(&wm_session_table, "session_group", NULL,
+						 WM_WHERE(WM_EQ("rollup_id", rollup_id)));
+	while (wm_scan_next(scan, &row))
+		wm_delete_session(&row);
+	wm_scan_end(scan);
+	CommandCounterIncrement();
 }

@@ -27,6 +27,7 @@ extern WmScan *wm_scan_sessions_kept_after(int32 rollup_id, TimestampTz time);
 /* Those whose state is forgotten and that end in (after, through], in order of their ends. */
 extern WmScan *wm_scan_forgotten_sessions(int32 rollup_id, TimestampTz after, TimestampTz through);
 
+/* A row that is deleted, or saved without data, loses its layers. */
 extern void wm_save_session(WmSessionRow *row);
 extern void wm_delete_session(const WmSessionRow *row);
 extern void wm_delete_sessions(int32 rollup_id);
