@@ -270,6 +270,62 @@ wm_load_layouts(const bytea *stored)
 	return layouts;
 }
 
+/* A word takes the bytes that its value needs, whatever its type's length. */
+static bool
+take_types(WmLayoutPart *parts, int count, const WmLayoutPart *last, const WmLayoutPart *wider,
+		   int last_count)
+{
+	bool fits = true;
+
+	for (WmLayoutPart *part = parts; part < parts + count; part++)
+	{
+		for (int i = 0; i < last_count; i++)
+		{
+			if (part->id != last[i].id)
+				continue;
+			fits &= part->tag == wider[i].tag && part->version == wider[i].version &&
+					part->type.form == wider[i].type.form &&
+					(part->type.length == wider[i].type.length || part->type.form == WM_FORM_WORD);
+			part->type = wider[i].type;
+		}
+	}
+	return fits;
+}
+
+bytea *
+wm_retype_layouts(const bytea *stored, const WmLayout *layout, const WmAggregate *aggregates,
+				  int count, const bytea *basis)
+{
+	List *layouts = wm_load_layouts(stored);
+	WmStoredLayout *last = llast(layouts);
+	WmStoredLayout wider = describe(layout, aggregates, count);
+	StringInfo out = makeStringInfo();
+	ListCell *cell;
+
+	if (wider.key_count != last->key_count || wider.state_count != last->state_count ||
+		count != last->aggregate_count ||
+		memcmp(wider.aggregates, last->aggregates, count * sizeof(int)) != 0)
+		return NULL;
+	last->basis = basis;
+	foreach(cell, layouts)
+	{
+		WmStoredLayout *each = lfirst(cell);
+		bool is_later = each->generation > 0;
+
+		if (!take_types(each->keys, each->key_count, last->keys, wider.keys, last->key_count) ||
+			!take_types(each->states, each->state_count, last->states, wider.states,
+						last->state_count))
+			return NULL;
+		save_description(out, is_later ? LATER_DESCRIPTION_VERSION : DESCRIPTION_VERSION, each);
+		for (int i = 0; is_later && i < each->aggregate_count; i++)
+			wm_put_uint(out, each->added_in[i]);
+		if (is_later)
+			wm_put_int(out, each->lacking_before);
+		wm_put_string(out, VARDATA_ANY(each->basis), (int) VARSIZE_ANY_EXHDR(each->basis));
+	}
+	return cstring_to_text_with_len(out->data, out->len);
+}
+
 /* Whether they are saved in the same form, whatever their ids. */
 static bool
 same_form(const WmLayoutPart *a, const WmLayoutPart *b)

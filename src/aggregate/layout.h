@@ -84,6 +84,13 @@ extern bytea *wm_append_layout(const bytea *earlier, const WmLayout *layout,
 							   WmLineage lineage);
 extern List *wm_load_layouts(const bytea *stored);
 
+/*
+ * Gives each key and state, in every stored layout, the type that it has in this one, and gives the
+ * last a new basis. NULL unless this differs from the last only in types that are saved alike.
+ */
+extern bytea *wm_retype_layouts(const bytea *stored, const WmLayout *layout,
+								const WmAggregate *aggregates, int count, const bytea *basis);
+
 /* Whether the key was added while some events could not be split by it, and so stayed under NULL.
  */
 extern bool wm_key_has_unsplit_events(const WmLayout *layout, int key);

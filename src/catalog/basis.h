@@ -5,7 +5,7 @@
  * and the labels of its enums. The basis is stored with the layout, and compared with the catalogs
  * whenever the rollup is compiled, since event triggers can be turned off.
  *
- * Only wm_move_stream takes a basis again, so it must fit after any renames, dumps and upgrades.
+ * Only a move or a widening takes a basis again, so it must fit after renames, dumps and upgrades.
  */
 #ifndef WM_BASIS_H
 #define WM_BASIS_H

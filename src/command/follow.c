@@ -30,6 +30,7 @@
 #include "command/protect.h"
 #include "command/publications.h"
 #include "command/results.h"
+#include "command/widen.h"
 #include "flush/frame.h"
 #include "ingest/buffer.h"
 #include "state/letters.h"
@@ -279,10 +280,13 @@ handle(const EventTriggerData *event)
 		wm_buffer_write();
 		wm_protect_identity_index(event->parsetree);
 		wm_protect_from_attaching(event->parsetree);
+		wm_begin_widening(event->parsetree);
 		wm_triggers_before_ddl(event->parsetree);
 		return;
 	}
 
+	if (is_command_end(event))
+		wm_finish_widening(event->parsetree);
 	ddl = wm_describe_ddl(event);
 	wm_ids_follow_ddl(&ddl, is_command_end(event));
 	if (is_command_end(event))
