@@ -9,6 +9,8 @@
 
 #include "base/settings.h"
 #include "live/plan.h"
+#include "merge/tree.h"
+#include "state/cache.h"
 #include "state/shared.h"
 #include "state/wake.h"
 #include "worker/launcher.h"
@@ -26,6 +28,7 @@ request_shared_memory(void)
 	if (previous_request != NULL)
 		previous_request();
 	wm_shared_request();
+	wm_cache_request();
 	wm_wake_request();
 }
 
@@ -35,6 +38,7 @@ start_shared_memory(void)
 	if (previous_startup != NULL)
 		previous_startup();
 	wm_shared_startup();
+	wm_cache_startup();
 	wm_wake_startup();
 }
 
@@ -51,5 +55,6 @@ _PG_init(void)
 	previous_startup = shmem_startup_hook;
 	shmem_startup_hook = start_shared_memory;
 	wm_register_live_scan();
+	wm_register_tree_callback();
 	wm_register_launcher();
 }

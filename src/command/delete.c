@@ -42,7 +42,7 @@ wm_delete_stream_state(int32 stream_id)
 	wm_delete_stream_letters(stream_id);
 	foreach(cell, wm_rollup_rows(stream_id))
 		wm_delete_rollup_state(((WmRollupRow *) lfirst(cell))->id);
-	wm_cache_drop_closed(wm_slot_key(stream_id), WM_NEVER);
+	wm_cache_forget(wm_slot_key(stream_id));
 }
 
 static void
@@ -74,7 +74,7 @@ wm_delete_rollup(const WmStreamRow *stream, const WmRollupRow *rollup)
 	wm_buffer_write();
 	wm_delete_rollup_state(rollup->id);
 	wm_delete_rollup_row(rollup);
-	wm_cache_drop_closed(wm_slot_key(stream->id), WM_NEVER);
+	wm_cache_forget(wm_slot_key(stream->id));
 	wm_announce_definition(stream);
 }
 

@@ -215,7 +215,7 @@ load_state(WmFlush *flush, Oid relid)
 	flush->look_again_at = flush->stream->source_column < 0 ? WM_NEVER : WM_NO_TIME;
 	flush->clock = wm_clock();
 	flush->first_flush_at = wm_health_begin(wm_stream_key(flush->stream), flush->clock);
-	wm_cache_match(wm_stream_key(flush->stream), flush->state.flush_id, flush->flush_id);
+	wm_cache_note_watermark(wm_stream_key(flush->stream), flush->state.watermark, false);
 }
 
 /* The end of the first window that awaits publishing. */
@@ -279,16 +279,13 @@ save_state(WmFlush *flush)
 		due_at(flush) != WM_NO_TIME)
 		flush->changed = true;
 	if (!flush->changed)
-	{
-		wm_cache_match(key, flush->flush_id, flush->state.flush_id);
 		return;
-	}
 	CommandCounterIncrement();
 	flush->state.flush_id = flush->flush_id;
 	flush->state.newest = wm_newest_array(flush->newest);
 	flush->state.next_close = next_close(flush->stream);
 	flush->state.due_at = due_at(flush);
-	wm_cache_drop_closed(key, flush->state.watermark);
+	wm_cache_note_watermark(key, flush->state.watermark, false);
 	wm_save_state(&flush->state);
 	wm_wait_point("flush:saved");
 }

@@ -91,5 +91,6 @@ PG_FUNCTION_INFO_V1(wm_sql_block_in_memory);
 Datum
 wm_sql_block_in_memory(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(wm_cache_has(wm_slot_key(PG_GETARG_INT32(0)), PG_GETARG_INT64(1)));
+	PG_RETURN_BOOL(
+		wm_cache_has(&(WmCopyKey){wm_slot_key(PG_GETARG_INT32(0)), 0, PG_GETARG_INT64(1)}));
 }

@@ -8,6 +8,7 @@
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
@@ -21,8 +22,9 @@ typedef struct Comparison
 	int column; /* from 0 */
 	int strategy;
 	Oid collation;
-	Expr *value;
-	Oid value_type;
+	Expr *value;    /* NULL for IS NULL */
+	bool is_list;   /* "value" is an array, of which any element will do */
+	Oid value_type; /* of those elements */
 	ExprState *prepared;
 } Comparison;
 
@@ -45,7 +47,20 @@ as_column(Node *node, int varno)
 }
 
 static Comparison *
-as_comparison(const OpExpr *condition, int varno)
+as_null_test(const NullTest *test, int varno)
+{
+	const Var *column = as_column((Node *) test->arg, varno);
+	Comparison *found;
+
+	if (column == NULL || test->nulltesttype != IS_NULL || test->argisrow)
+		return NULL;
+	found = palloc(sizeof(Comparison));
+	*found = (Comparison){.column = column->varattno - 1};
+	return found;
+}
+
+static Comparison *
+as_operation(Oid operator, Oid collation, const List *arguments, bool is_list, int varno)
 {
 	Comparison *found;
 	const Var *column;
@@ -53,26 +68,42 @@ as_comparison(const OpExpr *condition, int varno)
 	bool is_reversed;
 	int strategy;
 
-	if (!IsA(condition, OpExpr) || list_length(condition->args) != 2)
+	if (list_length(arguments) != 2)
 		return NULL;
-	is_reversed = as_column(linitial(condition->args), varno) == NULL;
-	column = as_column(list_nth(condition->args, is_reversed), varno);
-	value = list_nth(condition->args, !is_reversed);
-	if (column == NULL || reads_row(value, &varno) || !op_strict(condition->opno))
+	is_reversed = as_column(linitial(arguments), varno) == NULL;
+	column = as_column(list_nth(arguments, is_reversed), varno);
+	value = list_nth(arguments, !is_reversed);
+	if (column == NULL || reads_row(value, &varno) || !op_strict(operator))
 		return NULL;
-	strategy = get_op_opfamily_strategy(
-		condition->opno,
-		lookup_type_cache(getBaseType(column->vartype), TYPECACHE_BTREE_OPFAMILY)->btree_opf);
-	if (strategy == InvalidStrategy)
+	strategy = get_op_opfamily_strategy(operator, lookup_type_cache(getBaseType(column->vartype),
+																	TYPECACHE_BTREE_OPFAMILY)
+													  ->btree_opf);
+	if (strategy == InvalidStrategy ||
+		(is_list && (is_reversed || strategy != BTEqualStrategyNumber)))
 		return NULL;
 
 	found = palloc(sizeof(Comparison));
 	*found = (Comparison){.column = column->varattno - 1,
 						  .strategy = is_reversed ? BTMaxStrategyNumber + 1 - strategy : strategy,
-						  .collation = condition->inputcollid,
+						  .collation = collation,
 						  .value = (Expr *) value,
-						  .value_type = getBaseType(exprType(value))};
+						  .is_list = is_list,
+						  .value_type = getBaseType(is_list ? get_base_element_type(exprType(value))
+															: exprType(value))};
 	return found;
+}
+
+static Comparison *
+as_comparison(const Node *condition, int varno)
+{
+	const OpExpr *plain = (const OpExpr *) condition;
+	const ScalarArrayOpExpr *list = (const ScalarArrayOpExpr *) condition;
+
+	if (IsA(condition, OpExpr))
+		return as_operation(plain->opno, plain->inputcollid, plain->args, false, varno);
+	if (IsA(condition, ScalarArrayOpExpr) && list->useOr)
+		return as_operation(list->opno, list->inputcollid, list->args, true, varno);
+	return IsA(condition, NullTest) ? as_null_test((const NullTest *) condition, varno) : NULL;
 }
 
 static bool
@@ -93,6 +124,8 @@ pins_key(const Comparison *comparison, const WmKeyColumn *key)
 {
 	Oid type = key->type.type;
 
+	if (comparison->value == NULL)
+		return true;
 	return comparison->strategy == BTEqualStrategyNumber &&
 		   (comparison->collation == key->collation || is_deterministic(comparison->collation)) &&
 		   (comparison->value_type == type ||
@@ -139,7 +172,7 @@ wm_find_narrowing(const WmRollup *rollup, const List *conditions, int varno)
 		if (comparison == NULL)
 			continue;
 		if (comparison->column >= WM_WINDOW_COLUMNS)
-			others = lappend(others, comparison);
+			others = comparison->is_list ? lappend(others, comparison) : lcons(comparison, others);
 		else if (comparison->value_type == TIMESTAMPTZOID)
 			narrowing.on_window = lappend(narrowing.on_window, comparison);
 	}
@@ -173,39 +206,92 @@ tighten(WmTimeBounds *bounds, int strategy, TimestampTz time)
 		bounds->most = Min(bounds->most, strategy == BTLessStrategyNumber ? time - step : time);
 }
 
+/* The values that a row can match, which are never NULL. */
+static WmKeyValues
+evaluate(const Comparison *comparison, ExprContext *context)
+{
+	WmKeyValues found = {palloc(sizeof(Datum))};
+	bool is_null;
+	Datum value = ExecEvalExpr(comparison->prepared, context, &is_null);
+
+	if (!is_null && comparison->is_list)
+	{
+		ArrayType *array = DatumGetArrayTypeP(value);
+		int16 length;
+		bool by_value;
+		char alignment;
+		bool *nulls;
+		int count;
+
+		get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &alignment);
+		deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, alignment, &found.values,
+						  &nulls, &count);
+		for (int i = 0; i < count; i++)
+		{
+			if (!nulls[i])
+				found.values[found.count++] = found.values[i];
+		}
+	}
+	else if (!is_null)
+		found.values[found.count++] = value;
+	return found;
+}
+
+static bool
+narrow_windows(const Comparison *comparison, ExprContext *context, WmWindowBounds *bounds)
+{
+	WmTimeBounds *column = comparison->column == 0 ? &bounds->start : &bounds->end;
+	WmKeyValues times = evaluate(comparison, context);
+	WmTimeBounds span = {WM_NEVER, WM_NO_TIME};
+
+	for (int i = 0; i < times.count; i++)
+	{
+		span.least = Min(span.least, DatumGetTimestampTz(times.values[i]));
+		span.most = Max(span.most, DatumGetTimestampTz(times.values[i]));
+	}
+	if (comparison->is_list)
+	{
+		tighten(column, BTGreaterEqualStrategyNumber, span.least);
+		tighten(column, BTLessEqualStrategyNumber, span.most);
+	}
+	else
+		tighten(column, comparison->strategy, span.least);
+	return times.count > 0;
+}
+
+static bool
+narrow_key(const Comparison *comparison, ExprContext *context, WmKeyValues *key)
+{
+	if (comparison->value == NULL)
+	{
+		*key = (WmKeyValues){0};
+		return true;
+	}
+	*key = evaluate(comparison, context);
+
+	/* An integer too large for the key is cut short, and the condition rejects what it finds. */
+	for (int i = 0; is_integer(comparison->value_type) && i < key->count; i++)
+		key->values[i] =
+			Int64GetDatum(wm_word_of(key->values[i], get_typlen(comparison->value_type)));
+	return key->count > 0;
+}
+
 bool
 wm_evaluate_narrowing(const WmNarrowing *narrowing, ExprContext *context, WmWindowBounds *bounds,
-					  Datum *key)
+					  WmKeyValues *keys)
 {
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	bool may_match = true;
 	ListCell *cell;
-	bool is_null;
 
 	*bounds = WM_ALL_WINDOWS;
 	foreach(cell, narrowing->on_window)
-	{
-		const Comparison *comparison = lfirst(cell);
-		Datum time = ExecEvalExprSwitchContext(comparison->prepared, context, &is_null);
-
-		if (is_null)
-			return false;
-		tighten(comparison->column == 0 ? &bounds->start : &bounds->end, comparison->strategy,
-				DatumGetTimestampTz(time));
-	}
+		may_match = may_match && narrow_windows(lfirst(cell), context, bounds);
 	foreach(cell, narrowing->on_key)
-	{
-		const Comparison *comparison = lfirst(cell);
-		Datum value = ExecEvalExprSwitchContext(comparison->prepared, context, &is_null);
-
-		if (is_null)
-			return false;
-
-		/* An integer too large for the key is cut short, and the condition rejects what it finds.
-		 */
-		if (is_integer(comparison->value_type))
-			value = Int64GetDatum(wm_word_of(value, get_typlen(comparison->value_type)));
-		key[foreach_current_index(cell)] = value;
-	}
-	return true;
+		may_match =
+			may_match && narrow_key(lfirst(cell), context, &keys[foreach_current_index(cell)]);
+	MemoryContextSwitchTo(caller);
+	return may_match;
 }
 
 static Const *
@@ -252,7 +338,7 @@ wm_implied_conditions(const WmNarrowing *narrowing, int varno)
 	{
 		const Comparison *comparison = lfirst(cell);
 
-		if (comparison->strategy < BTEqualStrategyNumber)
+		if (comparison->strategy < BTEqualStrategyNumber || comparison->is_list)
 			continue;
 		if (comparison->column == 0)
 			return NIL;

@@ -7,13 +7,13 @@
 
 #include "nodes/execnodes.h"
 
-#include "merge/survey.h"
+#include "live/rows.h"
 
 typedef struct WmNarrowing
 {
 	const WmRollup *rollup;
 	List *on_window;
-	List *on_key; /* one for each key, in order, or NIL unless all keys have an equality */
+	List *on_key; /* one for each key, in order, or NIL unless all keys are pinned to some values */
 } WmNarrowing;
 
 /* In the conditions, the Vars of "varno" are the view's columns. */
@@ -28,8 +28,11 @@ extern List *wm_implied_conditions(const WmNarrowing *narrowing, int varno);
 /* For the executor, once. */
 extern void wm_prepare_narrowing(const WmNarrowing *narrowing, PlanState *scan);
 
-/* "key" has room for the keys, and is filled if on_key is. False when no row can match. */
+/*
+ * "keys" has room for the rollup's keys, and is filled if on_key is. Its contents are in the
+ * context's per-tuple memory. False when no row can match.
+ */
 extern bool wm_evaluate_narrowing(const WmNarrowing *narrowing, ExprContext *context,
-								  WmWindowBounds *bounds, Datum *key);
+								  WmWindowBounds *bounds, WmKeyValues *keys);
 
 #endif

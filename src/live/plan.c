@@ -40,6 +40,7 @@
 #include "base/settings.h"
 #include "catalog/live_view.h"
 #include "compat.h"
+#include "live/estimate.h"
 #include "live/narrow.h"
 #include "live/plan.h"
 #include "live/policies.h"
@@ -50,7 +51,7 @@
 
 #define PLANNED_FUNCTION "live_for"
 
-/* Guesses, in rows, since nothing keeps statistics of what is unpublished. */
+/* The least that is assumed to be unpublished, since the planner does not read the journal. */
 #define UNPUBLISHED_ROWS 1000
 #define COST_OF_MERGING (10 * cpu_tuple_cost)
 #define COST_OF_PROBING (500 * cpu_tuple_cost)
@@ -58,6 +59,7 @@
 /* What the paths of one call share. */
 typedef struct Read
 {
+	const WmStream *stream;
 	const WmRollup *rollup;
 	Oid caller;
 	List *columns;  /* a Var for each */
@@ -65,7 +67,8 @@ typedef struct Read
 	List *used;     /* the numbers of the columns that the query uses */
 	List *numbers;  /* for wm_result_column */
 	Query *stored;
-	List *policies; /* over "columns" */
+	List *policies;     /* over "columns" */
+	double unpublished; /* 0 until it is estimated */
 } Read;
 
 typedef struct LivePath
@@ -332,14 +335,15 @@ create_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *best, List *targets,
 static const CustomPathMethods path_methods = {"Live View", create_scan};
 
 static Path *
-make_path(PlannerInfo *root, RelOptInfo *rel, const Read *read, Relids outer)
+make_path(PlannerInfo *root, RelOptInfo *rel, Read *read, Relids outer)
 {
 	LivePath *live = palloc0(sizeof(LivePath));
 	Path *path = &live->base.path;
 	List *restrictions = rel->baserestrictinfo;
 	List *pushed;
 	List *others = NIL;
-	double unpublished;
+	bool is_keyed;
+	double unpublished = UNPUBLISHED_ROWS;
 	QualCost tests;
 	ListCell *cell;
 
@@ -360,14 +364,21 @@ make_path(PlannerInfo *root, RelOptInfo *rel, const Read *read, Relids outer)
 		if (!can_push_down(lfirst(cell)))
 			others = lappend(others, lfirst(cell));
 	}
-	unpublished =
-		UNPUBLISHED_ROWS * clauselist_selectivity(root, pushed, (int) rel->relid, JOIN_INNER, NULL);
-	path->rows = live->stored_rows + unpublished;
+
+	/* A key's rows do not grow with the number of keys, so reading one needs no estimate. */
+	is_keyed = wm_find_narrowing(read->rollup, pushed, (int) rel->relid).on_key != NIL;
+	if (!is_keyed)
+	{
+		if (read->unpublished == 0)
+			read->unpublished = wm_estimate_unpublished(read->stream);
+		unpublished = Max(unpublished, read->unpublished);
+	}
+	path->rows =
+		live->stored_rows +
+		unpublished * clauselist_selectivity(root, pushed, (int) rel->relid, JOIN_INNER, NULL);
 	cost_qual_eval(&tests, others, root);
 	path->startup_cost = live->stored_path->startup_cost + tests.startup +
-						 (wm_find_narrowing(read->rollup, pushed, (int) rel->relid).on_key != NIL
-							  ? COST_OF_PROBING
-							  : UNPUBLISHED_ROWS * COST_OF_MERGING);
+						 (is_keyed ? COST_OF_PROBING : unpublished * COST_OF_MERGING);
 	path->total_cost = path->startup_cost + live->stored_path->total_cost -
 					   live->stored_path->startup_cost +
 					   path->rows * (cpu_tuple_cost + tests.per_tuple);
@@ -455,7 +466,8 @@ describe_read(PlannerInfo *root, RelOptInfo *rel, const RangeTblFunction *functi
 	Read *read = palloc0(sizeof(Read));
 	Node *policies;
 
-	read->rollup = wm_open_live_rollup(constant_oid(call, 0))->rollups;
+	read->stream = wm_open_live_rollup(constant_oid(call, 0));
+	read->rollup = read->stream->rollups;
 	read->caller = constant_oid(call, 1);
 	wm_check_live_columns(read->rollup, columns, 0);
 	for (int i = 0; i < columns->natts; i++)
@@ -481,7 +493,7 @@ describe_read(PlannerInfo *root, RelOptInfo *rel, const RangeTblFunction *functi
 static void
 set_live_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblFunction *function)
 {
-	const Read *read = describe_read(root, rel, function);
+	Read *read = describe_read(root, rel, function);
 	Path *plain = make_path(root, rel, read, rel->lateral_relids);
 	ListCell *cell;
 

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -15,6 +16,9 @@
 #include "live/rows.h"
 #include "merge/finish.h"
 #include "storage/installation.h"
+
+/* Lists for several keys multiply. Beyond this many keys, all groups are read. */
+#define MAX_PROBED_KEYS 100000
 
 const WmStream *
 wm_open_live_rollup(Oid result)
@@ -94,19 +98,63 @@ wm_live_rows_begin(WmLiveRows *rows, const WmStream *stream, Snapshot snapshot)
 	rows->has_read_journal = false;
 }
 
-static uint32
-hash_of(const WmKeyLayout *layout, const Datum *key)
+static WmHashFilter
+filter_of(const WmKeyLayout *layout, const WmKeyValues *keys)
 {
+	WmHashFilter filter = WM_ALL_HASHES;
 	StringInfo packed = makeStringInfo();
+	double count = 1;
+	uint32 *hashes;
 
 	for (int i = 0; i < layout->count; i++)
-		(void) wm_key_pack(&layout->columns[i], key[i], false, packed);
-	return wm_key(layout, packed->data, packed->len).hash;
+		count *= Max(keys[i].count, 1);
+	if (count > MAX_PROBED_KEYS)
+		return filter;
+
+	filter.only = hashes = palloc((Size) count * sizeof(uint32));
+	for (; filter.only_count < count; filter.only_count++)
+	{
+		int choice = filter.only_count;
+
+		CHECK_FOR_INTERRUPTS();
+		resetStringInfo(packed);
+		for (int i = 0; i < layout->count; i++)
+		{
+			bool is_null = keys[i].count == 0;
+
+			(void) wm_key_pack(&layout->columns[i],
+							   is_null ? (Datum) 0 : keys[i].values[choice % keys[i].count],
+							   is_null, packed);
+			choice /= Max(keys[i].count, 1);
+		}
+		hashes[filter.only_count] = wm_key(layout, packed->data, packed->len).hash;
+	}
+	wm_sort_hashes(hashes, filter.only_count);
+	return filter;
+}
+
+static void
+read_journal(WmLiveRows *rows)
+{
+	WmUnpublished *reader = &rows->reader;
+
+	if (rows->has_read_journal && !reader->visits_once)
+		return;
+	if (rows->has_read_journal)
+	{
+		wm_unpublished_end(reader);
+		rows->is_read_once = false;
+	}
+	reader->visits_once = rows->is_read_once;
+	wm_check_snapshot_sees_state(reader->store.snapshot);
+	wm_unpublished_begin(reader);
+	rows->has_read_journal = true;
+	wm_wait_point("live:journal read");
 }
 
 /* The rollup's own code runs as it does in a flush, whoever reads. */
 static void
-read_as_owner(WmLiveRows *rows, const Datum *key)
+read_as_owner(WmLiveRows *rows, const WmKeyValues *keys)
 {
 	WmUnpublished *reader = &rows->reader;
 	const WmRollup *rollup = reader->store.rollup;
@@ -114,24 +162,12 @@ read_as_owner(WmLiveRows *rows, const Datum *key)
 	MemoryContext scratch =
 		AllocSetContextCreate(rows->context, "watermark live read", ALLOCSET_DEFAULT_SIZES);
 
-	if (!rows->has_read_journal)
-	{
-		wm_check_snapshot_sees_state(reader->store.snapshot);
-		wm_unpublished_begin(reader);
-		rows->has_read_journal = true;
-		wm_wait_point("live:journal read");
-	}
+	MemoryContextSwitchTo(scratch);
+	reader->hashes = keys == NULL ? WM_ALL_HASHES : filter_of(&rollup->plan.layout.keys, keys);
+	MemoryContextSwitchTo(rows->context);
+	read_journal(rows);
 
 	MemoryContextSwitchTo(scratch);
-	reader->hashes = WM_ALL_HASHES;
-	if (key != NULL)
-	{
-		uint32 *hash = palloc(sizeof(uint32));
-
-		*hash = hash_of(&rollup->plan.layout.keys, key);
-		reader->hashes.only = hash;
-		reader->hashes.only_count = 1;
-	}
 	rows->finisher = wm_finisher_open(rollup, AccessShareLock);
 	wm_methods(rollup)->visit_unpublished(reader);
 	wm_finisher_close(rows->finisher);
@@ -142,7 +178,7 @@ read_as_owner(WmLiveRows *rows, const Datum *key)
 }
 
 void
-wm_live_rows_read(WmLiveRows *rows, WmWindowBounds bounds, const Datum *key)
+wm_live_rows_read(WmLiveRows *rows, WmWindowBounds bounds, const WmKeyValues *keys)
 {
 	MemoryContext caller = MemoryContextSwitchTo(rows->context);
 	Oid outer_stream = wm_reading_state_of(rows->reader.store.stream->relid);
@@ -150,7 +186,7 @@ wm_live_rows_read(WmLiveRows *rows, WmWindowBounds bounds, const Datum *key)
 	rows->reader.bounds = bounds;
 	PG_TRY();
 	{
-		read_as_owner(rows, key);
+		read_as_owner(rows, keys);
 	}
 	PG_FINALLY();
 	{

@@ -9,12 +9,20 @@
 #include "merge/survey.h"
 #include "merge/unpublished.h"
 
+/* The values that one key may have. None stands for NULL. */
+typedef struct WmKeyValues
+{
+	Datum *values;
+	int count;
+} WmKeyValues;
+
 typedef struct WmLiveRows
 {
 	/* Set by the caller. The values are the view's columns. Both run as the rollup's owner. */
 	void (*add)(Datum *values, bool *nulls, void *arg);
 	void (*replace)(ItemPointer stored, void *arg);
 	void *arg;
+	bool is_read_once; /* probably: this saves work on the journal */
 
 	WmUnpublished reader;
 	struct WmFinisher *finisher;
@@ -31,10 +39,10 @@ extern void wm_check_live_columns(const WmRollup *rollup, TupleDesc columns, int
 extern void wm_live_rows_begin(WmLiveRows *rows, const WmStream *stream, Snapshot snapshot);
 
 /*
- * Gives at least the rows whose window is within the bounds and, unless "key" is NULL, that have
- * those values in their keys. It may be called again, and reads the journal only once.
+ * Gives at least the rows whose window is within the bounds and, unless "keys" is NULL, that have
+ * one of those values in each key. It may be called again, and then need not read the journal.
  */
-extern void wm_live_rows_read(WmLiveRows *rows, WmWindowBounds bounds, const Datum *key);
+extern void wm_live_rows_read(WmLiveRows *rows, WmWindowBounds bounds, const WmKeyValues *keys);
 
 extern void wm_live_rows_end(WmLiveRows *rows);
 

@@ -47,7 +47,7 @@ typedef struct LiveScan
 	MemoryContext read_context;
 	bool has_read;
 	WmWindowBounds bounds;
-	Datum key[WM_MAX_KEYS];
+	WmKeyValues keys[WM_MAX_KEYS];
 	Tuplestorestate *unpublished;
 	TupleTableSlot *unpublished_row;
 	HTAB *replaced; /* tids; NULL while there are none */
@@ -131,33 +131,48 @@ begin_scan(CustomScanState *node, EState *executor, int flags)
 		AllocSetContextCreate(CurrentMemoryContext, "watermark live scan", ALLOCSET_SMALL_SIZES);
 	scan->unpublished = tuplestore_begin_heap(false, false, work_mem);
 	scan->unpublished_row = ExecInitExtraTupleSlot(executor, scan->columns, &TTSOpsMinimalTuple);
-	scan->rows = (WmLiveRows){keep_row, keep_replaced, scan};
+	scan->rows = (WmLiveRows){keep_row, keep_replaced, scan, bms_is_empty(state->plan->extParam)};
 	wm_live_rows_begin(&scan->rows, stream, executor->es_snapshot);
 }
 
 static bool
-has_read_the_same(const LiveScan *scan, const WmWindowBounds *bounds, const Datum *key)
+has_read_the_same(const LiveScan *scan, const WmWindowBounds *bounds, const WmKeyValues *keys)
 {
-	const WmKeyColumn *keys = scan->narrowing.rollup->plan.layout.keys.columns;
+	const WmKeyColumn *columns = scan->narrowing.rollup->plan.layout.keys.columns;
 	bool same = scan->has_read && memcmp(bounds, &scan->bounds, sizeof(WmWindowBounds)) == 0;
 
 	for (int i = 0; same && i < list_length(scan->narrowing.on_key); i++)
-		same = datumIsEqual(key[i], scan->key[i], keys[i].type.by_value, keys[i].type.length);
+	{
+		same = keys[i].count == scan->keys[i].count;
+		for (int j = 0; same && j < keys[i].count; j++)
+			same = datumIsEqual(keys[i].values[j], scan->keys[i].values[j],
+								columns[i].type.by_value, columns[i].type.length);
+	}
 	return same;
+}
+
+static WmKeyValues
+copy_values(WmKeyValues from, const WmValueType *type)
+{
+	WmKeyValues copy = {palloc(from.count * sizeof(Datum)), from.count};
+
+	for (int i = 0; i < from.count; i++)
+		copy.values[i] = datumCopy(from.values[i], type->by_value, type->length);
+	return copy;
 }
 
 static void
 read_unpublished(LiveScan *scan)
 {
-	const WmKeyColumn *keys = scan->narrowing.rollup->plan.layout.keys.columns;
+	const WmKeyColumn *columns = scan->narrowing.rollup->plan.layout.keys.columns;
 	WmWindowBounds bounds;
-	Datum key[WM_MAX_KEYS];
+	WmKeyValues keys[WM_MAX_KEYS];
 	bool may_match =
-		wm_evaluate_narrowing(&scan->narrowing, scan->base.ss.ps.ps_ExprContext, &bounds, key);
+		wm_evaluate_narrowing(&scan->narrowing, scan->base.ss.ps.ps_ExprContext, &bounds, keys);
 	MemoryContext caller;
 
 	ExecClearTuple(scan->unpublished_row);
-	if (may_match && has_read_the_same(scan, &bounds, key))
+	if (may_match && has_read_the_same(scan, &bounds, keys))
 	{
 		tuplestore_rescan(scan->unpublished);
 		return;
@@ -172,9 +187,9 @@ read_unpublished(LiveScan *scan)
 	caller = MemoryContextSwitchTo(scan->read_context);
 	scan->bounds = bounds;
 	for (int i = 0; i < list_length(scan->narrowing.on_key); i++)
-		scan->key[i] = datumCopy(key[i], keys[i].type.by_value, keys[i].type.length);
+		scan->keys[i] = copy_values(keys[i], &columns[i].type);
 	MemoryContextSwitchTo(caller);
-	wm_live_rows_read(&scan->rows, bounds, scan->narrowing.on_key == NIL ? NULL : scan->key);
+	wm_live_rows_read(&scan->rows, bounds, scan->narrowing.on_key == NIL ? NULL : scan->keys);
 }
 
 static void
@@ -322,7 +337,7 @@ explain_scan(CustomScanState *node, List *ancestors, ExplainState *explain)
 	const WmNarrowing *narrowing = &scan->narrowing;
 	List *by = NIL;
 
-	if (narrowing->on_window != NIL && narrowing->rollup->window.kind != WM_SESSION)
+	if (narrowing->on_window != NIL)
 		by = lappend(by, "window");
 	if (narrowing->on_key != NIL)
 		by = lappend(by, "key");

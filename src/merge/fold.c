@@ -66,9 +66,16 @@ fold_record(const WmPaneRecord *record, void *arg)
 	pane = wm_pane_set_find(set, record->end == WM_NO_TIME
 									 ? record->start
 									 : record->start + (record->end - record->start) / 2);
+	if (fold->wants_pane != NULL && !fold->wants_pane(&pane->bounds, fold->arg))
+		return;
 	while (wm_remaining(&entries) > 0)
 	{
 		wm_entry_read(&rollup->plan.layout, record->written_in, &entries, &entry);
+
+		/* What a group of an older layout lacks, its whole window does. */
+		if (fold->wanted_hashes != NULL && record->written_in == NULL &&
+			!wm_picks_any(fold->wanted_hashes, entry.key.hash, entry.key.hash))
+			continue;
 
 		/* A stored event of a pending time is left for the backfill to read. */
 		if (!is_pending || entry.unstored)

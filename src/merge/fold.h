@@ -6,6 +6,7 @@
 
 #include "utils/snapshot.h"
 
+#include "state/indexed.h"
 #include "state/pane_set.h"
 #include "state/tally.h"
 
@@ -17,6 +18,10 @@ typedef struct WmFold
 	void (*begin_rollup)(const WmRollup *rollup, void *arg); /* before its code runs; may be NULL */
 	void (*spill)(const WmPaneSet *set, void *arg);
 	void *arg;
+
+	/* If given, these say what else may be left out. */
+	bool (*wants_pane)(const WmPaneBounds *pane, void *arg);
+	const WmHashFilter *wanted_hashes;
 
 	WmTally tally;
 	WmPaneSet *sets;

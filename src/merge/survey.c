@@ -37,7 +37,7 @@ collect_window(WmWindow bounds, void *windows)
 }
 
 static List *
-windows_of(const WmWindowSpec *spec, List *due, TimestampTz horizon)
+windows_of(const WmWindowSpec *spec, List *due, TimestampTz start_after, WmTimeBounds end)
 {
 	const WmPaneRow *previous = NULL;
 	List *windows = NIL;
@@ -52,8 +52,9 @@ windows_of(const WmWindowSpec *spec, List *due, TimestampTz horizon)
 		/* Its windows that also hold the previous pane are usually listed already. */
 		bool shares = previous != NULL && previous->next_end <= pane->next_end;
 
-		wm_visit_windows(spec, Max(pane->start, WM_TIME_MIN), shares ? previous->start : WM_NO_TIME,
-						 pane->next_end, horizon, collect_window, &windows);
+		wm_visit_windows(spec, Max(pane->start, WM_TIME_MIN),
+						 shares ? Max(previous->start, start_after) : start_after,
+						 Max(pane->next_end, end.least), end.most, collect_window, &windows);
 		previous = pane;
 	}
 
@@ -66,84 +67,228 @@ windows_of(const WmWindowSpec *spec, List *due, TimestampTz horizon)
 	return distinct;
 }
 
-/* The stored panes of these windows, read a stretch of overlapping windows at a time. */
-static List *
-stored_panes(const WmStore *store, const List *windows)
+static WmSurveyedWindow *
+window_at(const List *windows, int position)
 {
-	List *rows = NIL;
+	return list_nth(windows, position);
+}
 
-	for (int next = 0; next < list_length(windows);)
+/* Some windows that overlap or touch. */
+typedef struct Stretch
+{
+	int first;
+	int end;
+	WmWindow time;
+	TimestampTz first_end;
+} Stretch;
+
+static bool
+next_stretch(const List *windows, Stretch *stretch)
+{
+	stretch->first = stretch->end;
+	if (stretch->first == list_length(windows))
+		return false;
+	stretch->time = window_at(windows, stretch->first)->bounds;
+	stretch->first_end = stretch->time.end;
+	for (; stretch->end < list_length(windows); stretch->end++)
 	{
-		WmWindow stretch = *(WmWindow *) list_nth(windows, next);
+		WmWindow window = window_at(windows, stretch->end)->bounds;
 
-		for (; next < list_length(windows); next++)
-		{
-			const WmWindow *window = list_nth(windows, next);
-
-			if (window->start > stretch.end)
-				break;
-			stretch.end = Max(stretch.end, window->end);
-		}
-		rows = list_concat(rows, wm_scan_all(wm_scan_panes(store->rollup->id, store->snapshot,
-														   stretch.start, stretch.end)));
+		if (window.start > stretch->time.end)
+			break;
+		stretch->time.end = Max(stretch->time.end, window.end);
+		stretch->first_end = Min(stretch->first_end, window.end);
 	}
-	return rows;
+	return true;
+}
+
+typedef struct PaneArray
+{
+	WmPane *all;
+	Size count;
+	Size capacity;
+} PaneArray;
+
+static void
+append_pane(PaneArray *panes, const WmPane *pane)
+{
+	if (panes->count == panes->capacity)
+	{
+		panes->capacity *= 4;
+		panes->all = repalloc_huge(panes->all, panes->capacity * sizeof(WmPane));
+	}
+	panes->all[panes->count++] = *pane;
+}
+
+/* The stored panes of these windows, and among them the unflushed ones. */
+static PaneArray
+read_panes(const WmStore *store, const List *windows, const List *unflushed)
+{
+	PaneArray panes = {palloc(8 * sizeof(WmPane)), 0, 8};
+	List *others = list_copy(unflushed);
+	int next = 0;
+
+	list_sort(others, by_pane_start);
+	for (Stretch stretch = {0}; next_stretch(windows, &stretch);)
+	{
+		WmScan *scan =
+			wm_scan_panes(store->rollup->id, store->snapshot, stretch.time.start, stretch.time.end);
+		WmPane pane = {0};
+
+		while (wm_scan_next(scan, &pane.row))
+		{
+			while (next < list_length(others) &&
+				   ((WmPane *) list_nth(others, next))->row.start < pane.row.start)
+				append_pane(&panes, list_nth(others, next++));
+			append_pane(&panes, &pane);
+		}
+		wm_scan_end(scan);
+	}
+	while (next < list_length(others))
+		append_pane(&panes, list_nth(others, next++));
+	return panes;
+}
+
+static int
+cells_by_bounds(const void *a, const void *b)
+{
+	return by_bounds(a, b);
 }
 
 static void
-sum_up(const WmStore *store, WmSurveyedWindow *window, WmPane *first, const WmPane *end)
+read_records(const WmStore *store, const List *windows)
 {
-	window->panes = first;
-	window->changed_at = WM_NO_TIME;
-	for (const WmPane *pane = first; pane < end && pane->row.start < window->bounds.end; pane++)
+	for (Stretch stretch = {0}; next_stretch(windows, &stretch);)
 	{
-		window->pane_count++;
-		window->events += pane->row.events;
-		window->unstored |= pane->row.unstored;
-		window->changed_by = Max(window->changed_by, pane->row.changed_by);
-		window->changed_at = Max(window->changed_at, pane->row.changed_at);
+		WmScan *scan = wm_scan_windows(store->rollup->id, store->snapshot, stretch.first_end - 1,
+									   stretch.time.end);
+		WmWindowRow record;
+
+		while (wm_scan_next(scan, &record))
+		{
+			const ListCell *cell = bsearch(
+				&(ListCell){.ptr_value = &(WmWindow){record.start, record.end}}, list_head(windows),
+				list_length(windows), sizeof(ListCell), cells_by_bounds);
+
+			if (cell == NULL)
+				continue;
+			((WmSurveyedWindow *) lfirst(cell))->published = record;
+			((WmSurveyedWindow *) lfirst(cell))->since = record.published_by;
+		}
+		wm_scan_end(scan);
 	}
-	(void) wm_find_window(store->rollup->id, store->snapshot, window->bounds, &window->published);
-	window->since = window->published.published_by;
+}
+
+typedef struct Sum
+{
+	int64 events;
+	bool unstored;
+	int64 changed_by;
+	TimestampTz changed_at;
+} Sum;
+
+#define NO_PANES ((Sum){.changed_at = WM_NO_TIME})
+
+static Sum
+add_sums(Sum a, Sum b)
+{
+	return (Sum){a.events + b.events, a.unstored || b.unstored, Max(a.changed_by, b.changed_by),
+				 Max(a.changed_at, b.changed_at)};
+}
+
+static Sum
+sum_of(const WmPane *pane)
+{
+	return (Sum){pane->row.events, pane->row.unstored, pane->row.changed_by, pane->row.changed_at};
+}
+
+/*
+ * A window is its panes before a pivot, whose sums from each one on are kept, and those since,
+ * which are added as they come. So a pane is visited twice, however many windows hold it.
+ */
+static void
+sum_up(const List *windows, PaneArray panes)
+{
+	Sum *to_pivot = palloc_extended((panes.count + 1) * sizeof(Sum), MCXT_ALLOC_HUGE);
+	Sum since_pivot = NO_PANES;
+	Size from = 0;
+	Size pivot = 0;
+	Size to = 0;
+	ListCell *cell;
+
+	foreach(cell, windows)
+	{
+		WmSurveyedWindow *window = lfirst(cell);
+		bool starts_afresh;
+		Sum sum;
+
+		while (from < panes.count && panes.all[from].row.start < window->bounds.start)
+			from++;
+
+		/* Where the clock is set back, a window can end before the one that began before it. */
+		starts_afresh = from >= pivot || panes.all[to - 1].row.start >= window->bounds.end;
+		if (starts_afresh)
+			to = from;
+		for (; to < panes.count && panes.all[to].row.start < window->bounds.end; to++)
+			since_pivot =
+				starts_afresh ? since_pivot : add_sums(since_pivot, sum_of(&panes.all[to]));
+		if (starts_afresh)
+		{
+			pivot = to;
+			to_pivot[pivot] = since_pivot = NO_PANES;
+			for (Size i = pivot; i > from; i--)
+				to_pivot[i - 1] = add_sums(to_pivot[i], sum_of(&panes.all[i - 1]));
+		}
+
+		sum = add_sums(to_pivot[from], since_pivot);
+		window->panes = &panes.all[from];
+		window->pane_count = (int) (to - from);
+		window->events = sum.events;
+		window->unstored = sum.unstored;
+		window->changed_by = sum.changed_by;
+		window->changed_at = sum.changed_at;
+	}
+	pfree(to_pivot);
 }
 
 static List *
 survey(const WmStore *store, List *windows, const List *unflushed)
 {
-	List *rows = list_concat(stored_panes(store, windows), unflushed);
-	WmPane *panes = palloc_extended(list_length(rows) * sizeof(WmPane), MCXT_ALLOC_HUGE);
-	WmPane *end = panes;
-	ListCell *cell;
-
-	list_sort(rows, by_pane_start);
-	foreach(cell, rows)
-	{
-		const WmPaneRow *row = lfirst(cell);
-
-		*end++ = ItemPointerIsValid(&row->tid) ? (WmPane){*row, NIL} : *(const WmPane *) row;
-	}
-
-	foreach(cell, windows)
-	{
-		WmSurveyedWindow *window = lfirst(cell);
-
-		while (panes < end && panes->row.start < window->bounds.start)
-			panes++;
-		sum_up(store, window, panes, end);
-	}
+	sum_up(windows, read_panes(store, windows, unflushed));
+	read_records(store, windows);
 	return windows;
+}
+
+void
+wm_list_blocks(const WmStore *store, const List *windows)
+{
+	for (Stretch stretch = {0}; next_stretch(windows, &stretch);)
+	{
+		WmPane *pane = window_at(windows, stretch.first)->panes;
+		const WmPane *end = pane;
+		List *all = NIL;
+		int next = 0;
+
+		for (int i = stretch.first; i < stretch.end; i++)
+			end = Max(end, window_at(windows, i)->panes + window_at(windows, i)->pane_count);
+		for (; pane < end; pane++)
+		{
+			if (pane->blocks != NIL || !ItemPointerIsValid(&pane->row.tid))
+				continue;
+			if (all == NIL)
+				all = wm_blocks_between(store, pane->row.start, end[-1].row.start);
+			pane->blocks = wm_take_pane_blocks(all, &next, pane->row.start);
+		}
+	}
 }
 
 List *
 wm_survey_windows(const WmStore *store, List *due, const List *unflushed, TimestampTz horizon)
 {
-	return survey(store, windows_of(&store->rollup->window, due, horizon), unflushed);
-}
-
-static bool
-is_within(TimestampTz time, WmTimeBounds bounds)
-{
-	return time >= bounds.least && time <= bounds.most;
+	return survey(
+		store,
+		windows_of(&store->rollup->window, due, WM_NO_TIME, (WmTimeBounds){WM_NO_TIME, horizon}),
+		unflushed);
 }
 
 List *
@@ -155,15 +300,15 @@ wm_survey_within(const WmStore *store, List *due, const List *unflushed, WmWindo
 
 	foreach(cell, due)
 	{
-		if (is_within(((WmPaneRow *) lfirst(cell))->start,
-					  (WmTimeBounds){bounds.start.least, bounds.end.most}))
+		const WmPaneRow *pane = lfirst(cell);
+
+		if (wm_pane_may_serve(pane->start, pane->next_end, pane->last_end, bounds))
 			panes = lappend(panes, lfirst(cell));
 	}
-	foreach(cell, windows_of(&store->rollup->window, panes, WM_NEVER))
+	foreach(cell, windows_of(&store->rollup->window, panes,
+							 Max(bounds.start.least, WM_NO_TIME + 1) - 1, bounds.end))
 	{
-		const WmWindow *window = lfirst(cell);
-
-		if (is_within(window->start, bounds.start) && is_within(window->end, bounds.end))
+		if (wm_is_within(*(WmWindow *) lfirst(cell), bounds))
 			windows = lappend(windows, lfirst(cell));
 	}
 	return survey(store, windows, unflushed);

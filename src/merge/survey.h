@@ -48,6 +48,22 @@ typedef struct WmWindowBounds
 
 #define WM_ALL_WINDOWS ((WmWindowBounds){{WM_NO_TIME, WM_NEVER}, {WM_NO_TIME, WM_NEVER}})
 
+static inline bool
+wm_is_within(WmWindow window, WmWindowBounds bounds)
+{
+	return window.start >= bounds.start.least && window.start <= bounds.start.most &&
+		   window.end >= bounds.end.least && window.end <= bounds.end.most;
+}
+
+/* False if none of a pane's windows is within the bounds. */
+static inline bool
+wm_pane_may_serve(TimestampTz start, TimestampTz first_end, TimestampTz last_end,
+				  WmWindowBounds bounds)
+{
+	return start >= bounds.start.least && first_end <= bounds.end.most &&
+		   last_end >= bounds.end.least;
+}
+
 /* The same for the windows within these bounds. No pane of any other window is looked up. */
 extern List *wm_survey_within(const WmStore *store, List *due, const List *unflushed,
 							  WmWindowBounds bounds);
@@ -57,6 +73,10 @@ wm_awaits_publishing(const WmSurveyedWindow *window)
 {
 	return window->changed_by > window->published.published_by;
 }
+
+/* Lists, in the current memory context, the blocks of those of these windows' panes that lack them.
+ */
+extern void wm_list_blocks(const WmStore *store, const List *windows);
 
 typedef void (*WmGroupVisitor)(const WmSurveyedWindow *window, WmGroup *group, MemoryContext home,
 							   void *arg);

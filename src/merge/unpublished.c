@@ -11,6 +11,7 @@
 #include "merge/survey.h"
 #include "merge/unpublished.h"
 #include "state/checks.h"
+#include "state/marks.h"
 #include "storage/backfills.h"
 #include "storage/panes.h"
 #include "storage/sessions.h"
@@ -34,6 +35,7 @@ keep_unflushed(const WmPaneSet *set, void *arg)
 			local->groups->all[i]->changed_by = PG_INT64_MAX;
 		pane = palloc(sizeof(WmPane));
 		*pane = (WmPane){{.start = local->bounds.start,
+						  .last_end = local->bounds.last_end,
 						  .next_end = local->bounds.first_end,
 						  .changed_by = PG_INT64_MAX},
 						 wm_pack_blocks(local->groups)};
@@ -43,6 +45,13 @@ keep_unflushed(const WmPaneSet *set, void *arg)
 			wm_park_blocks(&reader->store, pane->blocks);
 	}
 	MemoryContextSwitchTo(caller);
+}
+
+static bool
+wants_pane(const WmPaneBounds *pane, void *reader)
+{
+	return wm_pane_may_serve(pane->start, pane->first_end, pane->last_end,
+							 ((const WmUnpublished *) reader)->bounds);
 }
 
 void
@@ -55,8 +64,16 @@ wm_unpublished_begin(WmUnpublished *reader)
 	(void) wm_find_stream_state(state.stream_id, reader->store.snapshot, &state);
 	reader->whole_through = wm_whole_through(&state, rollup->id);
 	reader->context = CurrentMemoryContext;
+	reader->store.closed = state.watermark;
+	wm_cache_note_watermark(wm_stream_key(reader->store.stream), state.watermark, true);
 	reader->store.hashes_in_doubt =
 		rollup->plan.layout.keys.hash_may_change && !wm_hashes_are_checked(rollup, state.flush_id);
+	if (reader->visits_once && rollup->window.kind != WM_SESSION)
+		fold.wants_pane = wants_pane;
+	if (reader->visits_once && reader->hashes.only != NULL)
+		fold.wanted_hashes = &reader->hashes;
+	reader->survey_context =
+		AllocSetContextCreate(reader->context, "watermark survey", ALLOCSET_DEFAULT_SIZES);
 	wm_fold_begin(&fold, reader->store.stream);
 	wm_buffer_visit(reader->store.stream->id, wm_fold_records, &fold);
 	(void) wm_fold_journal(&fold, reader->store.snapshot);
@@ -72,11 +89,11 @@ emit_group(const WmSurveyedWindow *window, WmGroup *group, MemoryContext home, v
 				  reader->arg);
 }
 
-void
-wm_visit_unpublished_windows(WmUnpublished *reader)
+static List *
+changed_windows(const WmUnpublished *reader)
 {
-	List *due = wm_scan_all(
-		wm_scan_due_panes(reader->store.rollup->id, reader->store.snapshot, WM_NO_TIME, WM_NEVER));
+	List *due = wm_scan_all(wm_scan_due_panes(reader->store.rollup->id, reader->store.snapshot,
+											  WM_NO_TIME, reader->bounds.end.most));
 	List *changed = NIL;
 	ListCell *cell;
 
@@ -87,7 +104,37 @@ wm_visit_unpublished_windows(WmUnpublished *reader)
 			((WmWindow *) lfirst(cell))->end <= reader->whole_through)
 			changed = lappend(changed, lfirst(cell));
 	}
-	wm_merge_windows(&reader->store, changed, reader->hashes, emit_group, reader);
+	wm_list_blocks(&reader->store, changed);
+	return changed;
+}
+
+void
+wm_visit_unpublished_windows(WmUnpublished *reader)
+{
+	if (!reader->has_survey ||
+		memcmp(&reader->surveyed, &reader->bounds, sizeof(WmWindowBounds)) != 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(reader->survey_context);
+
+		reader->has_survey = false;
+		MemoryContextReset(reader->survey_context);
+		reader->windows = changed_windows(reader);
+		reader->surveyed = reader->bounds;
+		reader->has_survey = true;
+		MemoryContextSwitchTo(caller);
+	}
+	wm_merge_windows(&reader->store, reader->windows, reader->hashes, emit_group, reader);
+}
+
+/* A session outside the bounds may replace a stored row within them. */
+static bool
+is_of_interest(const WmUnpublished *reader, WmWindow session, const WmWindow *replaced, int count)
+{
+	bool matters = wm_is_within(session, reader->bounds);
+
+	for (int i = 0; !matters && i < count; i++)
+		matters = wm_is_within(replaced[i], reader->bounds);
+	return matters;
 }
 
 static void
@@ -100,8 +147,9 @@ emit_session(const WmSession *session, void *arg)
 
 	foreach(cell, session->stored)
 		(void) hash_search(reader->absorbed, lfirst(cell), HASH_ENTER, NULL);
-	reader->visit(session->bounds, session->group, CurrentMemoryContext, replaced, count,
-				  reader->arg);
+	if (is_of_interest(reader, session->bounds, replaced, count))
+		reader->visit(session->bounds, session->group, CurrentMemoryContext, replaced, count,
+					  reader->arg);
 }
 
 static void
@@ -119,12 +167,7 @@ has_wanted_key(const WmUnpublished *reader, const WmSessionRow *row)
 	if (reader->hashes.only == NULL)
 		return true;
 	hash = wm_rehash_key(&reader->store.rollup->plan.layout.keys, row->key).hash;
-	for (int i = 0; i < reader->hashes.only_count; i++)
-	{
-		if (reader->hashes.only[i] == hash)
-			return true;
-	}
-	return false;
+	return wm_picks_any(&reader->hashes, hash, hash);
 }
 
 /* Keys that were different may be equal now. An empty piece joins the sessions that it overlaps. */
@@ -145,6 +188,61 @@ collect_due(const WmUnpublished *reader, WmPaneSet *pieces, WmHashFilter filter)
 	wm_scan_end(scan);
 }
 
+/* Those of a scan's sessions that await publishing, and that no unflushed event has joined. */
+static void
+visit_stored(WmUnpublished *reader, WmScan *scan, MemoryContext home)
+{
+	WmSessionRow row;
+
+	while (wm_scan_next(scan, &row))
+	{
+		WmWindow bounds = {row.start, row.end};
+		const WmWindow *replaced;
+		MemoryContext caller;
+		int count;
+
+		if (row.next_end == WM_NEVER ||
+			hash_search(reader->absorbed, &row.tid, HASH_FIND, NULL) != NULL)
+			continue;
+		caller = MemoryContextSwitchTo(home);
+		replaced = wm_session_results(&row, &count);
+		if (is_of_interest(reader, bounds, replaced, count) && has_wanted_key(reader, &row))
+			reader->visit(bounds, wm_session_group(reader->store.rollup, &row), home, replaced,
+						  count, reader->arg);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(home);
+	}
+	wm_scan_end(scan);
+}
+
+static void
+visit_due_sessions(WmUnpublished *reader, MemoryContext home)
+{
+	const WmStore *store = &reader->store;
+	const WmHashFilter *wanted = &reader->hashes;
+	WmScan *due = wm_scan_due_sessions(store->rollup->id, store->snapshot, WM_NEVER);
+	WmSessionRow first;
+	bool any;
+
+	if (wanted->only == NULL || store->hashes_in_doubt)
+	{
+		visit_stored(reader, due, home);
+		return;
+	}
+
+	/* None of them ends before the first that is due. */
+	any = wm_scan_next(due, &first);
+	wm_scan_end(due);
+	for (int i = 0; any && i < wanted->only_count; i++)
+	{
+		if (i == 0 || wanted->only[i] != wanted->only[i - 1])
+			visit_stored(reader,
+						 wm_scan_sessions_of_hash(store->rollup->id, store->snapshot,
+												  wanted->only[i], first.next_end - 1),
+						 home);
+	}
+}
+
 void
 wm_visit_unpublished_sessions(WmUnpublished *reader)
 {
@@ -152,8 +250,6 @@ wm_visit_unpublished_sessions(WmUnpublished *reader)
 	int passes = wm_pass_count(reader->unflushed_bytes);
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext home = AllocSetContextCreate(caller, "watermark pieces", ALLOCSET_DEFAULT_SIZES);
-	WmScan *scan = wm_scan_due_sessions(rollup->id, reader->store.snapshot, WM_NEVER);
-	WmSessionRow row;
 	ListCell *cell;
 
 	reader->absorbed = hash_create("watermark sessions", 64,
@@ -175,25 +271,7 @@ wm_visit_unpublished_sessions(WmUnpublished *reader)
 							 emit_session, reader);
 		MemoryContextReset(home);
 	}
-
-	while (wm_scan_next(scan, &row))
-	{
-		const WmWindow *replaced;
-		int count;
-
-		if (hash_search(reader->absorbed, &row.tid, HASH_FIND, NULL) != NULL)
-			continue;
-		MemoryContextSwitchTo(home);
-		if (has_wanted_key(reader, &row))
-		{
-			replaced = wm_session_results(&row, &count);
-			reader->visit((WmWindow){row.start, row.end}, wm_session_group(rollup, &row), home,
-						  replaced, count, reader->arg);
-		}
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(home);
-	}
-	wm_scan_end(scan);
+	visit_due_sessions(reader, home);
 }
 
 void
@@ -201,4 +279,8 @@ wm_unpublished_end(WmUnpublished *reader)
 {
 	if (reader->store.parked != NULL)
 		BufFileClose(reader->store.parked);
+	reader->store.parked = NULL;
+	reader->unflushed = NIL;
+	reader->unflushed_bytes = 0;
+	reader->has_survey = false;
 }

@@ -21,24 +21,30 @@ typedef struct WmUnpublished
 	WmUnpublishedVisitor visit;
 	void *arg;
 
-	/*
-	 * What a visit may be narrowed to. Sessions take no notice of the bounds, since a session
-	 * outside them can replace a stored row within them.
-	 */
+	/* What a visit may be narrowed to. */
 	WmWindowBounds bounds;
 	WmHashFilter hashes;
+	bool visits_once; /* so the journal is narrowed to them too */
 
 	TimestampTz whole_through; /* a window that ends later is not visited, unless it is a session */
 	MemoryContext context;
 	List *unflushed; /* of WmPane */
 	int64 unflushed_bytes;
+
+	/* The windows of the last visit, for a next one with the same bounds. */
+	MemoryContext survey_context;
+	bool has_survey;
+	WmWindowBounds surveyed;
+	List *windows;
+
 	HTAB *absorbed; /* the tids of stored sessions that unflushed events have joined */
 } WmUnpublished;
 
 /* Reads the journal, and this transaction's events that are not yet in it. */
 extern void wm_unpublished_begin(WmUnpublished *reader);
 
-/* The visit_unpublished method of each kind of store. Either may be called many times. */
+/* The visit_unpublished method of each kind of store. Either may be called again, unless
+ * visits_once. */
 extern void wm_visit_unpublished_windows(WmUnpublished *reader);
 extern void wm_visit_unpublished_sessions(WmUnpublished *reader);
 

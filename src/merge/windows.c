@@ -1,30 +1,19 @@
 /*
  * Merging windows from their panes. See survey.h.
  *
- * Overlapping windows are taken as a chain, and share partial merges: a node of level k is the
- * merge of 2^k neighbouring panes, packed like stored blocks, so a window costs a logarithm of its
- * panes. Nothing is ever subtracted. A chain too large for memory is done a range of hashes at a
- * time.
+ * Overlapping windows are taken as a chain, and share the partial merges of tree.h. A chain too
+ * large for memory is done a range of hashes at a time.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "merge/survey.h"
-
-/* Smaller nodes cost more to pack than they save. */
-#define FIRST_LEVEL 2
+#include "merge/tree.h"
 
 /* The most changed groups to pick out one by one. */
 #define MAX_PICKED (1024 * 1024)
-
-typedef struct Partial
-{
-	bool built;
-	List *blocks;
-} Partial;
 
 typedef struct Chain
 {
@@ -35,9 +24,8 @@ typedef struct Chain
 
 	WmPane *panes;
 	int pane_count;
-	int levels;     /* nodes are of a lower level than this */
-	Partial *nodes; /* that of level k from pane p is at p + 2^(k-1) - 1, which no other takes */
-	uint32 *lacks;  /* for each pane, the first generation that any of its groups lacks */
+	WmPaneTree *tree;
+	uint32 *lacks; /* for each pane, the first generation that any of its groups lacks */
 	WmHashFilter filter;
 	int expected_groups;
 	MemoryContext context;
@@ -57,12 +45,6 @@ window_at(const Chain *chain, int position)
 	return list_nth(chain->windows, position);
 }
 
-static Partial *
-node_at(const Chain *chain, int pane, int level)
-{
-	return &chain->nodes[pane + (1 << (level - 1)) - 1];
-}
-
 static WmGroups *
 new_groups(const Chain *chain)
 {
@@ -70,52 +52,6 @@ new_groups(const Chain *chain)
 		&chain->store->rollup->plan.layout,
 		AllocSetContextCreate(chain->context, "watermark window", ALLOCSET_DEFAULT_SIZES),
 		chain->expected_groups);
-}
-
-/* Merges the panes [from, to) from nodes below that level. */
-static void
-merge_panes(Chain *chain, int from, int to, int below, WmGroups *into)
-{
-	while (from < to)
-	{
-		int level = Min(pg_leftmost_one_pos32(to - from), below - 1);
-		Partial *node;
-
-		if (from > 0)
-			level = Min(level, pg_rightmost_one_pos32(from));
-		if (level < FIRST_LEVEL)
-		{
-			wm_merge_blocks(chain->store, chain->panes[from++].blocks, chain->filter, into);
-			continue;
-		}
-
-		node = node_at(chain, from, level);
-		if (!node->built)
-		{
-			WmGroups *groups = new_groups(chain);
-
-			merge_panes(chain, from, from + (1 << level), level, groups);
-			*node = (Partial){true, wm_pack_blocks(groups)};
-			MemoryContextDelete(groups->home);
-		}
-		wm_merge_blocks(chain->store, node->blocks, WM_ALL_HASHES, into);
-		from += 1 << level;
-	}
-}
-
-/* Frees the nodes that begin with this pane, which the windows have passed. */
-static void
-drop_nodes(const Chain *chain, int pane)
-{
-	for (int level = FIRST_LEVEL; level < chain->levels && pane % (1 << level) == 0 &&
-								  pane + (1 << level) <= chain->pane_count;
-		 level++)
-	{
-		ListCell *cell;
-
-		foreach(cell, node_at(chain, pane, level)->blocks)
-			pfree(((WmBlockRow *) lfirst(cell))->data);
-	}
 }
 
 static int
@@ -161,18 +97,14 @@ spread_lacks(const Chain *chain, int from, int to, WmGroups *groups)
 static void
 merge_pass(Chain *chain, WmGroupVisitor visit, void *arg)
 {
-	int passed = 0;
-
-	chain->nodes = palloc0(chain->pane_count * sizeof(Partial));
+	wm_tree_begin_pass(chain->tree, chain->filter, chain->end_window - chain->first_window);
 	for (int i = chain->first_window; i < chain->end_window; i++)
 	{
 		const WmSurveyedWindow *window = window_at(chain, i);
 		int from = (int) (window->panes - chain->panes);
 		WmGroups *groups = new_groups(chain);
 
-		for (; passed < from; passed++)
-			drop_nodes(chain, passed);
-		merge_panes(chain, from, from + window->pane_count, chain->levels, groups);
+		wm_tree_merge(chain->tree, window, groups);
 		if (chain->lacks != NULL)
 			spread_lacks(chain, from, from + window->pane_count, groups);
 
@@ -196,13 +128,6 @@ pick_if_changed(const WmEntry *entry, void *arg)
 	picker->hashes[picker->count++] = entry->key.hash;
 }
 
-static int
-by_hash(const void *a, const void *b)
-{
-	return (*(const uint32 *) a > *(const uint32 *) b) -
-		   (*(const uint32 *) a < *(const uint32 *) b);
-}
-
 /* When few of the groups have changed, has the filter pick those: a late event reads a block. */
 static void
 pick_changed_groups(Chain *chain)
@@ -215,6 +140,8 @@ pick_changed_groups(Chain *chain)
 
 	for (int i = chain->first_window; i < chain->end_window; i++)
 		picker.since = Min(picker.since, window_at(chain, i)->since);
+	if (picker.since == 0)
+		return;
 	for (int i = 0; i < chain->pane_count; i++)
 	{
 		foreach(cell, chain->panes[i].blocks)
@@ -234,34 +161,26 @@ pick_changed_groups(Chain *chain)
 	picker.capacity = (int) changed_groups;
 	picker.hashes = palloc(picker.capacity * sizeof(uint32));
 	wm_read_blocks(chain->store, changed, WM_ALL_HASHES, pick_if_changed, &picker);
-	qsort(picker.hashes, picker.count, sizeof(uint32), by_hash);
+	wm_sort_hashes(picker.hashes, picker.count);
 	chain->filter.only = picker.hashes;
 	chain->filter.only_count = picker.count;
 }
 
-/* Lists the panes' blocks, and returns the footprint of the largest window. */
-static int64
-list_blocks(Chain *chain)
+/* Returns the number of passes that the largest window needs. */
+static int
+prepare_windows(Chain *chain)
 {
-	int64 *before = palloc((chain->pane_count + 1) * sizeof(int64));
-	int64 largest = 0;
+	int passes = 1;
 
-	before[0] = 0;
-	for (int i = 0; i < chain->pane_count; i++)
-	{
-		WmPane *pane = &chain->panes[i];
-
-		if (ItemPointerIsValid(&pane->row.tid))
-			pane->blocks = wm_pane_blocks(chain->store, pane->row.start);
-		before[i + 1] = before[i] + wm_blocks_footprint(chain->store, pane->blocks);
-	}
+	chain->tree = wm_pane_tree(chain->store, chain->panes, chain->pane_count);
 	for (int i = chain->first_window; i < chain->end_window; i++)
 	{
-		const int64 *from = before + (window_at(chain, i)->panes - chain->panes);
+		int needed =
+			wm_pass_count(wm_tree_prepare(chain->tree, window_at(chain, i), chain->filter));
 
-		largest = Max(largest, from[window_at(chain, i)->pane_count] - from[0]);
+		passes = Max(passes, needed);
 	}
-	return largest;
+	return chain->filter.only == NULL ? passes : Min(passes, chain->filter.only_count);
 }
 
 typedef struct LackFinder
@@ -320,7 +239,6 @@ extend_chain(Chain *chain)
 			break;
 		chain->pane_count = Max(chain->pane_count, from + window->pane_count);
 	}
-	chain->levels = chain->end_window - chain->first_window > 2 ? 30 : 1;
 }
 
 void
@@ -329,19 +247,21 @@ wm_merge_windows(const WmStore *store, const List *windows, WmHashFilter filter,
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark chain", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
+	MemoryContext caller = CurrentMemoryContext;
 	Chain chain = {.store = store, .windows = windows};
 
+	wm_list_blocks(store, windows);
+	MemoryContextSwitchTo(context);
 	for (; chain.first_window < list_length(windows); chain.first_window = chain.end_window)
 	{
 		int passes;
 
 		extend_chain(&chain);
-		passes = wm_pass_count(list_blocks(&chain));
 		chain.lacks = find_lacks(&chain);
 		chain.filter = filter;
 		if (filter.only == NULL)
 			pick_changed_groups(&chain);
+		passes = prepare_windows(&chain);
 
 		chain.context = AllocSetContextCreate(context, "watermark pass", ALLOCSET_DEFAULT_SIZES);
 		MemoryContextSwitchTo(chain.context);

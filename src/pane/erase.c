@@ -12,6 +12,7 @@
 
 #include "catalog/results.h"
 #include "pane/pane.h"
+#include "state/marks.h"
 #include "storage/caveats.h"
 #include "storage/panes.h"
 #include "storage/windows.h"
@@ -29,12 +30,15 @@ erase_groups(WmErasure *erasure)
 {
 	WmStore store = wm_flush_store(erasure->flush, erasure->rollup);
 	PaneCounts counts = {wm_counts(), wm_counts(), wm_counts()};
-	WmScan *scan = wm_scan_panes(erasure->rollup->id, NULL, WM_NO_TIME, WM_NEVER);
+	WmScan *scan;
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark pane", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	MemoryContext caller;
 	WmPaneRow pane;
 
+	wm_recall_panes(erasure->rollup);
+	scan = wm_scan_panes(erasure->rollup->id, NULL, WM_NO_TIME, WM_NEVER);
+	caller = MemoryContextSwitchTo(scratch);
 	for (; wm_scan_next(scan, &pane); MemoryContextReset(scratch))
 	{
 		int64 before = pane.events;
@@ -44,9 +48,12 @@ erase_groups(WmErasure *erasure)
 		wm_counts_add(&counts.erased, pane.start, before - pane.events);
 		wm_counts_add(&counts.unstored, pane.start, pane.unstored);
 	}
+	wm_scan_end(scan);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
-	wm_scan_end(scan);
+
+	/* Partial merges hold the erased groups too. */
+	wm_cache_forget(wm_stream_key(store.stream));
 
 	wm_counts_tidy(&counts.events);
 	wm_counts_tidy(&counts.erased);

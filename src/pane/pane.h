@@ -14,6 +14,9 @@ extern void wm_publish_panes(WmFlush *flush, const WmStore *store, WmResults *re
 							 TimestampTz horizon, bool force);
 extern void wm_retry_window(const WmStore *store, WmResults *results, const WmLetterRow *letter);
 
+/* Makes each pane due for all of its own windows again, so that any other can be dropped. */
+extern void wm_recall_panes(const WmRollup *rollup);
+
 /* Says whether to publish a changed window now. It may change what is wanted of the window. */
 typedef bool (*WmChooser)(WmSurveyedWindow *window, void *arg);
 extern void wm_publish_chosen(WmFlush *flush, const WmRollup *rollup, WmChooser choose, void *arg);

@@ -59,38 +59,96 @@ next_due_panes(const WmRollup *rollup, TimestampTz *after, TimestampTz horizon)
 	return panes;
 }
 
-/* Moves the due panes' next_end to their first window that was held back, or is yet to come. */
+static int
+by_end(const ListCell *a, const ListCell *b)
+{
+	TimestampTz x = ((const WmWindow *) lfirst(a))->end;
+	TimestampTz y = ((const WmWindow *) lfirst(b))->end;
+
+	return (x > y) - (x < y);
+}
+
+/* The end of the pane's first window that awaits publishing. "held" is in order of ends. */
+static TimestampTz
+first_awaited(const WmRollup *rollup, const WmPaneRow *pane, const List *held, TimestampTz horizon)
+{
+	int first = 0;
+
+	for (int end = list_length(held); first < end;)
+	{
+		int middle = first + (end - first) / 2;
+
+		if (((WmWindow *) list_nth(held, middle))->end < pane->next_end)
+			first = middle + 1;
+		else
+			end = middle;
+	}
+	for (; first < list_length(held); first++)
+	{
+		const WmWindow *window = list_nth(held, first);
+
+		if (window->end > pane->last_end)
+			break;
+		if (window->start <= pane->start)
+			return window->end;
+	}
+	return wm_first_end_after(&rollup->window, Max(pane->start, WM_TIME_MIN), horizon);
+}
+
+/*
+ * Moves the due panes, which are in order, on to their first window that was held back or is yet
+ * to come. One that a later pane stands for waits for its last window: see storage/panes.h.
+ */
 static void
-move_panes_on(WmFlush *flush, const WmRollup *rollup, const List *due, const List *held,
+move_panes_on(WmFlush *flush, const WmRollup *rollup, const List *due, List *held,
 			  TimestampTz horizon)
 {
-	int first_held = 0;
-	ListCell *cell;
+	TimestampTz later_next = WM_NEVER;
 
-	foreach(cell, due)
+	list_sort(held, by_end);
+	for (int i = list_length(due) - 1; i >= 0; i--)
 	{
-		WmPaneRow *pane = lfirst(cell);
-		TimestampTz next =
-			wm_first_end_after(&rollup->window, Max(pane->start, WM_TIME_MIN), horizon);
+		WmPaneRow *pane = list_nth(due, i);
+		TimestampTz next = first_awaited(rollup, pane, held, horizon);
 
-		while (first_held < list_length(held) &&
-			   ((WmWindow *) list_nth(held, first_held))->end <= pane->start)
-			first_held++;
-		for (int i = first_held; i < list_length(held); i++)
-		{
-			const WmWindow *window = list_nth(held, i);
-
-			if (window->start > pane->start)
-				break;
-			if (window->end >= pane->next_end)
-				next = Min(next, window->end);
-		}
+		if (next < later_next)
+			later_next = next;
+		else
+			next = Max(next, pane->last_end);
 		if (next == pane->next_end)
 			continue;
 		pane->next_end = next;
 		wm_save_pane(pane);
 		flush->changed = true;
 	}
+	CommandCounterIncrement();
+}
+
+void
+wm_recall_panes(const WmRollup *rollup)
+{
+	TimestampTz later_next = WM_NEVER;
+	WmScan *scan;
+	WmPaneRow pane;
+
+	if (rollup->window.kind == WM_TUMBLING)
+		return;
+	CommandCounterIncrement();
+	scan = wm_scan_panes(rollup->id, NULL, WM_NO_TIME, WM_NEVER);
+	while (wm_scan_previous(scan, &pane))
+	{
+		TimestampTz next = pane.next_end;
+
+		if (later_next < next && next != WM_NEVER)
+			next =
+				wm_first_end_after(&rollup->window, Max(pane.start, WM_TIME_MIN), later_next - 1);
+		later_next = Min(later_next, pane.next_end);
+		if (next >= pane.next_end)
+			continue;
+		pane.next_end = next;
+		wm_save_pane(&pane);
+	}
+	wm_scan_end(scan);
 	CommandCounterIncrement();
 }
 

@@ -192,6 +192,7 @@ truncate_panes(WmFlush *flush, const WmStore *store)
 	WmWindowRow record;
 	WmRollupRow row;
 
+	wm_recall_panes(store->rollup);
 	drop_published_panes(store, flush->state.watermark);
 	while (wm_scan_next(scan, &record))
 	{

@@ -6,11 +6,10 @@
 #include "access/xact.h"
 #include "common/pg_prng.h"
 #include "miscadmin.h"
-#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "state/blocks.h"
-#include "state/cache.h"
 #include "state/checks.h"
 #include "state/envelope.h"
 #include "state/marks.h"
@@ -56,12 +55,12 @@ wm_pass_filter(WmHashFilter filter, int pass, int passes)
 	return filter;
 }
 
-static List *
-list_blocks(const WmStore *store, TimestampTz pane_start)
+List *
+wm_blocks_between(const WmStore *store, TimestampTz first, TimestampTz last)
 {
-	WmScan *scan = wm_scan_blocks(store->rollup->id, store->snapshot, pane_start);
+	WmScan *scan = wm_scan_blocks(store->rollup->id, store->snapshot, first, last);
 	List *blocks = NIL;
-	WmBlockRow row;
+	WmBlockRow row = {0};
 
 	while (wm_scan_next(scan, &row))
 	{
@@ -73,46 +72,37 @@ list_blocks(const WmStore *store, TimestampTz pane_start)
 }
 
 List *
-wm_pane_blocks(const WmStore *store, TimestampTz pane_start)
+wm_take_pane_blocks(const List *all, int *next, TimestampTz pane_start)
 {
-	List *blocks = list_blocks(store, pane_start);
-	ListCell *cell;
+	List *blocks = NIL;
 
-	if (blocks == NIL)
-		wm_damaged("a pane without its blocks");
-	foreach(cell, blocks)
+	for (; *next < list_length(all); ++*next)
 	{
-		const WmBlockRow *block = lfirst(cell);
+		WmBlockRow *block = list_nth(all, *next);
 
+		if (block->pane_start > pane_start)
+			break;
 		if (block->groups < 1 || block->groups > BLOCK_BYTES || block->bytes < 0)
 			wm_damaged("a block of an impossible size");
+		if (block->pane_start == pane_start)
+			blocks = lappend(blocks, block);
 	}
+	if (blocks == NIL)
+		wm_damaged("a pane without its blocks");
 	return blocks;
 }
 
-/* A counting sort on the hash's leading bits, which is order enough for narrow blocks. */
-static WmGroup **
-in_hash_order(const WmGroups *groups)
+List *
+wm_pane_blocks(const WmStore *store, TimestampTz pane_start)
 {
-	int bits = pg_leftmost_one_pos32(groups->count | 64) - 6;
-	int *next = palloc0(((1 << bits) + 1) * sizeof(int));
-	WmGroup **sorted = palloc_extended(groups->count * sizeof(WmGroup *), MCXT_ALLOC_HUGE);
-
-#define BUCKET(group) (((uint64) (group)->hash << bits) >> 32)
-	for (int i = 0; i < groups->count; i++)
-		next[BUCKET(groups->all[i]) + 1]++;
-	for (int i = 1; i < 1 << bits; i++)
-		next[i] += next[i - 1];
-	for (int i = 0; i < groups->count; i++)
-		sorted[next[BUCKET(groups->all[i])]++] = groups->all[i];
-	pfree(next);
-	return sorted;
+	return wm_take_pane_blocks(wm_blocks_between(store, pane_start, pane_start), &(int){0},
+							   pane_start);
 }
 
 List *
 wm_pack_blocks(const WmGroups *groups)
 {
-	WmGroup **sorted = in_hash_order(groups);
+	WmGroup **sorted = wm_in_hash_order(groups);
 	List *blocks = NIL;
 	StringInfoData out;
 
@@ -120,27 +110,50 @@ wm_pack_blocks(const WmGroups *groups)
 	for (int next = 0; next < groups->count;)
 	{
 		WmBlockRow *block = palloc0(sizeof(WmBlockRow));
+		WmIndexed *index = block->index = palloc(sizeof(WmIndexed));
 
 		CHECK_FOR_INTERRUPTS();
-		block->hash_from = PG_UINT32_MAX;
 		wm_envelope_begin(&out);
 		wm_put_uint(&out, groups->layout->signature);
-		for (; next < groups->count && out.len < BLOCK_BYTES; block->groups++)
+		*index =
+			wm_pack_entries(groups->layout, sorted + next, groups->count - next, BLOCK_BYTES, &out);
+		block->hash_from = PG_UINT32_MAX;
+		for (; block->groups < index->count; block->groups++)
 		{
 			const WmGroup *group = sorted[next++];
 
-			wm_group_save(groups->layout, group, &out);
 			block->hash_from = Min(block->hash_from, group->hash);
 			block->hash_to = Max(block->hash_to, group->hash);
 			block->changed_by = Max(block->changed_by, group->changed_by);
 		}
 		block->bytes = out.len;
 		block->data = memcpy(palloc(out.len), wm_envelope_close(&out), out.len);
+		index->entries = (char *) block->data + (index->entries - out.data);
 		blocks = lappend(blocks, block);
 	}
 	pfree(out.data);
 	pfree(sorted);
 	return blocks;
+}
+
+static void
+free_data(WmBlockRow *block)
+{
+	pfree(block->data);
+	pfree(block->index->places);
+	pfree(block->index);
+	block->data = NULL;
+	block->index = NULL;
+}
+
+void
+wm_free_blocks(List *blocks)
+{
+	ListCell *cell;
+
+	foreach(cell, blocks)
+		free_data(lfirst(cell));
+	list_free_deep(blocks);
 }
 
 /* A parked block's "run" and "id" are its place in the file. */
@@ -159,8 +172,7 @@ wm_park_blocks(WmStore *store, const List *blocks)
 
 		BufFileTell(store->parked, &file, &offset);
 		BufFileWrite(store->parked, block->data, block->bytes);
-		pfree(block->data);
-		block->data = NULL;
+		free_data(block);
 		block->run = file;
 		block->id = offset;
 	}
@@ -181,32 +193,8 @@ data_of(const WmStore *store, const WmBlockRow *block)
 			ereport(ERROR, errcode_for_file_access(), errmsg("could not read a temporary file"));
 		return row.data;
 	}
-	row.data = wm_cache_get(wm_stream_key(store->stream), row.id);
-	if (row.data == NULL)
-		wm_fetch_block(&row);
+	wm_fetch_block(&row);
 	return row.data;
-}
-
-static bool
-picks_any(const WmHashFilter *filter, int64 from, int64 to)
-{
-	int low = 0;
-
-	from = Max(from, filter->from);
-	to = Min(to, filter->to);
-	if (from > to || filter->only == NULL)
-		return from <= to;
-
-	for (int high = filter->only_count; low < high;)
-	{
-		int middle = low + (high - low) / 2;
-
-		if (filter->only[middle] < from)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < filter->only_count && filter->only[low] <= to;
 }
 
 static bool
@@ -220,43 +208,168 @@ static void
 misplaced(const WmStore *store)
 {
 	wm_doubt_hashes(store->rollup);
+	wm_cache_forget(wm_stream_key(store->stream));
 	wm_damaged("a group outside its block's range of hashes");
+}
+
+/* An index holds the hashes of one layout, and a partial merge its states. */
+WmCopyName
+wm_copy_name(const WmStore *store, int32 merged_for, int64 id, uint64 digest)
+{
+	const WmLayout *layout = &store->rollup->plan.layout;
+
+	digest = wm_hash_step(wm_hash_step(digest, layout->signature), layout->generation);
+	return (WmCopyName){{wm_stream_key(store->stream), merged_for, id},
+						wm_hash_step(digest, layout->keys.hash_version)};
+}
+
+static WmCopyName
+name_of(const WmStore *store, const WmBlockRow *block)
+{
+	return wm_copy_name(store, 0, block->id, 0);
+}
+
+typedef struct Reading
+{
+	const WmStore *store;
+	WmHashFilter filter;
+	WmEntryVisitor visit;
+	void *arg;
+} Reading;
+
+/*
+ * "block" is NULL for a partial merge. If "places" is given, it has room for the block's groups,
+ * and is filled. Returns the number of entries.
+ */
+static int
+read_entries(const Reading *reading, const WmBlockRow *block, uint64 signature, WmReader in,
+			 WmEntryPlace *places)
+{
+	const WmLayout *layout = &reading->store->rollup->plan.layout;
+	const WmStoredLayout *written_in = wm_layout_of(layout, signature);
+	const WmHashFilter *filter = &reading->filter;
+	bool checks_range = block != NULL && !reading->store->hashes_in_doubt;
+	const char *start = in.at;
+	int count = 0;
+	WmEntry entry;
+
+	for (; wm_remaining(&in) > 0; count++)
+	{
+		wm_entry_read(layout, written_in, &in, &entry);
+		if (checks_range && !covers(block, &entry))
+			misplaced(reading->store);
+		if (places != NULL && count < block->groups)
+			places[count] = (WmEntryPlace){entry.key.hash, (uint32) (in.at - start)};
+		if (filter->only == NULL ? entry.key.hash >= filter->from && entry.key.hash <= filter->to
+								 : wm_picks_any(filter, entry.key.hash, entry.key.hash))
+			reading->visit(&entry, reading->arg);
+	}
+	return count;
+}
+
+/*
+ * A flush looks at every entry of a copy if the keys' hash function is one that can be replaced
+ * unnoticed: by the index it would miss a group, and publish the rest as the whole.
+ */
+static bool
+read_copy(const Reading *reading, const WmBlockRow *block, const WmCopyName *name)
+{
+	const WmStore *store = reading->store;
+	bool uses_index =
+		store->snapshot != SnapshotSelf || !store->rollup->plan.layout.keys.hash_may_change;
+	uint64 signature;
+	WmReader in;
+
+	if (!wm_cache_read(name, store->closed, uses_index ? &reading->filter : &WM_ALL_HASHES,
+					   &signature, &in))
+		return false;
+	(void) read_entries(reading, block, signature, in, NULL);
+	return true;
+}
+
+/* The end of the last window of a stored block's pane if it should be copied, or else WM_NO_TIME.
+ */
+static TimestampTz
+copy_until(const WmStore *store, const WmBlockRow *block)
+{
+	TimestampTz last_end;
+
+	if (store->closed == WM_NEVER)
+		return WM_NO_TIME;
+	last_end = wm_pane_of(&store->rollup->window, Max(block->pane_start, WM_TIME_MIN)).last_end;
+	return !wm_is_closed(last_end, store->closed) &&
+				   wm_cache_has_room(block->bytes + block->groups * sizeof(WmEntryPlace), false)
+			   ? last_end
+			   : WM_NO_TIME;
+}
+
+/* Reads a block's own data, and leaves a copy in shared memory unless "until" is WM_NO_TIME. */
+static void
+read_data(const Reading *reading, const WmBlockRow *block, TimestampTz until)
+{
+	WmReader in = wm_envelope_open(data_of(reading->store, block));
+	uint64 signature = wm_get_uint(&in);
+	WmEntryPlace *places =
+		until == WM_NO_TIME ? NULL : palloc(block->groups * sizeof(WmEntryPlace));
+	int count = read_entries(reading, block, signature, in, places);
+
+	if (places != NULL && count == block->groups)
+	{
+		WmCopyName name = name_of(reading->store, block);
+		WmIndexed index = wm_indexed(signature, in.at, places, count);
+
+		(void) wm_cache_put(&name, until, &index, false);
+	}
+}
+
+static void
+read_block(const Reading *reading, const WmBlockRow *block)
+{
+	const WmIndexed *index = block->index;
+
+	if (index != NULL)
+		(void) read_entries(reading, block, index->signature,
+							reading->filter.only != NULL
+								? wm_pick_entries(index, &reading->filter)
+								: wm_reader(index->entries, wm_indexed_bytes(index)),
+							NULL);
+	else if (!ItemPointerIsValid(&block->tid) || block->data != NULL)
+		read_data(reading, block, WM_NO_TIME);
+	else
+	{
+		WmCopyName name = name_of(reading->store, block);
+
+		if (!read_copy(reading, block, &name))
+			read_data(reading, block, copy_until(reading->store, block));
+	}
+}
+
+static MemoryContext
+enter_scratch(void)
+{
+	return MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "watermark block", ALLOCSET_DEFAULT_SIZES));
 }
 
 void
 wm_read_blocks(const WmStore *store, const List *blocks, WmHashFilter filter, WmEntryVisitor visit,
 			   void *arg)
 {
-	const WmLayout *layout = &store->rollup->plan.layout;
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "watermark block", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Reading reading = {store, filter, visit, arg};
+	MemoryContext caller = enter_scratch();
 	ListCell *cell;
 
 	foreach(cell, blocks)
 	{
 		const WmBlockRow *block = lfirst(cell);
-		const WmStoredLayout *written_in;
-		WmReader in;
-		WmEntry entry;
 
 		CHECK_FOR_INTERRUPTS();
-		if (!store->hashes_in_doubt && !picks_any(&filter, block->hash_from, block->hash_to))
+		if (!store->hashes_in_doubt && !wm_picks_any(&filter, block->hash_from, block->hash_to))
 			continue;
-		in = wm_envelope_open(data_of(store, block));
-		written_in = wm_layout_of(layout, wm_get_uint(&in));
-		while (wm_remaining(&in) > 0)
-		{
-			wm_entry_read(layout, written_in, &in, &entry);
-			if (!store->hashes_in_doubt && !covers(block, &entry))
-				misplaced(store);
-			if (picks_any(&filter, entry.key.hash, entry.key.hash))
-				visit(&entry, arg);
-		}
-		MemoryContextReset(scratch);
+		read_block(&reading, block);
+		MemoryContextReset(CurrentMemoryContext);
 	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
 static void
@@ -273,6 +386,16 @@ wm_merge_blocks(const WmStore *store, const List *blocks, WmHashFilter filter, W
 	wm_read_blocks(store, blocks, filter, merge_entry, into);
 }
 
+bool
+wm_merge_copy(const WmStore *store, const WmCopyName *name, WmHashFilter filter, WmGroups *into)
+{
+	MemoryContext caller = enter_scratch();
+	bool found = read_copy(&(Reading){store, filter, merge_entry, into}, NULL, name);
+
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return found;
+}
+
 static void
 drop_blocks(const WmStore *store, const List *blocks)
 {
@@ -283,7 +406,7 @@ drop_blocks(const WmStore *store, const List *blocks)
 	{
 		const WmBlockRow *block = lfirst(cell);
 
-		wm_cache_remove(wm_stream_key(store->stream), block->id);
+		wm_cache_remove(&(WmCopyKey){wm_stream_key(store->stream), 0, block->id});
 		wm_delete_block(block);
 	}
 }
@@ -291,21 +414,39 @@ drop_blocks(const WmStore *store, const List *blocks)
 void
 wm_drop_pane(const WmStore *store, const WmPaneRow *pane)
 {
-	List *blocks = list_blocks(store, pane->start);
+	List *blocks = wm_blocks_between(store, pane->start, pane->start);
 
 	drop_blocks(store, blocks);
 	list_free_deep(blocks);
 	wm_delete_pane(pane);
 }
 
-static bool
-share_block(const WmStore *store, const WmPaneBounds *pane, const WmBlockRow *block)
+static void
+skip_entry(const WmEntry *entry, void *arg)
 {
-	WmSlotKey key = wm_stream_key(store->stream);
+}
 
-	return !wm_is_closed(pane->last_end, store->closed) &&
-		   (wm_cache_has(key, block->id) ||
-			wm_cache_put(key, block->id, pane->last_end, data_of(store, block)));
+/* Brings stored blocks back into shared memory after a restart, or once there is room again. */
+static void
+copy_blocks(const WmStore *store, const List *blocks)
+{
+	MemoryContext caller = enter_scratch();
+	ListCell *cell;
+
+	foreach(cell, blocks)
+	{
+		const WmBlockRow *block = lfirst(cell);
+		TimestampTz until;
+
+		if (wm_cache_has(&(WmCopyKey){wm_stream_key(store->stream), 0, block->id}))
+			continue;
+		until = copy_until(store, block);
+		if (until == WM_NO_TIME)
+			break;
+		read_data(&(Reading){store, WM_ALL_HASHES, skip_entry}, block, until);
+		MemoryContextReset(CurrentMemoryContext);
+	}
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
 static void
@@ -322,7 +463,12 @@ write_blocks(const WmStore *store, const WmPaneBounds *pane, int64 run, const Li
 		block->run = run;
 		block->id = pg_prng_int64(&pg_global_prng_state);
 		wm_insert_block(block);
-		(void) share_block(store, pane, block);
+		if (!wm_is_closed(pane->last_end, store->closed))
+		{
+			WmCopyName name = name_of(store, block);
+
+			(void) wm_cache_put(&name, pane->last_end, block->index, false);
+		}
 	}
 }
 
@@ -361,13 +507,16 @@ write_merged(const WmStore *store, const WmPaneBounds *pane, int64 run, const Li
 	MemoryContext home =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark run", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(home);
+	WmStore doomed = *store;
 
+	/* These blocks are about to go, so they get no copies. */
+	doomed.closed = WM_NEVER;
 	for (int pass = 0; pass < passes; pass++)
 	{
 		WmGroups *groups = wm_groups_create(&store->rollup->plan.layout, home,
 											((WmBlockRow *) linitial(blocks))->groups);
 
-		wm_merge_blocks(store, blocks, wm_pass_filter(WM_ALL_HASHES, pass, passes), groups);
+		wm_merge_blocks(&doomed, blocks, wm_pass_filter(WM_ALL_HASHES, pass, passes), groups);
 		write_blocks(store, pane, run, wm_pack_blocks(groups));
 		MemoryContextReset(home);
 	}
@@ -383,7 +532,6 @@ wm_add_run(const WmStore *store, const WmLocalPane *pane, bool is_new)
 	int64 run = blocks == NIL ? 1 : ((WmBlockRow *) llast(blocks))->run + 1;
 	int first = first_to_merge(blocks, fresh);
 	List *replaced = list_copy_tail(blocks, first);
-	ListCell *cell;
 
 	if (replaced == NIL)
 		write_blocks(store, &pane->bounds, run, fresh);
@@ -392,13 +540,7 @@ wm_add_run(const WmStore *store, const WmLocalPane *pane, bool is_new)
 		write_merged(store, &pane->bounds, run, list_concat_copy(replaced, fresh));
 		drop_blocks(store, replaced);
 	}
-
-	/* The rest of the pane comes back after a restart, or once there is room again. */
-	foreach(cell, list_truncate(blocks, first))
-	{
-		if (!share_block(store, &pane->bounds, lfirst(cell)))
-			break;
-	}
+	copy_blocks(store, list_truncate(blocks, first));
 }
 
 typedef struct Placement

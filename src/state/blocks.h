@@ -12,6 +12,7 @@
 #include "utils/snapshot.h"
 
 #include "aggregate/groups.h"
+#include "state/cache.h"
 #include "state/pane_set.h"
 
 /* A rollup's stored panes or sessions, as one reader or flush sees them. */
@@ -20,21 +21,10 @@ typedef struct WmStore
 	const WmStream *stream;
 	const WmRollup *rollup;
 	Snapshot snapshot;    /* SnapshotSelf under the flush lock */
-	TimestampTz closed;   /* panes that outlast this go into shared memory; WM_NEVER for a reader */
+	TimestampTz closed;   /* panes that outlast this go into shared memory; WM_NEVER for none */
 	bool hashes_in_doubt; /* groups may be stored under other hashes than their keys have now */
 	BufFile *parked;      /* see wm_park_blocks */
 } WmStore;
-
-/* Picks groups by their hash: those in a range, and if "only" is given, among those. */
-typedef struct WmHashFilter
-{
-	uint32 from;
-	uint32 to;
-	const uint32 *only; /* sorted */
-	int only_count;
-} WmHashFilter;
-
-#define WM_ALL_HASHES ((WmHashFilter){0, PG_UINT32_MAX})
 
 typedef void (*WmEntryVisitor)(const WmEntry *entry, void *arg);
 
@@ -49,8 +39,13 @@ extern WmHashFilter wm_pass_filter(WmHashFilter filter, int pass, int passes);
 /* A stored pane's WmBlockRows, without their data. */
 extern List *wm_pane_blocks(const WmStore *store, TimestampTz pane_start);
 
+/* Those of the stored panes that start in [first, last], in order, to be taken by the next. */
+extern List *wm_blocks_between(const WmStore *store, TimestampTz first, TimestampTz last);
+extern List *wm_take_pane_blocks(const List *all, int *next, TimestampTz pane_start);
+
 /* Blocks that hold their data and are in no table. They can be read like any others. */
 extern List *wm_pack_blocks(const WmGroups *groups);
+extern void wm_free_blocks(List *blocks);
 
 /* Moves such blocks' data to a temporary file. */
 extern void wm_park_blocks(WmStore *store, const List *blocks);
@@ -60,6 +55,13 @@ extern void wm_read_blocks(const WmStore *store, const List *blocks, WmHashFilte
 						   WmEntryVisitor visit, void *arg);
 extern void wm_merge_blocks(const WmStore *store, const List *blocks, WmHashFilter filter,
 							WmGroups *into);
+
+/* Names a copy of the rollup's groups. "digest" tells apart the contents that a key can have. */
+extern WmCopyName wm_copy_name(const WmStore *store, int32 merged_for, int64 id, uint64 digest);
+
+/* Merges the groups of a copy in shared memory. False if there is none. */
+extern bool wm_merge_copy(const WmStore *store, const WmCopyName *name, WmHashFilter filter,
+						  WmGroups *into);
 
 /* Writes the pane again if a group lies outside its block's range of hashes. Returns whether. */
 extern bool wm_rehash_pane(const WmStore *store, const WmPaneRow *pane);

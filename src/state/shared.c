@@ -1,12 +1,8 @@
 /*
  * Shared memory. See shared.h.
- *
- * Panes have an area of their own, reserved whole at start, so that filling it can neither starve
- * the slots nor run into the size of /dev/shm. The slots' area grows on demand.
  */
 #include "postgres.h"
 
-#include "lib/dshash.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
@@ -32,19 +28,12 @@ typedef struct Shared
 pg_atomic_uint64 *wm_marks_generation;
 
 static Shared *shared;
-static dsa_area *pane_area;
 static dshash_table *slots;
-
-static Size
-pane_area_size(void)
-{
-	return (Size) wm_max_memory_kb * 1024;
-}
 
 static Size
 shared_size(void)
 {
-	return add_size(CACHELINEALIGN(sizeof(Shared)) + SLOT_AREA_SIZE, pane_area_size());
+	return CACHELINEALIGN(sizeof(Shared)) + SLOT_AREA_SIZE;
 }
 
 static char *
@@ -53,20 +42,14 @@ slot_place(void)
 	return (char *) shared + CACHELINEALIGN(sizeof(Shared));
 }
 
-static char *
-pane_place(void)
-{
-	return slot_place() + SLOT_AREA_SIZE;
-}
-
 static dshash_parameters
-slot_parameters(void)
+table_parameters(int tranche, Size key_size, Size entry_size)
 {
-	return (dshash_parameters){.key_size = sizeof(WmSlotKey),
-							   .entry_size = sizeof(WmSlot),
+	return (dshash_parameters){.key_size = key_size,
+							   .entry_size = entry_size,
 							   .compare_function = dshash_memcmp,
 							   .hash_function = dshash_memhash,
-							   .tranche_id = shared->tranche,
+							   .tranche_id = tranche,
 							   WM_DSHASH_COPY_FUNCTION};
 }
 
@@ -76,23 +59,20 @@ wm_shared_request(void)
 	RequestAddinShmemSpace(shared_size());
 }
 
-static void
-create_areas(void)
+dshash_table_handle
+wm_create_shared_table(void *place, Size size, int tranche, Size key_size, Size entry_size)
 {
-	dshash_parameters parameters = slot_parameters();
-	dsa_area *area = dsa_create_in_place(slot_place(), SLOT_AREA_SIZE, shared->tranche, NULL);
+	dshash_parameters parameters = table_parameters(tranche, key_size, entry_size);
+	dsa_area *area = dsa_create_in_place(place, size, tranche, NULL);
+	dshash_table_handle handle;
 	dshash_table *table;
 
 	dsa_pin(area);
 	table = dshash_create(area, &parameters, NULL);
-	shared->slots = dshash_get_hash_table_handle(table);
+	handle = dshash_get_hash_table_handle(table);
 	dshash_detach(table);
 	dsa_detach(area);
-
-	area = dsa_create_in_place(pane_place(), pane_area_size(), shared->tranche, NULL);
-	dsa_pin(area);
-	dsa_set_size_limit(area, pane_area_size());
-	dsa_detach(area);
+	return handle;
 }
 
 void
@@ -107,43 +87,45 @@ wm_shared_startup(void)
 	{
 		pg_atomic_init_u64(wm_marks_generation, 1);
 		shared->tranche = LWLockNewTrancheId();
-		create_areas();
+		shared->slots = wm_create_shared_table(slot_place(), SLOT_AREA_SIZE, shared->tranche,
+											   sizeof(WmSlotKey), sizeof(WmSlot));
 	}
 	LWLockRelease(AddinShmemInitLock);
 }
 
-static dsa_area *
-attach_area(void *place)
+dsa_area *
+wm_attach_area(void *place)
 {
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	dsa_area *area = dsa_attach_in_place(place, NULL);
 
 	dsa_pin_mapping(area);
 	on_shmem_exit(dsa_on_shmem_exit_release_in_place, PointerGetDatum(place));
+	MemoryContextSwitchTo(caller);
 	return area;
+}
+
+dshash_table *
+wm_attach_shared_table(void *place, dshash_table_handle handle, int tranche, Size key_size,
+					   Size entry_size)
+{
+	dshash_parameters parameters = table_parameters(tranche, key_size, entry_size);
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	dshash_table *table = dshash_attach(wm_attach_area(place), &parameters, handle, NULL);
+
+	MemoryContextSwitchTo(caller);
+	return table;
 }
 
 static void
 attach(void)
 {
-	MemoryContext caller;
-	dshash_parameters parameters;
-
 	if (likely(slots != NULL))
 		return;
 	wm_require_preload();
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	parameters = slot_parameters();
 	LWLockRegisterTranche(shared->tranche, "watermark");
-	pane_area = attach_area(pane_place());
-	slots = dshash_attach(attach_area(slot_place()), &parameters, shared->slots, NULL);
-	MemoryContextSwitchTo(caller);
-}
-
-dsa_area *
-wm_pane_area(void)
-{
-	attach();
-	return pane_area;
+	slots = wm_attach_shared_table(slot_place(), shared->slots, shared->tranche, sizeof(WmSlotKey),
+								   sizeof(WmSlot));
 }
 
 WmSlotKey
@@ -170,7 +152,7 @@ wm_slot_write(WmSlotKey key)
 	if (!found)
 		*slot = (WmSlot){.key = key,
 						 .marks_generation = pg_atomic_add_fetch_u64(wm_marks_generation, 1),
-						 .blocks_first_close = WM_NEVER};
+						 .closed_through = WM_NO_TIME};
 	return slot;
 }
 
@@ -181,46 +163,9 @@ wm_slot_release(const WmSlot *slot)
 }
 
 void
-wm_slot_evict(WmSlot *slot, TimestampTz through)
-{
-	dsa_pointer *buckets;
-
-	if (!DsaPointerIsValid(slot->blocks) || through < slot->blocks_first_close)
-		return;
-
-	buckets = dsa_get_address(pane_area, slot->blocks);
-	slot->blocks_first_close = WM_NEVER;
-	for (int i = 0; i < WM_CACHE_BUCKETS; i++)
-	{
-		for (dsa_pointer *link = &buckets[i]; DsaPointerIsValid(*link);)
-		{
-			dsa_pointer pointer = *link;
-			WmCachedBlock *block = dsa_get_address(pane_area, pointer);
-
-			if (block->last_end <= through)
-			{
-				*link = block->next;
-				dsa_free(pane_area, pointer);
-				continue;
-			}
-			slot->blocks_first_close = Min(slot->blocks_first_close, block->last_end);
-			link = &block->next;
-		}
-	}
-	if (slot->blocks_first_close == WM_NEVER)
-	{
-		dsa_free(pane_area, slot->blocks);
-		slot->blocks = InvalidDsaPointer;
-	}
-}
-
-void
 wm_slot_forget(WmSlotKey key)
 {
-	WmSlot *slot = wm_slot_write(key);
-
-	wm_slot_evict(slot, WM_NEVER);
-	dshash_delete_entry(slots, slot);
+	dshash_delete_entry(slots, wm_slot_write(key));
 }
 
 void
@@ -234,10 +179,7 @@ wm_slots_forget(bool (*is_dead)(WmSlotKey key, void *arg), void *arg)
 	while ((slot = dshash_seq_next(&scan)) != NULL)
 	{
 		if (is_dead(slot->key, arg))
-		{
-			wm_slot_evict(slot, WM_NEVER);
 			dshash_delete_current(&scan);
-		}
 	}
 	dshash_seq_term(&scan);
 }

@@ -1,14 +1,15 @@
 /*
- * Shared memory: a slot for each stream, rollup and trigger, and the area that holds open panes.
+ * Shared memory: a slot for each stream, rollup and trigger. Panes are in cache.h.
  *
  * Nothing here is the truth. Any slot may be forgotten at any time, as a restart forgets them all,
- * and is then filled again from the tables. A slot's lock guards all of its fields and its cached
- * blocks; hold only one at a time, and do nothing under it that might wait.
+ * and is then filled again from the tables. A slot's lock guards all of its fields; hold only one
+ * at a time, and do nothing under it that might wait.
  */
 #ifndef WM_SHARED_H
 #define WM_SHARED_H
 
 #include "datatype/timestamp.h"
+#include "lib/dshash.h"
 #include "nodes/pg_list.h"
 #include "port/atomics.h"
 #include "utils/dsa.h"
@@ -69,9 +70,7 @@ typedef struct WmSlot
 	WmMarks marks;
 
 	/* state/cache.c */
-	dsa_pointer blocks;
-	int64 blocks_flush_id;
-	TimestampTz blocks_first_close;
+	TimestampTz closed_through;
 
 	/* state/checks.c, in a rollup's slot */
 	WmHashCheck hash_check;
@@ -96,27 +95,16 @@ extern const WmSlot *wm_slot_read(WmSlotKey key);
 extern WmSlot *wm_slot_write(WmSlotKey key);
 extern void wm_slot_release(const WmSlot *slot);
 
-/* Forgets one slot, or each one that "is_dead" picks, with their cached blocks. */
+/* Forgets one slot, or each one that "is_dead" picks. */
 extern void wm_slot_forget(WmSlotKey key);
 extern void wm_slots_forget(bool (*is_dead)(WmSlotKey key, void *arg), void *arg);
 
-/* A cached block: the head of its allocation, in one of a slot's WM_CACHE_BUCKETS lists. */
-#define WM_CACHE_BUCKETS 128
-
-typedef struct WmCachedBlock
-{
-	dsa_pointer next;
-	int64 id;
-	TimestampTz last_end;
-	int32 bytes;
-	char data[FLEXIBLE_ARRAY_MEMBER];
-} WmCachedBlock;
-
-/* The area of watermark.max_memory bytes. */
-extern dsa_area *wm_pane_area(void);
-
-/* Frees the cached blocks of the panes whose last window ends by "through". */
-extern void wm_slot_evict(WmSlot *slot, TimestampTz through);
+/* A dshash whose area begins in "place" and may grow. Attachments last as long as the process. */
+extern dshash_table_handle wm_create_shared_table(void *place, Size size, int tranche,
+												  Size key_size, Size entry_size);
+extern dshash_table *wm_attach_shared_table(void *place, dshash_table_handle handle, int tranche,
+											Size key_size, Size entry_size);
+extern dsa_area *wm_attach_area(void *place);
 
 extern WmHealth wm_health(WmSlotKey key);
 

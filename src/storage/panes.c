@@ -47,10 +47,11 @@ wm_delete_pane(const WmPaneRow *row)
 }
 
 WmScan *
-wm_scan_blocks(int32 rollup_id, Snapshot snapshot, TimestampTz pane_start)
+wm_scan_blocks(int32 rollup_id, Snapshot snapshot, TimestampTz first, TimestampTz last)
 {
 	return wm_scan_table(&wm_block_table, "block_pkey", snapshot,
-						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_EQ("pane_start", pane_start)));
+						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GE("pane_start", first),
+								  WM_LE("pane_start", last)));
 }
 
 void

@@ -1,5 +1,10 @@
 /*
  * The stored panes of a rollup, and the rows of their blocks.
+ *
+ * Each window that awaits publishing holds a pane whose next_end is at most its end. One such pane
+ * is enough. A pane whose remaining windows all hold a later one that is due for them has its
+ * next_end set to its last_end, so that closing a window does not write the row of each of its
+ * panes. Whoever drops a pane that awaits publishing must therefore make its neighbours due again.
  */
 #ifndef WM_STORAGE_PANES_H
 #define WM_STORAGE_PANES_H
@@ -19,8 +24,9 @@ extern WmScan *wm_scan_due_panes(int32 rollup_id, Snapshot snapshot, TimestampTz
 extern void wm_save_pane(WmPaneRow *row);
 extern void wm_delete_pane(const WmPaneRow *row);
 
-/* One pane's WmBlockRows, oldest run first. */
-extern WmScan *wm_scan_blocks(int32 rollup_id, Snapshot snapshot, TimestampTz pane_start);
+/* The WmBlockRows of the panes that start in [first, last], by pane and then oldest run first. */
+extern WmScan *wm_scan_blocks(int32 rollup_id, Snapshot snapshot, TimestampTz first,
+							  TimestampTz last);
 
 /* Reads the data of a row that a scan has returned under a snapshot that is still held. */
 extern void wm_fetch_block(WmBlockRow *row);

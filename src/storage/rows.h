@@ -135,6 +135,7 @@ typedef struct WmBlockRow
 	int32 groups;
 	int32 bytes;
 	bytea *data;
+	struct WmIndexed *index; /* no column: of "data", in a block that this process has packed */
 } WmBlockRow;
 
 /* Marks a window whose results were truncated, but which cannot start from nothing. It is final. */

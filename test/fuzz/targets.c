@@ -79,14 +79,7 @@ journal_rows(void)
 static List *
 block_rows(int variant)
 {
-	int32 id = rollup_of(variant)->id;
-	List *blocks = NIL;
-	ListCell *cell;
-
-	foreach(cell, wm_scan_all(wm_scan_panes(id, NULL, WM_NO_TIME, WM_NEVER)))
-		blocks = list_concat(
-			blocks, wm_scan_all(wm_scan_blocks(id, NULL, ((WmPaneRow *) lfirst(cell))->start)));
-	return blocks;
+	return wm_scan_all(wm_scan_blocks(rollup_of(variant)->id, NULL, WM_NO_TIME, WM_NEVER));
 }
 
 static WmGroups *
