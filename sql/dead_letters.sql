@@ -114,6 +114,13 @@ SELECT wm_redrive();
 SELECT key, r.n AS refreshed, u.n AS untouched, b.n AS backfilled
 FROM r_live r FULL JOIN untouched_live u USING (key) FULL JOIN backfilled_live b USING (key) ORDER BY 1;
 
+-- Nor one whose time reads differently now than when it was set aside.
+CALL fresh($$time_unit => 's'$$, columns => 'ts bigint, key text, value integer');
+INSERT INTO events VALUES (1704067205000, 'stored', 1);
+SELECT FROM wm_alter_stream('events', time_unit => 'ms');
+SELECT wm_refresh('r', t(0), t(10)), wm_redrive();
+SELECT * FROM rows_of('r_live');
+
 -- An event comes back from its letter as it was, whatever the client's settings.
 CALL fresh($$max_skew => '0'$$, NULL,
            'ts timestamptz, f float8, n numeric, b bytea, a integer[], j jsonb, s json, i interval, d date, m money');

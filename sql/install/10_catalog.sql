@@ -186,7 +186,8 @@ CREATE TABLE wm_catalog.dead_letter (
 	group_hash bigint,
 	group_key bytea,
 	exact jsonb,
-	holds_id boolean
+	holds_id boolean,
+	time_reading bigint DEFAULT 0
 ) USING heap;
 CREATE INDEX dead_letter_stream ON wm_catalog.dead_letter (stream_id, recorded_at);
 CREATE INDEX dead_letter_window ON wm_catalog.dead_letter (withheld_by, window_end, group_hash);

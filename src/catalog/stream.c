@@ -104,6 +104,7 @@ wm_compile_settings(WmStream *stream, const WmStreamRow *row)
 	stream->time_column = time->attnum - 1;
 	wm_time_reader(&stream->time, NameStr(time->attname), time->atttypid,
 				   text_to_cstring(row->time_unit), text_to_cstring(row->time_zone));
+	stream->time_reading = wm_time_reading(&stream->time);
 	if (row->source_column != NULL)
 		compile_source(stream, NameStr(*row->source_column));
 	stream->id_count = list_length(row->id_columns);

@@ -14,6 +14,7 @@
 #include "state/letters.h"
 #include "storage/arrays.h"
 #include "storage/ids.h"
+#include "storage/installation.h"
 
 static bool
 same_columns(TupleDesc a, TupleDesc b)
@@ -253,6 +254,7 @@ set_aside(const WmWriter *writer, WmVerdict verdict, TimestampTz time, List *mis
 	const WmStream *stream = writer->batch->stream;
 	WmLetterRow letter = {.stream_id = stream->id,
 						  .event_time = time,
+ .time_reading = wm_is_updated() ? stream->time_reading : 0,
 						  .stored = writer->stored,
 						  .everywhere = missed == NIL,
 						  .holds_id = holds_id};

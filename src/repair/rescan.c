@@ -47,6 +47,7 @@ typedef struct LetterJudge
 {
 	const WmRescan *rescan;
 	WmAccumulator accumulator;
+	WmWindow range;
 	WmLetterRow letter;
 
 	/* Whether a scan would count its row, and where. */
@@ -206,7 +207,7 @@ judge_letter(void *arg)
 	wm_leave_role(saved);
 	judge->counts =
 		(!judge->rescan->flush->stream->keeps_errors || wm_evaluation_error(accumulator) == NULL) &&
-		time_within(judge->rescan, row, (WmWindow){WM_NO_TIME, WM_NEVER}, &judge->time) &&
+		time_within(judge->rescan, row, judge->range, &judge->time) &&
 		wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
 		wm_accumulator_key(accumulator);
 	if (judge->counts)
@@ -216,35 +217,43 @@ judge_letter(void *arg)
 
 /* Visits the letters of stored events that the rollup lacks, and that a scan would count. */
 static void
-visit_letters(const WmRescan *rescan, LetterVisitor visit, void *arg)
+visit_letters(const WmRescan *rescan, WmWindow range, LetterVisitor visit, void *arg)
 {
 	const WmStream *stream = rescan->flush->stream;
 	int32 id = rescan->rollup->id;
 	ExprContext *context = CreateStandaloneExprContext();
-	LetterJudge judge = {rescan, wm_accumulator(rescan->rollup, context, makeStringInfo(), NULL)};
+	LetterJudge judge = {rescan, wm_accumulator(rescan->rollup, context, makeStringInfo(), NULL), range};
 	WmLetterRow *letter = &judge.letter;
-	WmScan *scan = wm_scan_stream_letters(stream->id, rescan->snapshot);
+	List *scans = wm_scan_letters_within(stream->id, rescan->snapshot, stream->time_reading, range);
+	ListCell *cell;
 	MemoryContext caller;
 
 	judge.accumulator.lookup.snapshot = rescan->snapshot;
 	context->ecxt_scantuple =
 		ExecStoreAllNullTuple(MakeSingleTupleTableSlot(stream->columns, &TTSOpsVirtual));
 	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-	for (; wm_scan_next(scan, letter); ResetExprContext(context))
+	foreach(cell, scans)
+	{
+	for (; wm_scan_next(lfirst(cell), letter); ResetExprContext(context))
 	{
 		if (letter->stored && wm_letter_lacks(letter, id) &&
 			wm_attempt(judge_letter, &judge) == NULL && judge.counts)
 			visit(&judge, arg);
 	}
+	wm_scan_end(lfirst(cell));
+	}
 	MemoryContextSwitchTo(caller);
-	wm_scan_end(scan);
 }
 
 static void
-await_time(LetterJudge *judge, void *unused)
+await_time(LetterJudge *judge, void *arg)
 {
-	((LetterTime *) hash_search(judge->rescan->letter_times, &judge->time, HASH_ENTER, NULL))
-		->seen = false;
+	WmRescan *rescan = arg;
+	bool known;
+	LetterTime *awaited = hash_search(rescan->letter_times, &judge->time, HASH_ENTER, &known);
+
+	awaited->seen = known && awaited->seen;
+	rescan->letter_span = (WmWindow){Min(rescan->letter_span.start, judge->time), Max(rescan->letter_span.end, judge->time + 1)};
 }
 
 /* The letter's row may have been deleted. A row at its very time is taken to be it. */
@@ -268,7 +277,7 @@ void
 wm_note_recounted(const WmRescan *rescan, WmLeftOut left_out)
 {
 	if (rescan->letter_times != NULL && hash_get_num_entries(rescan->letter_times) > 0)
-		visit_letters(rescan, note_if_counted, &left_out);
+		visit_letters(rescan, rescan->letter_span, note_if_counted, &left_out);
 	CommandCounterIncrement();
 }
 
@@ -287,7 +296,7 @@ pass_time(LetterJudge *judge, void *arg)
 void
 wm_visit_letter_times(const WmRescan *rescan, WmTimeVisitor visit, void *arg)
 {
-	visit_letters(rescan, pass_time, &(TimeVisit){visit, arg});
+	visit_letters(rescan, (WmWindow){WM_NO_TIME, WM_NEVER}, pass_time, &(TimeVisit){visit, arg});
 }
 
 void
@@ -307,8 +316,9 @@ wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 													  .entrysize = sizeof(LetterTime),
 													  .hcxt = CurrentMemoryContext},
 										   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-		visit_letters(rescan, await_time, NULL);
+		rescan->letter_span = (WmWindow){WM_NEVER, WM_NO_TIME};
 	}
+	visit_letters(rescan, range, await_time, rescan);
 	reader.accumulator = wm_accumulator(
 		into, CreateStandaloneExprContext(), makeStringInfo(),
 		AllocSetContextCreate(CurrentMemoryContext, "watermark panes", ALLOCSET_DEFAULT_SIZES));

@@ -23,6 +23,7 @@ typedef struct WmRescan
 	int64 failed_rows; /* under on_error => 'keep' */
 	int64 unmatched_rows;
 	HTAB *letter_times; /* those of the stored dead letters, and whether a row had each */
+	WmWindow letter_span; /* holds all of them */
 } WmRescan;
 
 extern WmRescan wm_rescan(WmFlush *flush, const WmRollup *rollup, Snapshot snapshot, bool force);

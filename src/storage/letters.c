@@ -6,6 +6,7 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
+#include "storage/installation.h"
 #include "storage/letters.h"
 #include "storage/schema.h"
 
@@ -38,6 +39,23 @@ wm_scan_stream_letters(int32 stream_id, Snapshot snapshot)
 {
 	return wm_scan_table(&wm_letter_table, "dead_letter_stream", snapshot,
 						 WM_WHERE(WM_EQ("stream_id", stream_id)));
+}
+
+List *
+wm_scan_letters_within(int32 stream_id, Snapshot snapshot, int64 reading, WmWindow range)
+{
+	const WmBound *parts[] = {
+		WM_WHERE(WM_EQ("stream_id", stream_id), WM_LT("time_reading", reading)),
+		WM_WHERE(WM_EQ("stream_id", stream_id), WM_GT("time_reading", reading)),
+		WM_WHERE(WM_EQ("stream_id", stream_id), WM_EQ("time_reading", reading),
+				 WM_GE("event_time", range.start), WM_LT("event_time", range.end))};
+	List *scans = NIL;
+
+	if (!wm_is_updated())
+		return list_make1(wm_scan_stream_letters(stream_id, snapshot));
+	for (size_t i = 0; i < lengthof(parts); i++)
+		scans = lappend(scans, wm_scan_table(&wm_letter_table, "dead_letter_time", snapshot, parts[i]));
+	return scans;
 }
 
 WmScan *

@@ -6,6 +6,7 @@
 
 #include "storage/rows.h"
 #include "storage/scan.h"
+#include "time/window.h"
 
 /* Those whose id lies in [first, last], in order. */
 extern WmScan *wm_scan_letters(int64 first, int64 last);
@@ -16,6 +17,12 @@ extern int64 wm_last_letter_id(void);
 
 /* A stream's letters, oldest first. Those of all triggers are under stream 0. */
 extern WmScan *wm_scan_stream_letters(int32 stream_id, Snapshot snapshot);
+
+/*
+ * A list of scans that hold each of a stream's letters whose event, read as "reading" says, has a
+ * time in the range. They also hold all that were recorded under another reading.
+ */
+extern List *wm_scan_letters_within(int32 stream_id, Snapshot snapshot, int64 reading, WmWindow range);
 
 /* A rollup's result_error letters: for the windows that end in (after, through], and for one. */
 extern WmScan *wm_scan_withheld(int32 rollup_id, Snapshot snapshot, TimestampTz after,

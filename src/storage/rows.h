@@ -222,6 +222,7 @@ typedef struct WmLetterRow
 	bytea *group_key;
 	Jsonb *exact;  /* as text, the values that "event" may not show exactly */
 	bool holds_id; /* some rollup counted it, so the remembered id is its own */
+	int64 time_reading; /* how event_time was read: see wm_time_reading */
 } WmLetterRow;
 
 #endif

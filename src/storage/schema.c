@@ -211,7 +211,8 @@ TABLE(wm_letter_table, dead_letter,
 	COLUMN(group_hash, INT8),
 	COLUMN(group_key, BYTEA),
 	COLUMN(exact, JSONB),
-	ADDED(holds_id, BOOL));
+	ADDED(holds_id, BOOL),
+	ADDED(time_reading, INT8));
 #undef ROW
 
 #define ROW WmTriggerRow

@@ -5,10 +5,12 @@
 
 #include <math.h>
 
+#include "common/hashfn.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "time/units.h"
 #include "time/zone.h"
 #include "time/zone_rules.h"
@@ -28,6 +30,20 @@ unit_named(const char *name)
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("time_unit \"%s\" not recognized", name),
 			errhint("Use 'auto', 's', 'ms', 'us' or 'ns'."));
+}
+
+int64
+wm_time_reading(const WmTimeReader *reader)
+{
+	uint64 digest = hash_bytes_uint32_extended(reader->unit, reader->type);
+
+	if (reader->type == TIMESTAMPOID || reader->type == DATEOID)
+	{
+		const bytea *rules = wm_save_zone_rules(reader->zone);
+
+		digest = hash_bytes_extended((const unsigned char *) rules, (int) VARSIZE(rules), digest);
+	}
+	return reader->type == TIMESTAMPTZOID ? 0 : (int64) (digest | 1);
 }
 
 void

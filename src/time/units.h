@@ -50,6 +50,9 @@ typedef struct WmTimeReader
 extern void wm_time_reader(WmTimeReader *reader, const char *column, Oid type, const char *unit,
 						   const char *time_zone);
 
+/* A digest of all that decides a value's instant. It is 0 only for timestamptz. */
+extern int64 wm_time_reading(const WmTimeReader *reader);
+
 extern bool wm_convert_time(const WmTimeReader *reader, Datum value, TimestampTz *time);
 
 /*
