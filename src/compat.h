@@ -59,13 +59,15 @@
 
 /*
  * Until the minor releases of November 2024, SetSessionAuthorization raised an error unless a
- * superuser had logged in. A worker always counts as one.
+ * superuser had logged in. A worker always counts as one. It also raised one in a parallel plan.
  */
 #if PG_VERSION_NUM >= 170001 || (PG_VERSION_NUM >= 160005 && PG_VERSION_NUM < 170000) ||           \
 	(PG_VERSION_NUM >= 150009 && PG_VERSION_NUM < 160000)
 #define wm_can_set_session_user() true
+#define WM_CAN_CHANGE_USER_IN_PARALLEL true
 #else
 #define wm_can_set_session_user() superuser_arg(GetAuthenticatedUserId())
+#define WM_CAN_CHANGE_USER_IN_PARALLEL false
 #endif
 
 #if PG_VERSION_NUM >= 180000
@@ -78,10 +80,12 @@
 #if PG_VERSION_NUM >= 160000
 #define wm_first_table_rights(query)                                                               \
 	getRTEPermissionInfo((query)->rteperminfos, linitial((query)->rtable))
+#define wm_table_rights(query, table) getRTEPermissionInfo((query)->rteperminfos, table)
 #define wm_take_range_table(query, parser)                                                         \
 	((query)->rtable = (parser)->p_rtable, (query)->rteperminfos = (parser)->p_rteperminfos)
 #else
 #define wm_first_table_rights(query) linitial_node(RangeTblEntry, (query)->rtable)
+#define wm_table_rights(query, table) (table)
 #define wm_take_range_table(query, parser) ((query)->rtable = (parser)->p_rtable)
 #endif
 

@@ -1,5 +1,5 @@
 /*
- * The library's entry point: settings, shared memory, the scan of live views and the launcher.
+ * The library's entry point: settings, shared memory, custom scans and the launcher.
  */
 #include "postgres.h"
 
@@ -8,9 +8,11 @@
 #include "storage/ipc.h"
 
 #include "base/settings.h"
+#include "ingest/parallel_agg.h"
 #include "live/plan.h"
 #include "merge/tree.h"
 #include "state/cache.h"
+#include "repair/parallel_rescan.h"
 #include "state/shared.h"
 #include "state/wake.h"
 #include "worker/launcher.h"
@@ -56,5 +58,7 @@ _PG_init(void)
 	shmem_startup_hook = start_shared_memory;
 	wm_register_live_scan();
 	wm_register_tree_callback();
+	wm_register_parallel_ingest();
+	wm_register_parallel_rescan();
 	wm_register_launcher();
 }

@@ -67,7 +67,7 @@ typedef struct WmStream
 
 	int time_column; /* from 0 */
 	WmTimeReader time;
-	int64 time_reading; /* see wm_time_reading */
+	int64 time_reading;        /* see wm_time_reading */
 	int source_column;         /* from 0; else -1 */
 	Bitmapset *columns_in_use; /* from 0: those two, and all that a rollup reads */
 	WmLayout sources;          /* the key is the source; there is room for a pointer */

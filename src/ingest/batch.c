@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "storage/lmgr.h"
 #include "utils/memutils.h"
@@ -42,20 +43,16 @@ join_writers(Oid relid, WmBatch *probe)
 	}
 }
 
-WmBatch *
-wm_batch_create(Oid relid)
+static WmBatch *
+empty_batch(const WmBatch *model, MemoryContext parent)
 {
-	WmBatch probe = {.owner = GetCurrentSubTransactionId(), .until_check = WM_CHECK_INTERVAL};
-	const WmStream *stream = join_writers(relid, &probe);
+	const WmStream *stream = model->stream;
 	MemoryContext home =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(home);
 	WmBatch *batch = palloc(sizeof(WmBatch) + stream->rollup_count * sizeof(WmAccumulator));
 
-	/* So that the snapshots of later statements see the journal rows, which are backdated. */
-	(void) GetCurrentCommandId(true);
-
-	*batch = probe;
+	*batch = *model;
 	batch->home = home;
 	batch->context = CreateStandaloneExprContext();
 	initStringInfo(&batch->key);
@@ -73,7 +70,29 @@ wm_batch_create(Oid relid)
 			batch->rollups[i].panes.grain = WM_BACKFILL_GRAIN;
 	}
 	MemoryContextSwitchTo(caller);
-	MemoryContextSetParent(home, TopTransactionContext);
+	MemoryContextSetParent(home, parent);
+	return batch;
+}
+
+WmBatch *
+wm_batch_create(Oid relid)
+{
+	WmBatch probe = {.owner = GetCurrentSubTransactionId(), .until_check = WM_CHECK_INTERVAL};
+
+	(void) join_writers(relid, &probe);
+
+	/* So that the snapshots of later statements see the journal rows, which are backdated. */
+	if (!IsParallelWorker())
+		(void) GetCurrentCommandId(true);
+	return empty_batch(&probe, TopTransactionContext);
+}
+
+WmBatch *
+wm_batch_renew(WmBatch *old)
+{
+	WmBatch *batch = empty_batch(old, MemoryContextGetParent(old->home));
+
+	MemoryContextDelete(old->home);
 	return batch;
 }
 

@@ -41,6 +41,9 @@ typedef struct WmBatch
 /* Takes the writers' locks. Lives under TopTransactionContext. */
 extern WmBatch *wm_batch_create(Oid relid);
 
+/* Replaces a batch that is in no buffer by an empty one, with the same definition and marks. */
+extern WmBatch *wm_batch_renew(WmBatch *old);
+
 /* Reads the marks again. False when the stream's definition has changed since the batch began. */
 extern bool wm_batch_refresh(WmBatch *batch);
 

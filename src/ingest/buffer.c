@@ -64,6 +64,27 @@ drop_chunk(Chunk *chunk)
 	pfree(chunk);
 }
 
+static Chunk *
+make_chunk(const WmStream *stream, SubTransactionId owner, WmReader records)
+{
+	Size length = wm_remaining(&records);
+	Chunk *chunk = MemoryContextAlloc(TopTransactionContext, offsetof(Chunk, records) + length);
+
+	*chunk = (Chunk){.owner = owner,
+					 .installation = stream->installation,
+					 .stream_id = stream->id,
+					 .length = (int) length};
+	memcpy(chunk->records, records.at, length);
+	return chunk;
+}
+
+static void
+add_chunk(Chunk *chunk)
+{
+	dlist_push_tail(&chunks, &chunk->link);
+	unwritten_bytes += size_of(chunk);
+}
+
 static void
 refuse_if_busy(const WmBatch *batch)
 {
@@ -89,22 +110,13 @@ wm_buffer_close_batch(WmBatch *batch)
 	foreach(cell, pieces)
 	{
 		const StringInfoData *piece = lfirst(cell);
-		Chunk *chunk =
-			MemoryContextAlloc(TopTransactionContext, offsetof(Chunk, records) + piece->len);
+		Chunk *chunk = make_chunk(batch->stream, batch->owner, wm_reader(piece->data, piece->len));
 
-		*chunk = (Chunk){.owner = batch->owner,
-						 .installation = batch->stream->installation,
-						 .stream_id = batch->stream->id,
-						 .length = piece->len};
-		memcpy(chunk->records, piece->data, piece->len);
 		pfree(piece->data);
 		lfirst(cell) = chunk;
 	}
 	foreach(cell, pieces)
-	{
-		dlist_push_tail(&chunks, &((Chunk *) lfirst(cell))->link);
-		unwritten_bytes += size_of(lfirst(cell));
-	}
+		add_chunk(lfirst(cell));
 	drop_batch(batch);
 }
 
@@ -221,6 +233,14 @@ wm_buffer_limit(void)
 		return;
 	close_batches();
 	write_chunks(GetCurrentSubTransactionId());
+}
+
+void
+wm_buffer_add(const WmStream *stream, WmReader records)
+{
+	add_chunk(make_chunk(stream, GetCurrentSubTransactionId(), records));
+	if (is_full(unwritten_bytes))
+		write_chunks(GetCurrentSubTransactionId());
 }
 
 void

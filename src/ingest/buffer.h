@@ -19,6 +19,9 @@ extern void wm_buffer_close_batch(WmBatch *batch);
 /* Seals the current subtransaction's batches, and writes what it can, if they are too large. */
 extern void wm_buffer_limit(void);
 
+/* Adds journal records that were packed elsewhere. Call wm_buffer_batch first. */
+extern void wm_buffer_add(const WmStream *stream, WmReader records);
+
 /* Writes all of the transaction's events to the journal, where its next snapshot sees them. */
 extern void wm_buffer_write(void);
 

@@ -74,8 +74,8 @@ refuse_row_security(Oid relid)
 				errhint("Use INSERT, with on_insert set to \"store\"."));
 }
 
-static void
-check_may_ingest(Oid relid)
+void
+wm_check_may_ingest(Oid relid)
 {
 	PreventCommandDuringRecovery("ingest");
 	PreventCommandIfReadOnly("ingest");
@@ -219,7 +219,7 @@ wm_feed_by_name(Oid relid, TupleDesc source)
 	int *sources = palloc(stream->columns->natts * sizeof(int));
 	WmGivenType *types = palloc(source->natts * sizeof(WmGivenType));
 
-	check_may_ingest(relid);
+	wm_check_may_ingest(relid);
 	memset(sources, -1, stream->columns->natts * sizeof(int));
 	for (int i = 0; i < source->natts; i++)
 	{
@@ -252,7 +252,7 @@ wm_feed_by_position(Oid relid, int count, const WmGivenType *types)
 	int generated = 0;
 	int next = 0;
 
-	check_may_ingest(relid);
+	wm_check_may_ingest(relid);
 	for (int i = 0; i < count; i++)
 		given += OidIsValid(types[i].type);
 	for (int i = 0; i < columns->natts; i++)
@@ -302,7 +302,7 @@ wm_feed_from_json(Oid relid, bool redrive)
 								 makeNullConst(JSONBOID, -1, InvalidOid));
 
 	if (!redrive)
-		check_may_ingest(relid);
+		wm_check_may_ingest(relid);
 	fmgr_info(F_JSONB_POPULATE_RECORD, &feed->populate);
 	fmgr_info_set_expr((Node *) makeFuncExpr(F_JSONB_POPULATE_RECORD, columns->tdtypeid, arguments,
 											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),

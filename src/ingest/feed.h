@@ -30,6 +30,9 @@ wm_given_type(Form_pg_attribute column)
 	return (WmGivenType){column->attisdropped ? InvalidOid : column->atttypid, column->atttypmod};
 }
 
+/* Raises an error unless the current role may send the stream unstored events. */
+extern void wm_check_may_ingest(Oid relid);
+
 /* Matches the columns by name and ignores the rest. The stream's time column must be among them. */
 extern WmFeed *wm_feed_by_name(Oid relid, TupleDesc source);
 

@@ -16,6 +16,7 @@
 
 #include "catalog/stream.h"
 #include "ingest/feed.h"
+#include "ingest/parallel_agg.h"
 #include "ingest/rerun.h"
 #include "storage/streams.h"
 
@@ -312,7 +313,17 @@ PG_FUNCTION_INFO_V1(wm_sql_ingest_final);
 Datum
 wm_sql_ingest_final(PG_FUNCTION_ARGS)
 {
-	wm_refuse_rerun(fcinfo, !PG_ARGISNULL(0));
+	const int64 *verdicts =
+		AggGetAggref(fcinfo) == NULL ? NULL : wm_verdicts_of_workers((PlanState *) fcinfo->context);
+
+	wm_refuse_rerun(fcinfo, !PG_ARGISNULL(0) || verdicts != NULL);
+	if (verdicts != NULL)
+	{
+		Counts counts = {0};
+
+		memcpy(counts.by_verdict, verdicts, sizeof(counts.by_verdict));
+		return counts_to_jsonb(&counts);
+	}
 	if (PG_ARGISNULL(0))
 		return counts_to_jsonb(&(Counts){.has_ids = AggGetAggref(fcinfo) != NULL &&
 													names_stream_with_ids(AggGetAggref(fcinfo))});

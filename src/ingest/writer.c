@@ -27,8 +27,8 @@ same_columns(TupleDesc a, TupleDesc b)
 	return a->natts == b->natts;
 }
 
-static pg_noinline void
-find_batch(WmWriter *writer)
+static WmBatch *
+buffer_batch(const WmWriter *writer)
 {
 	WmBatch *batch = wm_buffer_batch(writer->relid);
 
@@ -49,6 +49,21 @@ find_batch(WmWriter *writer)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("the columns of stream \"%s\" changed during the statement",
 					   get_rel_name(writer->relid)));
+	return batch;
+}
+
+static WmBatch *
+keep_own_batch(WmBatch *batch)
+{
+	batch->until_check = WM_CHECK_INTERVAL;
+	batch->marks_generation = pg_atomic_read_u64(wm_marks_generation);
+	return batch;
+}
+
+static pg_noinline void
+find_batch(WmWriter *writer)
+{
+	WmBatch *batch = writer->letter != NULL ? keep_own_batch(writer->batch) : buffer_batch(writer);
 
 	batch->clock = wm_clock();
 	writer->batch = batch;
@@ -247,17 +262,52 @@ notify_once(Oid relid)
 			errhint("See wm_dead_letters."));
 }
 
+static void
+record_letter(const WmStream *stream, const TupleTableSlot *event, WmLetterRow *letter,
+			  WmVerdict verdict, List *missed, const char *why)
+{
+	letter->stream_id = stream->id;
+	letter->time_reading = wm_is_updated() ? stream->time_reading : 0;
+	letter->everywhere = missed == NIL;
+	for (int i = 0; letter->everywhere && i < stream->rollup_count; i++)
+		missed = lappend_int(missed, stream->rollups[i].id);
+	letter->rollup_ids = wm_make_id_array(missed);
+	letter->reason = cstring_to_text(wm_verdict_name(verdict));
+	letter->detail = cstring_to_text(why);
+	wm_put_event(letter, event);
+	wm_record_letter(letter);
+	notify_once(stream->relid);
+}
+
+static void
+note_letter(StringInfo note, WmVerdict verdict, TimestampTz time, const List *missed,
+			const char *why)
+{
+	wm_put_uint(note, verdict);
+	wm_put_int(note, time);
+	wm_put_string(note, why, (int) strlen(why) + 1);
+	for (int i = 0; i < list_length(missed); i++)
+		wm_put_uint(note, list_nth_int(missed, i));
+}
+
+void
+wm_record_noted_letter(const WmStream *stream, const TupleTableSlot *event, WmReader note)
+{
+	WmVerdict verdict = (WmVerdict) wm_get_uint(&note);
+	WmLetterRow letter = {.event_time = wm_get_int(&note)};
+	const char *why = wm_get_string(&note).at;
+	List *missed = NIL;
+
+	while (wm_remaining(&note) > 0)
+		missed = lappend_int(missed, (int) wm_get_uint(&note));
+	record_letter(stream, event, &letter, verdict, missed, why);
+}
+
 /* "missed" is NIL when the event's time or id is at fault, and no rollup has looked at it. */
 static pg_noinline void
 set_aside(const WmWriter *writer, WmVerdict verdict, TimestampTz time, List *missed, bool holds_id)
 {
 	const WmStream *stream = writer->batch->stream;
-	WmLetterRow letter = {.stream_id = stream->id,
-						  .event_time = time,
- .time_reading = wm_is_updated() ? stream->time_reading : 0,
-						  .stored = writer->stored,
-						  .everywhere = missed == NIL,
-						  .holds_id = holds_id};
 	const char *why;
 
 	if (stream->on_bad_event == WM_DISCARD)
@@ -273,14 +323,13 @@ set_aside(const WmWriter *writer, WmVerdict verdict, TimestampTz time, List *mis
 	if (stream->on_bad_event == WM_RAISE)
 		raise_bad_event(writer, verdict, time, why);
 
-	for (int i = 0; letter.everywhere && i < stream->rollup_count; i++)
-		missed = lappend_int(missed, stream->rollups[i].id);
-	letter.rollup_ids = wm_make_id_array(missed);
-	letter.reason = cstring_to_text(wm_verdict_name(verdict));
-	letter.detail = cstring_to_text(why);
-	wm_put_event(&letter, writer->event);
-	wm_record_letter(&letter);
-	notify_once(writer->relid);
+	if (writer->letter != NULL)
+		note_letter(writer->letter, verdict, time, missed, why);
+	else
+		record_letter(
+			stream, writer->event,
+			&(WmLetterRow){.event_time = time, .stored = writer->stored, .holds_id = holds_id},
+			verdict, missed, why);
 }
 
 static inline bool

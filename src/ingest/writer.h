@@ -15,6 +15,12 @@ typedef struct WmWriter
 
 	WmBatch *batch;
 	uint64 generation; /* of the buffer, when "batch" was found */
+
+	/*
+	 * In a parallel plan the caller also sets "batch", which is its own and keeps its marks, and
+	 * this. An event's dead letter is then only noted here, for wm_record_noted_letter.
+	 */
+	StringInfo letter;
 } WmWriter;
 
 /* Has the next event judged by the clock and the watermark of its own moment. */
@@ -25,6 +31,8 @@ wm_writer_begin_statement(WmWriter *writer)
 }
 
 extern WmVerdict wm_write_event(WmWriter *writer);
+extern void wm_record_noted_letter(const WmStream *stream, const TupleTableSlot *event,
+								   WmReader note);
 
 /*
  * Tries a bad event again in these rollups (a list of ids), and leaves in the list those that

@@ -19,6 +19,7 @@
 #include "catalog/owner.h"
 #include "flush/take_in.h"
 #include "ingest/accumulate.h"
+#include "repair/parallel_rescan.h"
 #include "repair/rescan.h"
 #include "state/letters.h"
 #include "storage/arrays.h"
@@ -66,8 +67,9 @@ wm_rescan(WmFlush *flush, const WmRollup *rollup, Snapshot snapshot, bool force)
 					  wm_clock(), force,  wm_pending_times(&flush->state, rollup->id)};
 }
 
-static bool
-time_within(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range, TimestampTz *time)
+bool
+wm_row_is_within(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range,
+				 TimestampTz *time)
 {
 	const WmStream *stream = rescan->flush->stream;
 
@@ -76,6 +78,17 @@ time_within(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range, T
 		   *time >= range.start && *time < range.end &&
 		   (*time < rescan->pending.start || *time >= rescan->pending.end) &&
 		   !wm_is_future(*time, rescan->clock, stream->max_skew);
+}
+
+void
+wm_note_rows_read(WmRescan *rescan, int64 count)
+{
+	int64 told = rescan->rows - rescan->rows % ROWS_PER_NOTICE;
+
+	rescan->rows += count;
+	while ((told += ROWS_PER_NOTICE) <= rescan->rows)
+		ereport(NOTICE, errmsg("rollup \"%s\" has read " INT64_FORMAT " stored rows",
+							   get_rel_name(rescan->rollup->relid), told));
 }
 
 static void
@@ -100,7 +113,7 @@ read_row(TupleTableSlot *row, DestReceiver *self)
 
 	slot_getallattrs(row);
 	context->ecxt_scantuple = row;
-	if (time_within(rescan, row, reader->range, &time))
+	if (wm_row_is_within(rescan, row, reader->range, &time))
 	{
 		LetterTime *awaited = hash_get_num_entries(rescan->letter_times) == 0
 								  ? NULL
@@ -118,12 +131,10 @@ read_row(TupleTableSlot *row, DestReceiver *self)
 				rescan->unmatched_rows += accumulator->lookup.outcome >= WM_UNMATCHED;
 		}
 	}
-	if (++rescan->rows % ROWS_PER_MEMORY_CHECK == 0 &&
+	wm_note_rows_read(rescan, 1);
+	if (rescan->rows % ROWS_PER_MEMORY_CHECK == 0 &&
 		MemoryContextMemAllocated(accumulator->panes.home, true) > wm_memory_budget())
 		spill(reader);
-	if (rescan->rows % ROWS_PER_NOTICE == 0)
-		ereport(NOTICE, errmsg("rollup \"%s\" has read " INT64_FORMAT " stored rows",
-							   get_rel_name(rescan->rollup->relid), rescan->rows));
 	MemoryContextSwitchTo(caller);
 	ResetExprContext(context);
 	return true;
@@ -170,22 +181,36 @@ scan_query(const WmStream *stream, WmWindow range)
 	return sql.data;
 }
 
-/* The stream's owner reads all of its rows, or none. The plan is not parallel: spilling writes. */
-void
-wm_query_stored_rows(const WmRescan *rescan, const char *sql, DestReceiver *receiver)
+WmSavedRole
+wm_enter_table_reader(const WmRescan *rescan)
 {
-	const WmStream *stream = rescan->flush->stream;
-	WmSavedRole saved = wm_enter_role(wm_relation_owner(stream->relid), WM_SAFE_SEARCH_PATH);
-	Portal portal;
+	WmSavedRole saved =
+		wm_enter_role(wm_relation_owner(rescan->flush->stream->relid), WM_SAFE_SEARCH_PATH);
 
 	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 							 true, 0, false);
 	PushActiveSnapshot(rescan->snapshot);
+	return saved;
+}
+
+void
+wm_leave_table_reader(WmSavedRole saved)
+{
+	PopActiveSnapshot();
+	wm_leave_role(saved);
+}
+
+/* The plan is not parallel, so the receiver may write. */
+void
+wm_query_stored_rows(const WmRescan *rescan, const char *sql, DestReceiver *receiver)
+{
+	WmSavedRole saved = wm_enter_table_reader(rescan);
+	Portal portal;
+
 	SPI_connect();
 	portal = SPI_cursor_open_with_args(NULL, sql, 0, NULL, NULL, NULL, true, CURSOR_OPT_NO_SCROLL);
 	SPI_finish();
-	PopActiveSnapshot();
-	wm_leave_role(saved);
+	wm_leave_table_reader(saved);
 	(void) PortalRunFetch(portal, FETCH_FORWARD, FETCH_ALL, receiver);
 	SPI_cursor_close(portal);
 }
@@ -207,7 +232,7 @@ judge_letter(void *arg)
 	wm_leave_role(saved);
 	judge->counts =
 		(!judge->rescan->flush->stream->keeps_errors || wm_evaluation_error(accumulator) == NULL) &&
-		time_within(judge->rescan, row, judge->range, &judge->time) &&
+		wm_row_is_within(judge->rescan, row, judge->range, &judge->time) &&
 		wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
 		wm_accumulator_key(accumulator);
 	if (judge->counts)
@@ -222,7 +247,8 @@ visit_letters(const WmRescan *rescan, WmWindow range, LetterVisitor visit, void 
 	const WmStream *stream = rescan->flush->stream;
 	int32 id = rescan->rollup->id;
 	ExprContext *context = CreateStandaloneExprContext();
-	LetterJudge judge = {rescan, wm_accumulator(rescan->rollup, context, makeStringInfo(), NULL), range};
+	LetterJudge judge = {rescan, wm_accumulator(rescan->rollup, context, makeStringInfo(), NULL),
+						 range};
 	WmLetterRow *letter = &judge.letter;
 	List *scans = wm_scan_letters_within(stream->id, rescan->snapshot, stream->time_reading, range);
 	ListCell *cell;
@@ -234,13 +260,13 @@ visit_letters(const WmRescan *rescan, WmWindow range, LetterVisitor visit, void 
 	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 	foreach(cell, scans)
 	{
-	for (; wm_scan_next(lfirst(cell), letter); ResetExprContext(context))
-	{
-		if (letter->stored && wm_letter_lacks(letter, id) &&
-			wm_attempt(judge_letter, &judge) == NULL && judge.counts)
-			visit(&judge, arg);
-	}
-	wm_scan_end(lfirst(cell));
+		for (; wm_scan_next(lfirst(cell), letter); ResetExprContext(context))
+		{
+			if (letter->stored && wm_letter_lacks(letter, id) &&
+				wm_attempt(judge_letter, &judge) == NULL && judge.counts)
+				visit(&judge, arg);
+		}
+		wm_scan_end(lfirst(cell));
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -253,7 +279,8 @@ await_time(LetterJudge *judge, void *arg)
 	LetterTime *awaited = hash_search(rescan->letter_times, &judge->time, HASH_ENTER, &known);
 
 	awaited->seen = known && awaited->seen;
-	rescan->letter_span = (WmWindow){Min(rescan->letter_span.start, judge->time), Max(rescan->letter_span.end, judge->time + 1)};
+	rescan->letter_span = (WmWindow){Min(rescan->letter_span.start, judge->time),
+									 Max(rescan->letter_span.end, judge->time + 1)};
 }
 
 /* The letter's row may have been deleted. A row at its very time is taken to be it. */
@@ -303,6 +330,7 @@ void
 wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 {
 	Reader reader = {wm_receiver(read_row), rescan, range};
+	const char *sql;
 
 	if (range.end <= rescan->pending.end)
 		range.end = Min(range.end, rescan->pending.start);
@@ -323,7 +351,9 @@ wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 		into, CreateStandaloneExprContext(), makeStringInfo(),
 		AllocSetContextCreate(CurrentMemoryContext, "watermark panes", ALLOCSET_DEFAULT_SIZES));
 	reader.accumulator.lookup.snapshot = rescan->snapshot;
-	wm_query_stored_rows(rescan, scan_query(rescan->flush->stream, range), &reader.receiver);
+	sql = scan_query(rescan->flush->stream, range);
+	if (!wm_rescan_in_parallel(rescan, into, range, sql, &reader.receiver))
+		wm_query_stored_rows(rescan, sql, &reader.receiver);
 	spill(&reader);
 	MemoryContextDelete(reader.accumulator.panes.home);
 

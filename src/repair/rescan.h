@@ -22,7 +22,7 @@ typedef struct WmRescan
 	int64 rows;
 	int64 failed_rows; /* under on_error => 'keep' */
 	int64 unmatched_rows;
-	HTAB *letter_times; /* those of the stored dead letters, and whether a row had each */
+	HTAB *letter_times;   /* those of the stored dead letters, and whether a row had each */
 	WmWindow letter_span; /* holds all of them */
 } WmRescan;
 
@@ -30,6 +30,18 @@ extern WmRescan wm_rescan(WmFlush *flush, const WmRollup *rollup, Snapshot snaps
 
 /* Adds the rows of that range to the stored panes or sessions of "into": the rollup, or a copy. */
 extern void wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range);
+
+/* Whether the row's time is valid, in the range, and neither future nor pending. */
+extern bool wm_row_is_within(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range,
+							 TimestampTz *time);
+
+/* Adds to "rows", with a NOTICE for each million. */
+extern void wm_note_rows_read(WmRescan *rescan, int64 count);
+
+/* Between these a query of the stream's table is planned, as its owner, to read all rows or none.
+ */
+extern WmSavedRole wm_enter_table_reader(const WmRescan *rescan);
+extern void wm_leave_table_reader(WmSavedRole saved);
 
 /* Runs a query of the stream's table, as its owner, until it ends or the receiver has enough. */
 extern void wm_query_stored_rows(const WmRescan *rescan, const char *sql, DestReceiver *receiver);

@@ -54,7 +54,8 @@ wm_scan_letters_within(int32 stream_id, Snapshot snapshot, int64 reading, WmWind
 	if (!wm_is_updated())
 		return list_make1(wm_scan_stream_letters(stream_id, snapshot));
 	for (size_t i = 0; i < lengthof(parts); i++)
-		scans = lappend(scans, wm_scan_table(&wm_letter_table, "dead_letter_time", snapshot, parts[i]));
+		scans =
+			lappend(scans, wm_scan_table(&wm_letter_table, "dead_letter_time", snapshot, parts[i]));
 	return scans;
 }
 

@@ -22,7 +22,8 @@ extern WmScan *wm_scan_stream_letters(int32 stream_id, Snapshot snapshot);
  * A list of scans that hold each of a stream's letters whose event, read as "reading" says, has a
  * time in the range. They also hold all that were recorded under another reading.
  */
-extern List *wm_scan_letters_within(int32 stream_id, Snapshot snapshot, int64 reading, WmWindow range);
+extern List *wm_scan_letters_within(int32 stream_id, Snapshot snapshot, int64 reading,
+									WmWindow range);
 
 /* A rollup's result_error letters: for the windows that end in (after, through], and for one. */
 extern WmScan *wm_scan_withheld(int32 rollup_id, Snapshot snapshot, TimestampTz after,

@@ -32,8 +32,38 @@ def statement(bench: Bench) -> list[Result]:
         partial(work.timed, db, "SELECT count(ts), count(value), count(key) FROM events"))
     expect_equal(db, "ours.result", "plain.result", work.RESULT)
     return [Result(f"{short(count)} events in one statement, against `INSERT … GROUP BY`", "s",
-                   ours, plain, at_least=2),
+                   ours, plain, at_least=2.2),
             Result("the same, against a bare scan", "s", ours, scan, at_least=0.8, part="scan")]
+
+
+def parallel(bench: Bench) -> list[Result]:
+    """Every side may use PostgreSQL's default of two workers."""
+    db, count = bench.db, bench.scaled(work.EVENTS)
+    work.make_events(db, count)
+    db.run("ALTER TABLE events SET LOGGED; VACUUM (FREEZE) events;"
+           " SELECT wm_create_stream('events', 'ts', flush_interval => '0');"
+           " SET max_parallel_workers_per_gather = 2")
+
+    def table() -> float:
+        work.new_schema(db, "plain")
+        return work.timed(db, f"CREATE TABLE plain.result AS {work.grouped('events')}")
+
+    def ingest() -> float:
+        work.new_stream(db, "ours")
+        return work.timed(db, work.ingest("ours", "events") + work.flush("ours"))
+
+    def backfill() -> float:
+        work.new_schema(db, "stored")
+        return work.timed(db, f"""SELECT wm_create_rollup('stored.result',
+            $q${work.QUERY.format(stream="events")}$q$, size => '1 minute')""")
+
+    plain, ingested, backfilled = bench.interleave(table, ingest, backfill)
+    for ours in "ours.result", "stored.result":
+        expect_equal(db, ours, "plain.result", work.RESULT)
+    return [Result(f"{short(count)} events in one statement with parallel workers, against"
+                   " `CREATE TABLE AS … GROUP BY` with them", "s", ingested, plain, at_least=1.5),
+            Result("a backfill of as many rows, against the same", "s", backfilled, plain,
+                   at_least=1.5, part="backfill")]
 
 
 def general(bench: Bench) -> list[Result]:
@@ -121,6 +151,11 @@ def batches(bench: Bench, size: int, events: int, target: float, wal_target: Opt
     return results
 
 
+def flush_each_minute(db: Session, count: int, sent: int) -> None:
+    if sent == count or sent % 60_000 == 0:
+        db.run(work.flush("ours", force=sent == count))
+
+
 def retries(bench: Bench) -> list[Result]:
     """Every tenth event repeats the id of one in the batch before."""
     size = 10_000
@@ -131,14 +166,10 @@ def retries(bench: Bench) -> list[Result]:
                      more=f", (CASE i % 10 WHEN 0 THEN i - {size - 1} ELSE i END)::bigint AS id")
 
     def stream() -> float:
-        def flush(sent: int) -> None:
-            if sent == count or sent % 60_000 == 0:
-                db.run(work.flush("ours", force=sent == count))
-
         work.new_stream(db, "ours", columns=columns)
         db.run("SELECT wm_alter_stream('ours.stream', id_columns => '{id}')")
         query = work.ingest("ours", batch, "ts, value, key, id")
-        return play_batches(db, query, count, size, flush).seconds
+        return play_batches(db, query, count, size, partial(flush_each_minute, db, count)).seconds
 
     def table() -> float:
         work.new_schema(db, "plain")
@@ -150,6 +181,31 @@ def retries(bench: Bench) -> list[Result]:
     expect_equal(db, "ours.result", f"({work.grouped('plain.events')})", work.RESULT)
     return [Result(f"{short(count)} events with `id_columns` in batches of {size:,}, a tenth of"
                    " them retries, against `ON CONFLICT DO NOTHING`", "s", ours, plain, at_least=1)]
+
+
+def insert_select(bench: Bench) -> list[Result]:
+    size = 10_000
+    db, count = bench.db, bench.scaled(2_000_000, multiple_of=size)
+    work.make_events(db, count)
+
+    def load(target: str, after: Callable[[int], None]) -> float:
+        db.run(f"ALTER TABLE {target} SET (autovacuum_enabled = off)")
+        query = f"INSERT INTO {target} SELECT * FROM events WHERE ctid >= $1 AND ctid < $2"
+        return play_batches(db, query, count, size, after).seconds
+
+    def stream() -> float:
+        work.new_stream(db, "ours")
+        return load("ours.stream", partial(flush_each_minute, db, count))
+
+    def table() -> float:
+        work.new_schema(db, "plain")
+        db.run(f"CREATE TABLE plain.events ({work.COLUMNS})")
+        return load("plain.events", lambda sent: None)
+
+    ours, plain = bench.interleave(stream, table, rounds=3)
+    expect_equal(db, "ours.result", f"({work.grouped('plain.events')})", work.RESULT)
+    return [Result(f"`INSERT … SELECT` of {short(count)} rows into a stream, {size:,} at a time,"
+                   " against a plain table", "s", ours, plain, at_least=0.85)]
 
 
 def copy(bench: Bench) -> list[Result]:
@@ -207,14 +263,16 @@ def hopping(bench: Bench) -> list[Result]:
 
 BENCHMARKS: dict[str, Benchmark] = {
     "statement": statement,
+    "parallel": parallel,
     "general": general,
-    "batch-10000": partial(batches, size=10_000, events=work.EVENTS, target=4, wal_target=1 / 3),
+    "batch-10000": partial(batches, size=10_000, events=work.EVENTS, target=5, wal_target=1 / 3),
     "batch-1000": partial(batches, size=1000, events=1_000_000, target=4),
     "batch-100": partial(batches, size=100, events=300_000, target=1.5),
     # At the usual pace a window would hold only 60,000 of the keys.
     "many-keys": partial(batches, size=10_000, events=2_500_000, target=2, keys=1_000_000,
                          spacing=20),
     "retries": retries,
+    "insert-select": insert_select,
     "copy": copy,
     "hopping": hopping,
 }
