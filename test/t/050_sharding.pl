@@ -1,9 +1,8 @@
-# The recipe of docs/sharding.md, with that page's own SQL, on a coordinator and two shards.
+# The recipe of docs/sharding.md, with that page's own SQL, on a coordinator and three shards.
 use strict;
 use warnings;
 
 use File::Basename qw(dirname);
-use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use WatermarkTest qw(new_node);
@@ -16,16 +15,14 @@ is_deeply(
 	[ 'a quiet shard', 'each shard', 'the coordinator' ],
 	'every block of the page has a server');
 
-my @shards = map { new_node("shard$_") } 0, 1;
+my @shards = map { new_node("shard$_") } 0 .. 2;
 for my $shard (@shards)
 {
 	$shard->start;
 	$shard->safe_psql('postgres', $_) for @{ $blocks{'each shard'} };
 }
 
-# It does not load the extension.
-my $coordinator = PostgreSQL::Test::Cluster->new('coordinator');
-$coordinator->init(extra => [ '--encoding=UTF8', '--no-locale' ]);
+my $coordinator = new_node('coordinator');
 $coordinator->append_conf('postgresql.conf', q{timezone = 'UTC'});
 $coordinator->start;
 
@@ -99,8 +96,8 @@ sub final_before_is
 my @customer = map {
 	query(
 		"SELECT min(c) FROM generate_series(1::bigint, 20) c
-		 WHERE satisfies_hash_partition('usage'::regclass, 2, $_, c)")
-} 0, 1;
+		 WHERE satisfies_hash_partition('usage'::regclass, 3, $_, c)")
+} 0 .. 2;
 
 send_events("VALUES ('2024-05-01 00:10', $customer[0], 'r0', 1), ('2024-05-01 02:30', $customer[0], 'r0', 1)");
 flush_shards();
@@ -118,8 +115,8 @@ query("INSERT INTO sent VALUES ('2024-05-01 05:30', $customer[1], 'r0', 5)");
 flush_shards();
 
 my @totals = map { $_->safe_psql('postgres', 'SELECT events_total FROM wm_streams') } @shards;
-ok($totals[0] > 500 && $totals[1] > 500, 'both shards take events');
-is($totals[0] + $totals[1], 5003, 'each event reaches one shard, by INSERT or COPY');
+is(scalar(grep { $_ > 500 } @totals), 3, 'every shard takes events');
+is($totals[0] + $totals[1] + $totals[2], 5003, 'each event reaches one shard, by INSERT or COPY');
 is(by_customer('by_customer'), expected_before('infinity'), 'one view has every result');
 is( query('SELECT window_start, region, mean, largest, customers, latest FROM by_region ORDER BY 1, 2'),
 	query(
@@ -127,9 +124,24 @@ is( query('SELECT window_start, region, mean, largest, customers, latest FROM by
 			(array_agg(bytes ORDER BY ts DESC, bytes DESC) FILTER (WHERE bytes IS NOT NULL))[1]
 		  FROM sent GROUP BY 1, 2 ORDER BY 1, 2}),
 	'parts of shared keys merge into the plain GROUP BY');
+is( query('TABLE daily_p99'),
+	query(q{SELECT date_trunc('day', ts), wm_percentile(bytes, 0.99) FROM sent GROUP BY 1}),
+	'percentiles merge across the shards');
+
+my $sketches = 'SELECT window_start, region, sizes FROM %s ORDER BY 1, 2';
+my $whole = query(q{SELECT date_trunc('hour', ts), region, wm_sketch_agg(bytes) FROM sent GROUP BY 1, 2 ORDER BY 1, 2});
+my $directory = PostgreSQL::Test::Utils::tempdir();
+query(
+	"CREATE TABLE archive (LIKE by_region);
+	 \\copy (TABLE by_region) TO '$directory/rows' (FORMAT binary)
+	 \\copy archive FROM '$directory/rows' (FORMAT binary)");
+is(query(sprintf $sketches, 'archive'), $whole, 'a sketch survives a binary COPY');
+command_ok([ 'pg_dump', '-t', 'archive', '-f', "$directory/dump", $coordinator->connstr('postgres') ], 'pg_dump');
+$shards[2]->safe_psql('postgres', slurp_file("$directory/dump"));
+is($shards[2]->safe_psql('postgres', sprintf $sketches, 'archive'), $whole, 'and a dump');
 
 # The newest events are at 05:00 and 05:30, less a delay of 5 seconds and a lateness of an hour.
-final_before_is(q{= '2024-05-01 03:59:55'}, 'the slower shard decides what is final');
+final_before_is(q{= '2024-05-01 03:59:55'}, 'the slowest shard decides what is final');
 my $final = expected_before('2024-05-01 03:00');
 is(by_customer('final_by_customer'), $final, 'the final view has just those windows');
 
@@ -139,8 +151,8 @@ flush_shards();
 is(by_customer('final_by_customer'), $final, 'no shard changes a final window');
 is(by_customer('by_customer'), expected_before('infinity'), 'a late event corrects one that is not final');
 
-$shards[0]->safe_psql('postgres', $blocks{'a quiet shard'}[0]);
-final_before_is(q{= '2024-05-01 04:29:55'}, 'a heartbeat leaves the other shard to decide');
+$_->safe_psql('postgres', $blocks{'a quiet shard'}[0]) for @shards[ 0, 2 ];
+final_before_is(q{= '2024-05-01 04:29:55'}, 'heartbeats leave the last shard to decide');
 $shards[1]->safe_psql('postgres', $blocks{'a quiet shard'}[0]);
 final_before_is(q{> '2024-05-02'}, 'heartbeats move finality without events');
 is(by_customer('final_by_customer'), expected_before('infinity'), 'then every window is final');
