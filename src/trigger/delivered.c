@@ -16,11 +16,13 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "aggregate/key.h"
 #include "base/bytes.h"
 #include "compat.h"
 #include "storage/triggers.h"
 #include "trigger/delivered.h"
 #include "trigger/ranges.h"
+#include "trigger/ties.h"
 
 #define FORMAT_VERSION 1
 #define DIGEST_BYTES (2 * sizeof(uint64))
@@ -268,11 +270,93 @@ match_blocks(WmSieve *sieve, Chunk *chunk, WmScan *scan)
 	wm_scan_end(scan);
 }
 
+/* The blocks that may hold one time. */
+typedef struct Tied
+{
+	int64 entries;
+	int64 last_block;
+	uint64 hash;       /* of their ids and checksums */
+	uint64 known_hash; /* the same for those that have been fingerprinted */
+} Tied;
+
+static Tied
+survey_tied_blocks(int32 trigger_id, TimestampTz time, int64 last_known)
+{
+	WmScan *scan = wm_scan_delivered(trigger_id, time, WM_NEVER, time);
+	WmDeliveredRow block;
+	Tied tied = {0};
+
+	while (wm_scan_next(scan, &block))
+	{
+		const bytea *data = DatumGetByteaPP(PointerGetDatum(block.data));
+		uint64 hash =
+			wm_hash_step(block.id, wm_last_word(VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data)));
+
+		tied.entries += block.entries;
+		tied.last_block = Max(tied.last_block, block.id);
+		tied.hash += hash;
+		tied.known_hash += block.id <= last_known ? hash : 0;
+	}
+	wm_scan_end(scan);
+	return tied;
+}
+
+/* Brings the fingerprints up to date with the record of that time. False if it is too large. */
+static bool
+take_fingerprints(const WmTriggerRow *trigger, WmTies *ties, TimestampTz time)
+{
+	Tied tied = survey_tied_blocks(trigger->id, time, ties->last_block);
+	WmIdentity entries[MAX_ENTRIES];
+	WmDeliveredRow block;
+	WmScan *scan;
+
+	if (tied.entries >= WM_MOST_AIDED_TIES)
+		return false;
+	if (time != ties->fingerprinted_time || tied.known_hash != ties->blocks_hash ||
+		2 * tied.entries >= ties->slots)
+		wm_clear_fingerprints(ties, tied.entries);
+
+	/* After an error in this loop, the table is made afresh. */
+	ties->fingerprinted_time = WM_NO_TIME;
+	scan = wm_scan_delivered(trigger->id, time, WM_NEVER, time);
+	while (wm_scan_next(scan, &block))
+	{
+		if (block.id <= ties->last_block)
+			continue;
+		wm_scan_keep(scan, &block);
+		read_block(trigger, &block, entries);
+		for (int i = 0; i < block.entries; i++)
+			wm_add_fingerprint(ties, &entries[i]);
+		pfree(block.data);
+	}
+	wm_scan_end(scan);
+	ties->fingerprinted_time = time;
+	ties->last_block = tied.last_block;
+	ties->blocks_hash = tied.hash;
+	return true;
+}
+
+/* A row without a fingerprint is new, so the search can end once all the others are matched. */
+static void
+discount_new_rows(const WmSieve *sieve, Chunk *chunk, int count)
+{
+	WmTies *ties = wm_aided_ties(wm_memo(sieve->polled->trigger));
+
+	if (ties == NULL || sieve->matching == WM_MATCH_TIMES ||
+		!take_fingerprints(sieve->polled->trigger, ties, chunk->first_time))
+		return;
+	for (int i = 0; i < count; i++)
+		chunk->unmatched -= !wm_has_fingerprint(ties, &chunk->rows[i].identity);
+}
+
 void
 wm_sift(WmSieve *sieve, WmFoundRow *rows, int count)
 {
 	Chunk chunk = index_chunk(sieve, rows, count);
 	int32 id = sieve->polled->trigger->id;
+
+	if (chunk.first_time == chunk.last_time)
+		discount_new_rows(sieve, &chunk, count);
 
 	/* Ties mostly come in the order in which they were recorded, so look there first. */
 	if (chunk.first_time == chunk.last_time && sieve->last_match != 0)

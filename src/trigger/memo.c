@@ -8,6 +8,7 @@
 
 #include "compat.h"
 #include "trigger/memo.h"
+#include "trigger/ties.h"
 
 static HTAB *memos;
 
@@ -26,6 +27,7 @@ static void
 forget(WmMemo *memo)
 {
 	free_plan(memo);
+	wm_forget_ties(memo);
 	if (memo->floor.writers != NULL)
 		pfree(memo->floor.writers);
 	(void) hash_search(memos, &memo->id, HASH_REMOVE, NULL);

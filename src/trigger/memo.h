@@ -29,6 +29,8 @@ typedef struct WmMemo
 	/* A hash of the stored zone rules that were last found to agree with tzdata, or 0. */
 	uint64 zone_checked;
 
+	struct WmTies *ties; /* see ties.h; may be NULL */
+
 	int64 sweep_due; /* in wm_ticks: when the worker is next to scan from the floor */
 
 	/* For wm_trigger_skip_poll: the poll's "completed" when a scan last found nothing, or 0. */

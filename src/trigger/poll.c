@@ -33,6 +33,7 @@
 #include "trigger/rezone.h"
 #include "trigger/status.h"
 #include "trigger/take.h"
+#include "trigger/ties.h"
 #include "trigger/trigger.h"
 #include "trigger/windows.h"
 
@@ -74,6 +75,12 @@ note_end_of_scan(WmPoll *poll, WmPlace covered)
 		progress->backlog_since = wm_clock();
 }
 
+static bool
+resumes_among_ties(const WmProgressRow *progress)
+{
+	return progress->resume_at != WM_NO_TIME && progress->resume_ties >= WM_MANY_TIES;
+}
+
 static void
 scan_head(WmPoll *poll)
 {
@@ -88,7 +95,7 @@ scan_head(WmPoll *poll)
 	 * Skip the rows of this very time that earlier polls have read. Equal times may come in another
 	 * order now, so once the rest are done, read them all again before going further.
 	 */
-	if (since == progress->resume_at && progress->resume_ties >= WM_MANY_TIES)
+	if (since == progress->resume_at && resumes_among_ties(progress))
 		covered = wm_take_rows(poll, (WmPlace){since, progress->resume_ties});
 	if (covered.time == WM_NEVER)
 		covered = wm_take_rows(poll, (WmPlace){since});
@@ -219,7 +226,11 @@ poll_rows(const WmPolled *polled, void *arg)
 	poll->watermark = progress->watermark;
 
 	has_retries = wm_take_retries(poll);
+	if (resumes_among_ties(progress))
+		wm_resume_ties(memo, progress->resume_at);
 	swept = scan_polled(poll);
+	if (!resumes_among_ties(progress))
+		wm_forget_ties(memo);
 	wm_wait_point("trigger_after_scan");
 	finish(poll, stored_floor);
 	poll->more |= progress->resume_at != WM_NO_TIME;

@@ -80,6 +80,16 @@ wm_reading_timeout(const WmPolled *polled)
 			   5 * USECS_PER_SEC);
 }
 
+/* Whether reading it reads one table, and runs no code of a user's. */
+static inline bool
+wm_is_plain_table(const WmPolled *polled)
+{
+	Form_pg_class relation = polled->relation->rd_rel;
+
+	return relation->relkind == RELKIND_RELATION && !relation->relhassubclass &&
+		   !relation->relrowsecurity;
+}
+
 /* A user column of the source, or InvalidAttrNumber. */
 extern AttrNumber wm_polled_column(const WmPolled *polled, const char *name);
 

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -16,11 +17,13 @@
 #include "trigger/deadline.h"
 #include "trigger/ranges.h"
 #include "trigger/scan.h"
+#include "trigger/ties.h"
 
 #define CHUNK_BYTES ((Size) 8 * 1024 * 1024)
 #define FETCH_BYTES ((Size) 256 * 1024)
 #define FIRST_FETCH_ROWS 4
 #define MAX_FETCH_ROWS 512
+#define TIDS_PER_CURSOR 2048
 
 typedef struct Cursor
 {
@@ -31,6 +34,10 @@ typedef struct Cursor
 	uint64 position;
 	HeapTuple tuple; /* its oldest row that has not been returned, or NULL */
 	TimestampTz time;
+
+	/* Among ties: the rows to read once the portal has run dry. */
+	const ItemPointerData *tids;
+	int64 tid_count;
 } Cursor;
 
 struct WmPolledScan
@@ -135,6 +142,13 @@ wait_for_rows(WmPolledScan *scan, void (*work)(void *arg), void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
+static void
+turn_off(const char *setting)
+{
+	(void) set_config_option(setting, "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+							 false);
+}
+
 int
 wm_plan_for_polling(const WmPolled *polled)
 {
@@ -142,10 +156,8 @@ wm_plan_for_polling(const WmPolled *polled)
 
 	/* A plan made while the table was tiny must still follow the index when it has grown. */
 	if (!is_view(polled))
-		(void) set_config_option("enable_sort", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-								 true, 0, false);
-	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-							 false);
+		turn_off("enable_sort");
+	turn_off("jit");
 	return level;
 }
 
@@ -239,6 +251,33 @@ is_wanted(WmPolledScan *scan, Cursor *cursor)
 	return wanted;
 }
 
+static void
+open_next_tids(const WmPolled *polled, Cursor *cursor)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	int level = wm_plan_for_polling(polled);
+	int count = (int) Min(cursor->tid_count, TIDS_PER_CURSOR);
+	Datum *tids = palloc(count * sizeof(Datum));
+	Datum array;
+
+	for (int i = 0; i < count; i++)
+		tids[i] = PointerGetDatum(cursor->tids++);
+	cursor->tid_count -= count;
+	array = PointerGetDatum(
+		construct_array(tids, count, TIDOID, sizeof(ItemPointerData), false, TYPALIGN_SHORT));
+
+	turn_off("enable_seqscan");
+	cursor->portal = SPI_cursor_open_with_args(
+		NULL,
+		psprintf("%s FROM ONLY %s s WHERE s.ctid OPERATOR(pg_catalog.=) ANY ($1)",
+				 wm_select_polled(polled), wm_qualified_name(RelationGetRelid(polled->relation))),
+		1, (Oid[]){TIDARRAYOID}, &array, NULL, true, CURSOR_OPT_NO_SCROLL);
+	wm_hold_polled_cursor(polled, cursor->portal);
+	cursor->fetch_rows = Max(cursor->fetch_rows, FIRST_FETCH_ROWS);
+	AtEOXact_GUC(true, level);
+	MemoryContextSwitchTo(caller);
+}
+
 /* Runs in the row's memory context. */
 static void
 advance(WmPolledScan *scan, Cursor *cursor)
@@ -260,6 +299,8 @@ advance(WmPolledScan *scan, Cursor *cursor)
 		}
 		retire_batch(scan, cursor);
 		cursor->tuple = NULL;
+		if (cursor->portal == NULL && cursor->tid_count > 0)
+			open_next_tids(scan->polled, cursor);
 		if (cursor->portal == NULL)
 			return;
 		CHECK_FOR_INTERRUPTS();
@@ -310,8 +351,18 @@ pass_ties(void *arg)
 	WmPolledScan *scan = arg;
 	Cursor *cursor = oldest_cursor(scan);
 	int64 fetched = (int64) (cursor->batch->numvals - cursor->position) + 1;
+	WmTies *ties = wm_aided_ties(scan->memo);
+	bool is_null;
+	Datum value =
+		heap_getattr(cursor->tuple, scan->polled->time_column, scan->polled->columns, &is_null);
 
-	if (cursor->portal != NULL && scan->ties > fetched)
+	if (ties != NULL && wm_list_ties(ties, scan->polled, value) && scan->ties < ties->tid_count)
+	{
+		close_cursor(cursor);
+		cursor->tids = ties->tids + scan->ties;
+		cursor->tid_count = ties->tid_count - scan->ties;
+	}
+	else if (cursor->portal != NULL && scan->ties > fetched)
 		SPI_cursor_move(cursor->portal, true, scan->ties - fetched);
 	cursor->position = cursor->batch->numvals;
 }

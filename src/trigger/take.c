@@ -198,10 +198,7 @@ keep_new_rows(WmFoundRow *rows, int count)
 int64
 wm_scan_timeout(const WmPoll *poll)
 {
-	Form_pg_class relation = poll->polled->relation->rd_rel;
-
-	if (!poll->in_worker || (relation->relkind == RELKIND_RELATION && !relation->relhassubclass &&
-							 !relation->relrowsecurity))
+	if (!poll->in_worker || wm_is_plain_table(poll->polled))
 		return 0;
 	return wm_reading_timeout(poll->polled);
 }

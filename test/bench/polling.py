@@ -1,5 +1,8 @@
 """Polling triggers."""
 
+import itertools
+import math
+import random
 import statistics
 import time
 from functools import partial
@@ -19,9 +22,9 @@ def make_source(db: Session, count: int) -> None:
         VACUUM (FREEZE, ANALYZE) source""")
 
 
-def new_trigger(db: Session, name: str, settings: str = "") -> None:
+def new_trigger(db: Session, name: str, settings: str = "", source: str = "source") -> None:
     work.new_stream(db, name)
-    db.run(f"""SELECT wm_create_trigger('{name}', 'source', 'ts', stream => '{name}.stream',
+    db.run(f"""SELECT wm_create_trigger('{name}', '{source}', 'ts', stream => '{name}.stream',
         poll_interval => '0' {settings})""")
 
 
@@ -51,6 +54,68 @@ def drain(bench: Bench) -> list[Result]:
     expect_equal(db, "ours.result", f"({work.grouped('plain.events')})", work.RESULT)
     return [Result(f"a trigger drains {short(count)} rows into a stream, against `INSERT … SELECT`",
                    "s", ours, plain, at_least=0.2)]
+
+
+def ties(bench: Bench) -> list[Result]:
+    """All rows have one time, as after a bulk load with DEFAULT now()."""
+    db, counts = bench.db, {"many": bench.scaled(1_000_000, 10), "few": bench.scaled(100_000)}
+    for name, count in counts.items():
+        db.run(f"""
+            CREATE TABLE {name} AS SELECT {work.START} AS ts, 1::float8 AS value,
+                'k' || i % 1000 AS key, i::bigint AS id FROM generate_series(1, {count}) i;
+            ALTER TABLE {name} ADD PRIMARY KEY (id);
+            CREATE INDEX ON {name} (ts);
+            VACUUM (FREEZE, ANALYZE) {name}""")
+
+    def trigger(name: str) -> float:
+        new_trigger(db, name, source=name)
+        work.settle(db)
+        began = time.perf_counter()
+        poll_all(db, name)
+        return time.perf_counter() - began
+
+    many, few = bench.interleave(partial(trigger, "many"), partial(trigger, "few"), rounds=3)
+    for name in counts:
+        expect_equal(db, f"{name}.result_live", f"({work.grouped(name)})", work.RESULT)
+    return [Result(f"a trigger drains {short(counts['many'])} rows of one time, against"
+                   f" {short(counts['few'])}", "s", many, few, at_most=12)]
+
+
+def firing(bench: Bench) -> list[Result]:
+    """Each commit fills a window with 10 keys, and so closes the one before it."""
+    db, samples = bench.db, max(5, bench.scaled(100))
+    minutes, pauses = itertools.count(), random.Random(1)
+    work.new_stream(db, "ours", worker=True)
+    db.run("""
+        CREATE TABLE ours.handled AS TABLE ours.result;
+        CREATE INDEX ON ours.handled (window_start);
+        CREATE FUNCTION ours.handle(r ours.result) RETURNS void LANGUAGE sql
+            AS 'INSERT INTO ours.handled SELECT r.*';
+        SELECT wm_create_trigger('ours', 'ours.result', 'window_end', handler => 'ours.handle',
+            fire_on => 'closed')""")
+
+    def close_window(wait: bool = True) -> float:
+        start = f"{work.START} + {next(minutes)} * interval '1 minute'"
+        time.sleep(pauses.uniform(0.01, 0.06))
+        db.run("BEGIN;" + work.ingest("ours", "generate_series(1, 10) k",
+                                      f"{start} + interval '65 s', k, 'k' || k"))
+        began = time.perf_counter()
+        db.run("COMMIT")
+        if wait:
+            db.wait_for(f"SELECT count(*) = 10 FROM ours.handled WHERE window_start = {start}",
+                        pause=0.001)
+        return time.perf_counter() - began
+
+    def p99() -> float:
+        return sorted(close_window() for _ in range(samples))[math.ceil(0.99 * samples) - 1]
+
+    close_window(wait=False)
+    close_window()  # the worker has to start
+    ours, = bench.interleave(p99, rounds=3)
+    expect_equal(db, "ours.handled", """(SELECT * FROM ours.result
+        WHERE window_end <= (SELECT watermark FROM wm_streams))""", work.RESULT)
+    return [Result("from the commit that closes a window to its handler's commit, p99", "s", ours,
+                   at_most=0.1)]
 
 
 def usual_poll(db: Session, name: str) -> float:
@@ -94,4 +159,5 @@ def empty_poll(bench: Bench) -> list[Result]:
             Result("their transaction ids", "", [xids], at_most=0, part="xids")]
 
 
-BENCHMARKS: dict[str, Benchmark] = {"drain": drain, "empty-poll": empty_poll}
+BENCHMARKS: dict[str, Benchmark] = {
+    "drain": drain, "ties": ties, "firing": firing, "empty-poll": empty_poll}
