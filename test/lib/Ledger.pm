@@ -4,6 +4,9 @@
 #   events   takes events by every route, and never refuses one for its age
 #   hops     and "visits" forget after a few seconds; the ledger records their verdicts
 #   polled   is fed by a polling trigger on the ledger; another one's handler fills "handled"
+#   retried  has id_columns, and is also sent earlier events again
+#
+# Triggers on the windows of some rollups fill "fired".
 package Ledger;
 
 use strict;
@@ -21,6 +24,7 @@ my $BY_TIME = "CASE WHEN $VALID THEN 'counted' WHEN ts IS NULL THEN 'invalid' EL
 my %STREAMS = (
 	events => { lateness => '10 years', verdict => $BY_TIME },
 	polled => { lateness => '10 years', verdict => $BY_TIME },
+	retried => { lateness => '10 years', verdict => $BY_TIME, settings => q{, id_columns => '{id}'} },
 	hops => { lateness => '20 seconds', verdict => 'in_hops' },
 	visits => { lateness => '5 seconds', verdict => 'in_visits' });
 
@@ -30,8 +34,16 @@ my %ROLLUPS = (
 	events_hopping => { stream => 'events', size => 30, slide => 10 },
 	events_sessions => { stream => 'events', gap => 1 },
 	polled_tumbling => { stream => 'polled', size => 10, slide => 10 },
+	retried_tumbling => { stream => 'retried', size => 10, slide => 10 },
 	hops_hopping => { stream => 'hops', size => 10, slide => 5 },
 	visits_sessions => { stream => 'visits', gap => 1 });
+
+# For each trigger on windows: its rollup, and its fire_on.
+my %FIRING = (
+	closed_windows => [qw(events_tumbling closed)],
+	closed_sessions => [qw(events_sessions closed)],
+	final_windows => [qw(hops_hopping final)],
+	final_sessions => [qw(visits_sessions final)]);
 
 my $AGGREGATES = 'count(*) AS n, sum(v) AS total, max(v) AS most, sum(v * 0.01) AS amount, '
   . 'count(DISTINCT v % 5) AS kinds';
@@ -43,6 +55,7 @@ my $SCHEMA = <<~'SQL';
 	CREATE TABLE hops (LIKE events);
 	CREATE TABLE visits (LIKE events);
 	CREATE TABLE polled (LIKE events);
+	CREATE TABLE retried (LIKE events);
 	CREATE TABLE ledger (LIKE events, in_hops text, in_visits text, written_at timestamptz,
 		PRIMARY KEY (id));
 	CREATE INDEX ON ledger (written_at);
@@ -71,6 +84,9 @@ my $SCHEMA = <<~'SQL';
 		SELECT e.*, wm_ingest('hops', id, ts, k, v), wm_ingest('visits', id, ts, k, v),
 			clock_timestamp()
 		FROM unnest(batch) e;
+		PERFORM wm_ingest('retried', id, ts, k, v) FROM unnest(batch);
+		PERFORM wm_ingest('retried', id, ts, k, v) FROM ledger
+		WHERE id IN (batch[1].id, batch[1].id - 7, batch[1].id - 100) AND ts < '2100-01-01';
 		CASE floor(random() * 4)
 			WHEN 0 THEN PERFORM wm_ingest('events', id, ts, k, v) FROM unnest(batch);
 			WHEN 1 THEN PERFORM wm_ingest_agg('events', id, ts, k, v) FROM unnest(batch);
@@ -172,12 +188,24 @@ sub _create_rollup
 		'SELECT k, $AGGREGATES FROM $rollup->{stream} GROUP BY k', $window);";
 }
 
+sub _create_firing
+{
+	my ($name) = @_;
+	my ($rollup, $fire_on) = @{ $FIRING{$name} };
+
+	return "CREATE FUNCTION $name(r $rollup) RETURNS void LANGUAGE sql AS
+			\$\$INSERT INTO fired SELECT '$name', $COLUMNS FROM (SELECT r.*) s\$\$;
+		SELECT wm_create_trigger('$name', '$rollup', 'window_end', handler => '$name',
+			fire_on => '$fire_on', poll_interval => '50 ms', poll_limit => 20);";
+}
+
 sub create
 {
 	my ($self) = @_;
 	my @streams = map {
 		"SELECT wm_create_stream('$_', 'ts', delay => '1 s', idle_timeout => '200 ms',
-			flush_interval => '50 ms', allowed_lateness => '$STREAMS{$_}{lateness}');"
+			flush_interval => '50 ms', allowed_lateness => '$STREAMS{$_}{lateness}'"
+		  . ($STREAMS{$_}{settings} // q{}) . ');'
 	} sort keys %STREAMS;
 
 	$self->sql(join "\n", $SCHEMA, @streams, (map { _create_rollup($_) } sort keys %ROLLUPS), <<~'SQL');
@@ -186,6 +214,11 @@ sub create
 		SELECT wm_create_trigger('to_stream', 'ledger', 'written_at', stream => 'polled',
 			lookback => '1 s', poll_interval => '50 ms', poll_limit => 500);
 		SQL
+	$self->sql(
+		join "\n",
+		"CREATE TABLE fired AS SELECT text '' AS name, $COLUMNS FROM events_tumbling;",
+		'ALTER TABLE fired REPLICA IDENTITY FULL;',
+		map { _create_firing($_) } sort keys %FIRING);
 	return $self;
 }
 
@@ -333,13 +366,39 @@ sub _compare_totals
 		  . ", max(ts) FILTER (WHERE $VALID) - interval '1 s' FROM ledger");
 }
 
+# A final row has fired with its figures, and a closed one at all. A closed session may have grown since.
+sub _compare_fired
+{
+	my ($name) = @_;
+	my ($rollup, $fire_on) = @{ $FIRING{$name} };
+	my $columns = $fire_on eq 'final' ? $COLUMNS : 'window_start, window_end, k';
+	my $due = "$rollup r WHERE window_end <= (SELECT ${fire_on}_before FROM wm_rollups WHERE rollup = '$rollup'::regclass)";
+
+	return _compare($name, "SELECT $columns FROM fired WHERE name = '$name'", "SELECT $columns FROM $due")
+	  if $fire_on eq 'final' || !$ROLLUPS{$rollup}{gap};
+	return <<~"SQL";
+		(SELECT '$name lacks ' || r::text FROM $due AND NOT EXISTS (
+			SELECT FROM fired f WHERE name = '$name' AND coalesce(f.k, '') = coalesce(r.k, '')
+				AND f.window_start < r.window_end AND r.window_start < f.window_end) LIMIT 3)
+		SQL
+}
+
+# No window that has fired here overlaps another, but for those of hops_hopping.
+my $FIRED_TWICE = <<~'SQL';
+	(SELECT 'fired twice: ' || f::text
+	FROM (SELECT *, lag(window_end) OVER (PARTITION BY name, k ORDER BY window_start) AS previous_end FROM fired) f
+	WHERE previous_end > CASE name WHEN 'final_windows' THEN window_end - interval '1 us' ELSE window_start END
+	LIMIT 3)
+	SQL
+
 # A test of what must hold in any snapshot, also while writers run: live views and dead letters.
 sub is_consistent
 {
 	my ($self, $test) = @_;
 	my @queries = (
 		_compare_rollups('_live', grep { $ROLLUPS{$_}{stream} ne 'polled' } sort keys %ROLLUPS),
-		(map { _compare_letters($_) } qw(events hops visits)),
+		(map { _compare_letters($_) } qw(events retried hops visits)),
+		$FIRED_TWICE,
 		q{(SELECT 'handled twice, or never written: ' || id
 		   FROM (SELECT id FROM handled EXCEPT ALL SELECT id FROM ledger) d LIMIT 3)});
 
@@ -355,10 +414,12 @@ sub catches_up
 		_compare_rollups(q{}, sort keys %ROLLUPS),
 		_compare_rollups('_live', 'polled_tumbling'),
 		(map { (_compare_letters($_), _compare_totals($_)) } sort keys %STREAMS),
+		(map { _compare_fired($_) } sort keys %FIRING),
+		$FIRED_TWICE,
 		_compare('handled', 'SELECT id FROM handled', 'SELECT id FROM ledger'),
 		_compare(
 			'wm_triggers',
-			'SELECT delivered_total FROM wm_triggers',
+			q{SELECT delivered_total FROM wm_triggers WHERE fire_on = 'row'},
 			'SELECT (SELECT count(*) FROM ledger) FROM generate_series(1, 2)'));
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;

@@ -15,6 +15,11 @@ is( $ledger->sql(<<~'SQL'), 'future invalid late on_time too_late|t', 'every ver
 	FROM ledger
 	SQL
 
+is( $ledger->sql(<<~'SQL'), '4|t', 'every trigger on windows fired, and retries were sent');
+	SELECT count(DISTINCT name), (SELECT duplicate_total > 0 FROM wm_streams WHERE stream = 'retried'::regclass)
+	FROM fired
+	SQL
+
 # Only its lock tells a flush that the transaction is a writer, and that must survive the crash.
 $ledger->sql(q{BEGIN; CALL write_events(50); PREPARE TRANSACTION 'slow'});
 $ledger->node->stop('immediate');
