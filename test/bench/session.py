@@ -4,7 +4,8 @@ import contextlib
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 DATABASE = "wm_bench"
 END = "-- end of answer --"
@@ -20,12 +21,12 @@ class BenchError(Exception):
 
 
 class Session:
-    """Ends at its first error."""
+    """Ends at its first error. "wrapper" is a command that runs psql."""
 
-    def __init__(self, database: str = DATABASE) -> None:
+    def __init__(self, database: str = DATABASE, wrapper: Sequence[str] = ()) -> None:
         self.process = subprocess.Popen(
-            ["psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-d", database], env=ENVIRONMENT, text=True,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            [*wrapper, "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-d", database], env=ENVIRONMENT,
+            text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         assert self.process.stdin and self.process.stdout
         self.input, self.output = self.process.stdin, self.process.stdout
         self.pid = self.number("SELECT pg_backend_pid()")
@@ -66,6 +67,13 @@ class Session:
             if time.monotonic() > deadline:
                 raise BenchError(f"waited two minutes for: {query}")
             time.sleep(pause)
+
+
+def other_server(setting: str) -> Session:
+    """A session on a second throwaway server, which ends with it."""
+    with_server = Path(__file__).resolve().parents[2] / "tools" / "with-server"
+    return Session("watermark", [str(with_server), "--durable", "-c", setting,
+                                 "env", f"PGOPTIONS={SETTINGS}"])
 
 
 @contextlib.contextmanager
