@@ -125,6 +125,23 @@ TABLE problems;
 SELECT wm_ingest('e', t(12), 'a');
 SELECT wm_alter_rollup('r', query => :'priced');
 
+-- To wm_erase, a joined column is a plain key if an inner join equates it with the stream's.
+CALL start('SELECT id, city, count(*) AS n FROM e JOIN shop ON id = x GROUP BY 1, 2');
+SELECT wm_create_rollup('r2', 'SELECT item.k, count(*) AS n FROM e JOIN item ON item.k = e.k GROUP BY 1', '10 s');
+SELECT wm_create_rollup('merged', 'SELECT x, count(*) AS n FROM e LEFT JOIN shop s (x) USING (x) GROUP BY 1', '10 s');
+SELECT wm_create_rollup('outer_id', 'SELECT id, count(*) AS n FROM e LEFT JOIN shop ON id = x GROUP BY 1', '10 s');
+INSERT INTO shop VALUES (-1, 'Riga');
+INSERT INTO e VALUES (t(1), 'a', -1), (t(2), 'b', 2), (t(3), 'c', 1), (t(11), 'a', -1);
+SELECT wm_flush('e');
+INSERT INTO merged VALUES (t(-10), t(0), 4294967295, 1, 1, 0);
+DELETE FROM shop WHERE id = -1;
+SELECT wm_erase('e', '{"x": -1}');
+SELECT shown('r_live') UNION ALL SELECT shown('merged_live');
+TABLE problems;
+DROP TABLE merged, outer_id CASCADE;
+SELECT wm_erase('e', '{"k": "b"}');
+SELECT shown('r2_live');
+
 -- The stream moves, and the joined table is renamed. Its columns in use stay.
 CALL start('SELECT city, sum(x * price) AS total FROM (e JOIN item i (k, price, id) USING (k)) j JOIN shop USING (id) GROUP BY 1');
 ALTER TABLE e ADD unused int;

@@ -61,7 +61,8 @@ match_result_row(void *arg)
 
 		if (!wm_image_value(search->image, column, WM_SAFE_SEARCH_PATH, &value.value,
 							&value.isnull) ||
-			!wm_term_matches(&search->match->terms[i], value))
+			!wm_term_matches_key(&search->match->terms[i],
+								 &search->rollup->plan.layout.keys.columns[search->keys[i]], value))
 			return;
 	}
 	search->matches = true;

@@ -73,12 +73,6 @@ wm_same_type(WmColumnType a, WmColumnType b)
 }
 
 static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
-static bool
 is_text(Oid type)
 {
 	return type == TEXTOID || type == VARCHAROID;
@@ -100,7 +94,7 @@ whole_digits_of(int32 typmod)
 bool
 wm_is_widening(WmColumnType from, WmColumnType to)
 {
-	if (is_integer(from.type) && is_integer(to.type))
+	if (wm_is_integer_type(from.type) && wm_is_integer_type(to.type))
 		return get_typlen(to.type) >= get_typlen(from.type);
 	if (is_text(from.type) && is_text(to.type))
 		return from.collation == to.collation &&
@@ -331,7 +325,7 @@ means_the_same(const Call *was, const Call *is, const Bitmapset *rescaled)
 
 	/* The sum of a bigint is a numeric, which divides without rounding. */
 	if (strcmp(is->name, "/") == 0)
-		return is_integer(exprType(was->node)) == is_integer(exprType(is->node));
+		return wm_is_integer_type(exprType(was->node)) == wm_is_integer_type(exprType(is->node));
 	return true;
 }
 
@@ -397,7 +391,7 @@ check_results(const WmRollupRow *rollup, const Trial *after)
 		if (wm_same_type(from, to))
 			continue;
 		if (!wm_is_widening(from, to) &&
-			!(is_integer(from.type) && to.type == NUMERICOID && to.typmod < 0))
+			!(wm_is_integer_type(from.type) && to.type == NUMERICOID && to.typmod < 0))
 			wm_refuse_retyping(column, rollup->relid,
 							   psprintf("Column \"%s\" of rollup \"%s\" would go from %s to %s.",
 										get_attname(rollup->relid, number, false),

@@ -29,6 +29,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/attempt.h"
+#include "base/columns.h"
 #include "catalog/owner.h"
 #include "compat.h"
 #include "ingest/lookup.h"
@@ -151,12 +152,6 @@ free_queries(void *arg)
 	}
 }
 
-static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
 static Oid
 column_type(const WmProbe *probe)
 {
@@ -177,8 +172,8 @@ describe_table(const WmJoin *join)
 
 		get_typlenbyval(type, &table.forms[i].length, &table.forms[i].by_value);
 		table.values->params[i] = (ParamExternData){.pflags = PARAM_FLAG_CONST, .ptype = type};
-		table.has_like_keys &=
-			type == column_type(probe) || (is_integer(type) && is_integer(column_type(probe)));
+		table.has_like_keys &= type == column_type(probe) ||
+							   (wm_is_integer_type(type) && wm_is_integer_type(column_type(probe)));
 	}
 	return table;
 }

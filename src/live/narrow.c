@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "base/columns.h"
 #include "live/narrow.h"
 
 /* A column of the view, compared by its type's own order with what no row changes. */
@@ -107,12 +108,6 @@ as_comparison(const Node *condition, int varno)
 }
 
 static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
-static bool
 is_deterministic(Oid collation)
 {
 	return !OidIsValid(collation) || get_collation_isdeterministic(collation);
@@ -130,7 +125,7 @@ pins_key(const Comparison *comparison, const WmKeyColumn *key)
 		   (comparison->collation == key->collation || is_deterministic(comparison->collation)) &&
 		   (comparison->value_type == type ||
 			(comparison->value_type == TEXTOID && type == VARCHAROID) ||
-			(is_integer(comparison->value_type) && is_integer(type)));
+			(wm_is_integer_type(comparison->value_type) && wm_is_integer_type(type)));
 }
 
 static List *
@@ -270,7 +265,7 @@ narrow_key(const Comparison *comparison, ExprContext *context, WmKeyValues *key)
 	*key = evaluate(comparison, context);
 
 	/* An integer too large for the key is cut short, and the condition rejects what it finds. */
-	for (int i = 0; is_integer(comparison->value_type) && i < key->count; i++)
+	for (int i = 0; wm_is_integer_type(comparison->value_type) && i < key->count; i++)
 		key->values[i] =
 			Int64GetDatum(wm_word_of(key->values[i], get_typlen(comparison->value_type)));
 	return key->count > 0;

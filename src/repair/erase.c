@@ -156,7 +156,9 @@ result_matches(const WmErasure *erasure, TupleTableSlot *row)
 		value.value = slot_getattr(
 			row, wm_result_column(erasure->rollup->plan.result_columns, WM_WINDOW_COLUMNS + output),
 			&value.isnull);
-		if (!wm_term_matches(&erasure->match->terms[i], value))
+		if (!wm_term_matches_key(&erasure->match->terms[i],
+								 &erasure->rollup->plan.layout.keys.columns[erasure->keys[i]],
+								 value))
 			return false;
 	}
 	return true;

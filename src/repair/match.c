@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "funcapi.h"
@@ -13,6 +14,8 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "base/columns.h"
+#include "catalog/joins.h"
 #include "repair/match.h"
 
 #define EXAMPLE_HINT "Give one or more columns with their values, as in {\"customer\": \"acme\"}."
@@ -151,6 +154,68 @@ wm_parse_match(const WmStream *stream, Jsonb *object)
 	return match;
 }
 
+static const Node *
+without_lossless_casts(const Node *node)
+{
+	for (;;)
+	{
+		Oid function = IsA(node, FuncExpr) ? ((const FuncExpr *) node)->funcid : InvalidOid;
+
+		if (IsA(node, RelabelType))
+			node = (const Node *) ((const RelabelType *) node)->arg;
+		else if (function == F_INT4_INT2 || function == F_INT8_INT2 || function == F_INT8_INT4)
+			node = linitial(((const FuncExpr *) node)->args);
+		else
+			return node;
+	}
+}
+
+static bool
+is_equality_of(const WmMatchTerm *term, const OpExpr *equality)
+{
+	Oid left;
+	Oid right;
+
+	op_input_types(equality->opno, &left, &right);
+	if (wm_is_integer_type(term->type))
+		return equality->opno < FirstGenbkiObjectId && wm_is_integer_type(left) &&
+			   wm_is_integer_type(right);
+	return equality->opno == lookup_type_cache(term->type, TYPECACHE_EQ_OPR)->eq_opr &&
+		   wm_same_equality(equality->inputcollid, term->collation);
+}
+
+/*
+ * Whether an input equals the term's column in every event that is counted. A joined column does if
+ * an inner join equates the two, and USING may mean either of them.
+ */
+static bool
+equals_column(const WmMatchTerm *term, const WmPlan *plan, WmInput input)
+{
+	const Var *column;
+	ListCell *cell;
+
+	if (input.expression < 0)
+		return input.column == term->column;
+	column =
+		(const Var *) without_lossless_casts(list_nth(plan->event_expressions, input.expression));
+	if (!IsA(column, Var))
+		return false;
+	if (column->varno != INNER_VAR)
+		return column->varattno - 1 == term->column;
+	for (int i = 0; i < plan->joins->count; i++)
+	{
+		foreach(cell, plan->joins->all[i].is_left ? NIL : plan->joins->all[i].probes)
+		{
+			const WmProbe *probe = lfirst(cell);
+
+			if (probe->column == column->varattno - 1 && is_equality_of(term, probe->equality) &&
+				equals_column(term, plan, probe->input))
+				return true;
+		}
+	}
+	return false;
+}
+
 /*
  * A key may be the column under another type or collation, as in "customer::citext". That will do
  * only if none of its groups can hold both values that match and values that do not.
@@ -162,7 +227,7 @@ plain_key(const WmMatchTerm *term, const WmPlan *plan)
 	{
 		const WmKeyColumn *key = &plan->layout.keys.columns[i];
 
-		if (plan->keys[i].column == term->column &&
+		if (equals_column(term, plan, plan->keys[i]) &&
 			(key->bytewise || (key->type.type == term->type && key->collation == term->collation)))
 			return i;
 	}
@@ -192,6 +257,23 @@ wm_term_matches(WmMatchTerm *term, NullableDatum value)
 		FunctionCall2Coll(&term->equals, term->collation, value.value, term->value.value));
 }
 
+static int64
+integer_of(Datum value, Oid type)
+{
+	return type == INT8OID   ? DatumGetInt64(value)
+		   : type == INT4OID ? DatumGetInt32(value)
+							 : DatumGetInt16(value);
+}
+
+bool
+wm_term_matches_key(WmMatchTerm *term, const WmKeyColumn *key, NullableDatum value)
+{
+	if (value.isnull || term->value.isnull || !wm_is_integer_type(term->type) ||
+		!wm_is_integer_type(key->type.type))
+		return wm_term_matches(term, value);
+	return integer_of(value.value, key->type.type) == integer_of(term->value.value, term->type);
+}
+
 bool
 wm_key_matches(const WmMatch *match, const int *positions, const WmKeyLayout *layout, WmKey key)
 {
@@ -201,8 +283,8 @@ wm_key_matches(const WmMatch *match, const int *positions, const WmKeyLayout *la
 	wm_key_unpack(layout, key, values, nulls);
 	for (int i = 0; i < match->count; i++)
 	{
-		if (!wm_term_matches(&match->terms[i],
-							 (NullableDatum){values[positions[i]], nulls[positions[i]]}))
+		if (!wm_term_matches_key(&match->terms[i], &layout->columns[positions[i]],
+								 (NullableDatum){values[positions[i]], nulls[positions[i]]}))
 			return false;
 	}
 	return true;

@@ -41,6 +41,9 @@ extern int *wm_match_keys(const WmMatch *match, const WmRollup *rollup);
 
 extern bool wm_term_matches(WmMatchTerm *term, NullableDatum value);
 
+/* For a value of a key, which may be an integer of another width. */
+extern bool wm_term_matches_key(WmMatchTerm *term, const WmKeyColumn *key, NullableDatum value);
+
 /* "positions" says which of the key's columns each term is. */
 extern bool wm_key_matches(const WmMatch *match, const int *positions, const WmKeyLayout *layout,
 						   WmKey key);
