@@ -35,3 +35,11 @@ CREATE FUNCTION wm_catalog.is_before(stream regclass, value anyelement, before t
 	AS 'MODULE_PATHNAME', 'wm_sql_is_before' LANGUAGE C STABLE STRICT PARALLEL UNSAFE;
 COMMENT ON FUNCTION wm_catalog.is_before IS
 	'whether a value of a stream''s time column is valid, and stands for an instant before another';
+
+CREATE FUNCTION wm_catalog.capture_truncate() RETURNS trigger
+	AS 'MODULE_PATHNAME', 'wm_sql_capture_truncate' LANGUAGE C VOLATILE PARALLEL UNSAFE;
+COMMENT ON FUNCTION wm_catalog.capture_truncate IS
+	'refuses or follows a TRUNCATE of a stream''s table, as its on_change says';
+
+-- To find the letter of a row that has changed.
+CREATE INDEX dead_letter_event_time ON wm_catalog.dead_letter (stream_id, event_time);

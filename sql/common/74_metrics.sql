@@ -24,6 +24,7 @@ FROM streams s, LATERAL (VALUES
 	('blocked_by_pid', 'The process that holds the stream up.', s.blocked_by_pid),
 	('ignored_changes_total', 'Stored rows updated or deleted without reaching the results.',
 		s.ignored_changes_total),
+	('changes_total', 'Updates and deletes of stored rows that were followed.', s.changes_total),
 	('duplicate_total', 'Retries whose id had been counted already.', s.duplicate_total),
 	('withheld_results', 'Result rows that could not be computed or written.', s.withheld_results)
 ) m (name, help, value)

@@ -56,3 +56,9 @@ GRANT EXECUTE ON FUNCTION wm_catalog.verify_time(regclass, anyelement),
 	wm_catalog.verify_may_be_letter(bytea, timestamptz),
 	wm_catalog.verify_magnitude(float8) TO PUBLIC;
 
+
+CREATE FUNCTION wm_catalog.first_unverifiable(rollup oid) RETURNS timestamptz LANGUAGE sql
+	RETURN (SELECT pg_catalog.min(v.window_start) FROM @extschema@.wm_verify(rollup) v
+		WHERE v.problem = 'unverifiable');
+COMMENT ON FUNCTION wm_catalog.first_unverifiable IS
+	'the start of the first window that the stored rows could not give back, for TRUNCATE to refuse';

@@ -187,6 +187,7 @@ CREATE TABLE wm_catalog.dead_letter (
 	group_key bytea,
 	exact jsonb,
 	holds_id boolean,
+	shrinks integer[],
 	time_reading bigint DEFAULT 0
 ) USING heap;
 CREATE INDEX dead_letter_stream ON wm_catalog.dead_letter (stream_id, recorded_at);

@@ -7,7 +7,7 @@ ALTER TABLE wm_catalog.rollup ADD layouts bytea, ADD zone_rules bytea,
 	ADD imported_before timestamptz, ADD longest_import bigint, ADD publish_every interval,
 	ADD allowed_lateness interval, ADD count_partly_late boolean;
 ALTER TABLE wm_catalog.session ADD layers bigint[];
-ALTER TABLE wm_catalog.dead_letter ADD holds_id boolean, ADD time_reading bigint DEFAULT 0;
+ALTER TABLE wm_catalog.dead_letter ADD holds_id boolean, ADD shrinks integer[], ADD time_reading bigint DEFAULT 0;
 ALTER TABLE wm_catalog.trigger ADD zone_rules bytea, ADD fire_on text,
 	ALTER identity_columns DROP NOT NULL;
 

@@ -52,6 +52,12 @@ typedef struct WmAggStateKind
 	 * its config, it must still read past the saved form.
 	 */
 	void (*merge)(const WmAggState *state, void *data, WmReader *in, MemoryContext home);
+
+	/*
+	 * Makes it the state that takes its events away again when merged, and back. Returns false if
+	 * that cannot undo them, as for a NaN. NULL for a kind that cannot subtract.
+	 */
+	bool (*negate)(void *data, MemoryContext home);
 } WmAggStateKind;
 
 /* Several aggregates may finish from one state, as sum and avg do. */

@@ -3,6 +3,9 @@
  *
  * Amounts of money and the like, under 10^16 and with at most eight decimals, are added as 128-bit
  * integers. Every other value, NaN and the infinities among them, goes into a numeric beside that.
+ *
+ * A sum has the greatest scale among its values. Values can be subtracted, so they are counted by
+ * scale. Usually all have the same, and then that takes no room.
  */
 #include "postgres.h"
 
@@ -21,12 +24,25 @@
 /* Far enough from the limit that two sums of units can be added. */
 #define MOST_UNITS ((int128) 1 << 125)
 
+/* In the saved flags: the counts by scale follow. */
+#define HAS_SCALES 64
+
+#define MOST_SCALE 16383
+
+typedef struct ScaleCount
+{
+	int scale;
+	uint64 count; /* wraps around below zero */
+} ScaleCount;
+
 typedef struct DecimalSum
 {
 	int128 units;
 	int64 count;
-	Numeric rest; /* or NULL */
-	int scale;    /* the greatest among the values in "units" */
+	Numeric rest;  /* or NULL */
+	List *unusual; /* of ScaleCount */
+	int16 usual;   /* the scale of all other values */
+	int16 scale;   /* the greatest among the values in "units" */
 	bool overflowed;
 } DecimalSum;
 
@@ -97,12 +113,78 @@ static inline void
 take_units(DecimalSum *sum, int128 units, int scale, MemoryContext home)
 {
 	sum->units += units;
-	sum->scale = Max(sum->scale, scale);
+	sum->scale = (int16) Max(sum->scale, scale);
 	if (unlikely(sum->units > MOST_UNITS || sum->units < -MOST_UNITS))
 	{
 		take_numeric(sum, numeric_of_units(sum), home);
 		sum->units = 0;
 	}
+}
+
+static int
+scale_of(Numeric value)
+{
+	if (value == NULL || numeric_is_nan(value) || numeric_is_inf(value))
+		return 0;
+	return DatumGetInt32(DirectFunctionCall1(numeric_scale, NumericGetDatum(value)));
+}
+
+static void
+count_unusual(DecimalSum *sum, int scale, uint64 count, MemoryContext home)
+{
+	MemoryContext caller;
+	ListCell *cell;
+
+	foreach(cell, sum->unusual)
+	{
+		ScaleCount *found = lfirst(cell);
+
+		if (found->scale == scale)
+		{
+			found->count += count;
+			return;
+		}
+	}
+	caller = MemoryContextSwitchTo(home);
+	sum->unusual = lappend(sum->unusual, palloc(sizeof(ScaleCount)));
+	*(ScaleCount *) llast(sum->unusual) = (ScaleCount){scale, count};
+	MemoryContextSwitchTo(caller);
+}
+
+/* Must come before those values are added to sum->count. */
+static inline void
+count_scale(DecimalSum *sum, int scale, uint64 count, MemoryContext home)
+{
+	if (likely(scale == sum->usual))
+		return;
+	if (sum->count == 0 && sum->unusual == NIL)
+		sum->usual = (int16) scale;
+	else
+		count_unusual(sum, scale, count, home);
+}
+
+/* Of all values that it has had, subtracted or not. */
+static int
+widest_scale(const DecimalSum *sum)
+{
+	return Max(sum->scale, scale_of(sum->rest));
+}
+
+static int
+present_scale(const DecimalSum *sum)
+{
+	uint64 usual = sum->count;
+	int scale = 0;
+	ListCell *cell;
+
+	foreach(cell, sum->unusual)
+	{
+		const ScaleCount *other = lfirst(cell);
+
+		usual -= other->count;
+		scale = other->count == 0 ? scale : Max(scale, other->scale);
+	}
+	return usual == 0 ? scale : Max(scale, sum->usual);
 }
 
 static void
@@ -112,45 +194,117 @@ ADD(decimal_add)
 	int128 units;
 	int scale;
 
-	sum->count++;
 	if (read_units(PG_DETOAST_DATUM_PACKED(arguments[0].value), &units, &scale))
 		take_units(sum, units, scale, home);
 	else
-		take_numeric(sum, DatumGetNumeric(arguments[0].value), home);
+	{
+		Numeric value = DatumGetNumeric(arguments[0].value);
+
+		scale = scale_of(value);
+		take_numeric(sum, value, home);
+	}
+	count_scale(sum, scale, 1, home);
+	sum->count++;
 }
 
 static void
 SAVE(decimal_save)
 {
 	const DecimalSum *sum = data;
+	bool has_scales = sum->unusual != NIL || sum->usual != widest_scale(sum);
+	ListCell *cell;
 
 	wm_put_uint(out, sum->count);
-	wm_put_uint(out, sum->scale << 2 | (sum->rest != NULL) << 1 | sum->overflowed);
+	wm_put_uint(out, (has_scales ? HAS_SCALES : 0) | sum->scale << 2 | (sum->rest != NULL) << 1 |
+						 sum->overflowed);
 	wm_put_wide(out, sum->units);
 	if (sum->rest != NULL)
 		wm_value_save(&numeric_type, NumericGetDatum(sum->rest), out);
+	if (!has_scales)
+		return;
+	wm_put_uint(out, sum->usual);
+	wm_put_uint(out, list_length(sum->unusual));
+	foreach(cell, sum->unusual)
+	{
+		wm_put_uint(out, ((ScaleCount *) lfirst(cell))->scale);
+		wm_put_uint(out, ((ScaleCount *) lfirst(cell))->count);
+	}
+}
+
+static int
+read_scale(WmReader *in)
+{
+	uint64 scale = wm_get_uint(in);
+
+	if (scale > MOST_SCALE)
+		wm_damaged("an impossible scale");
+	return (int) scale;
+}
+
+static void
+merge_scales(DecimalSum *sum, uint64 count, WmReader *in, MemoryContext home)
+{
+	int usual = read_scale(in);
+
+	count_scale(sum, usual, count, home);
+	for (uint64 left = wm_get_uint(in); left > 0; left--)
+	{
+		int scale = read_scale(in);
+		uint64 unusual = wm_get_uint(in);
+
+		if (usual != sum->usual)
+			count_unusual(sum, usual, -unusual, home);
+		if (scale != sum->usual)
+			count_unusual(sum, scale, unusual, home);
+	}
 }
 
 static void
 MERGE(decimal_merge)
 {
 	DecimalSum *sum = data;
-	uint64 flags;
-	int128 units;
+	int64 total = wm_get_signed_count(in, sum->count);
+	uint64 count = (uint64) total - (uint64) sum->count;
+	uint64 flags = wm_get_uint(in);
+	uint64 scale = (flags & ~(uint64) HAS_SCALES) >> 2;
+	int128 units = wm_get_wide(in, 0);
+	Numeric rest = flags & 2 ? DatumGetNumeric(wm_value_load(&numeric_type, in)) : NULL;
 
-	sum->count = wm_get_count(in, sum->count);
-	flags = wm_get_uint(in);
-	units = wm_get_wide(in, 0);
-	if (flags >> 2 > UNIT_SCALE || units > MOST_UNITS || units < -MOST_UNITS)
+	if (scale > UNIT_SCALE || units > MOST_UNITS || units < -MOST_UNITS)
 		wm_damaged("an impossible sum");
-	take_units(sum, units, (int) (flags >> 2), home);
+	take_units(sum, units, (int) scale, home);
 	sum->overflowed |= flags & 1;
-	if (flags & 2)
-		take_numeric(sum, DatumGetNumeric(wm_value_load(&numeric_type, in)), home);
+	if (rest != NULL)
+		take_numeric(sum, rest, home);
+	if (flags & HAS_SCALES)
+		merge_scales(sum, count, in, home);
+	else
+		count_scale(sum, Max((int) scale, scale_of(rest)), count, home);
+	sum->count = total;
+}
+
+static bool
+NEGATE(decimal_negate)
+{
+	DecimalSum *sum = data;
+	Numeric rest = sum->rest;
+	ListCell *cell;
+
+	sum->count = (int64) - (uint64) sum->count;
+	sum->units = -sum->units;
+	foreach(cell, sum->unusual)
+		((ScaleCount *) lfirst(cell))->count = -((ScaleCount *) lfirst(cell))->count;
+	if (rest == NULL)
+		return true;
+	sum->rest = NULL;
+	take_numeric(sum, DatumGetNumeric(DirectFunctionCall1(numeric_uminus, NumericGetDatum(rest))),
+				 home);
+	pfree(rest);
+	return !numeric_is_nan(sum->rest) && !numeric_is_inf(sum->rest);
 }
 
 const WmAggStateKind wm_decimal_kind = {
-	'n', 1, sizeof(DecimalSum), false, decimal_add, decimal_save, decimal_merge};
+	'n', 1, sizeof(DecimalSum), false, decimal_add, decimal_save, decimal_merge, decimal_negate};
 
 const char *
 FINISH(wm_decimal_sum)
@@ -162,7 +316,14 @@ FINISH(wm_decimal_sum)
 		total = numeric_add_opt_error(sum->rest, total, &(bool){false});
 	if (total == NULL || sum->overflowed)
 		return "value overflows numeric format";
-	return sum->count == 0 ? NULL : wm_give(result, NumericGetDatum(total));
+	if (sum->count == 0)
+		return NULL;
+	if (present_scale(sum) >= widest_scale(sum))
+		return wm_give(result, NumericGetDatum(total));
+
+	/* Only zeros go. A sum that 0.1.0 saved has no counts by scale, but keeps its greatest. */
+	return wm_give(result, DirectFunctionCall2(numeric_round, NumericGetDatum(total),
+											   Int32GetDatum(present_scale(sum))));
 }
 
 const char *

@@ -204,6 +204,23 @@ wm_groups_find(WmGroups *groups, WmKey key)
 	return bucket != NULL ? (WmGroup *) bucket->group : wm_groups_renew(groups, key);
 }
 
+WmGroup *
+wm_groups_lookup(const WmGroups *groups, WmKey key)
+{
+	const Bucket *bucket;
+	const TreeNode *node;
+
+	if (likely(!groups->layout->keys.lacks_hash))
+	{
+		bucket = groups_lookup_hash(groups->index, &key, key.hash);
+		return bucket == NULL ? NULL : (WmGroup *) bucket->group;
+	}
+	node = groups->sorted == NULL
+			   ? NULL
+			   : (TreeNode *) rbt_find(groups->sorted, &(TreeNode){.key = key}.node);
+	return node == NULL ? NULL : node->group;
+}
+
 void
 wm_group_save(const WmLayout *layout, const WmGroup *group, StringInfo out)
 {
@@ -243,7 +260,7 @@ wm_entry_read(const WmLayout *layout, const WmStoredLayout *written_in, WmReader
 	WmReader key = wm_get_string(in);
 	uint64 events = wm_get_uint(in);
 
-	entry->events = (int64) (events >> FLAG_BITS);
+	entry->events = (int64) events >> FLAG_BITS;
 	entry->unstored = (events & UNSTORED) != 0;
 	entry->changed_by = (events & TAKEN_IN) != 0 ? wm_get_count(in, 0) : 0;
 	entry->states = wm_get_string(in);
@@ -279,4 +296,17 @@ wm_group_merge(const WmLayout *layout, WmGroup *group, const WmEntry *entry, Mem
 	group->oversized |= marks & WM_OVERSIZED;
 	if (marks >> 1 != 0)
 		wm_group_add_lack(layout, group, (uint32) (marks >> 1));
+}
+
+bool
+wm_group_negate(const WmLayout *layout, WmGroup *group, MemoryContext home)
+{
+	bool is_exact = true;
+
+	group->events = -group->events;
+	for (const WmAggState *state = layout->states; state < layout->states + layout->state_count;
+		 state++)
+		is_exact &=
+			state->kind->negate != NULL && state->kind->negate(group->data + state->offset, home);
+	return is_exact;
 }

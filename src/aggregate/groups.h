@@ -13,7 +13,7 @@
 
 typedef struct WmGroup
 {
-	int64 events;
+	int64 events;     /* less those that followed changes have removed, so possibly negative */
 	int64 changed_by; /* 0 until a flush takes it in */
 	uint32 hash;
 	uint32 key_length : 30;
@@ -54,6 +54,9 @@ extern WmGroups *wm_groups_create(const WmLayout *layout, MemoryContext home, in
 /* Makes the group if need be. */
 extern WmGroup *wm_groups_find(WmGroups *groups, WmKey key);
 
+/* NULL if there is none. */
+extern WmGroup *wm_groups_lookup(const WmGroups *groups, WmKey key);
+
 /* Makes another group with this key, which is the one to be found from now on. */
 extern WmGroup *wm_groups_renew(WmGroups *groups, WmKey key);
 
@@ -89,5 +92,8 @@ extern void wm_entry_read(const WmLayout *layout, const WmStoredLayout *written_
 						  WmEntry *entry);
 extern void wm_group_merge(const WmLayout *layout, WmGroup *group, const WmEntry *entry,
 						   MemoryContext home);
+
+/* Turns the group into its own removal, or back. False if a state cannot be subtracted. */
+extern bool wm_group_negate(const WmLayout *layout, WmGroup *group, MemoryContext home);
 
 #endif

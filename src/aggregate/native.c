@@ -93,7 +93,14 @@ SAVE(count_save)
 static void
 MERGE(count_merge)
 {
-	*(int64 *) data = wm_get_count(in, *(int64 *) data);
+	*(int64 *) data = wm_get_signed_count(in, *(int64 *) data);
+}
+
+static bool
+NEGATE(count_negate)
+{
+	*(int64 *) data = (int64) - *(uint64 *) data;
+	return true;
 }
 
 static const char *
@@ -127,8 +134,17 @@ MERGE(integer_sum_merge)
 {
 	IntegerSum *sum = data;
 
-	sum->count = wm_get_count(in, sum->count);
+	sum->count = wm_get_signed_count(in, sum->count);
 	sum->sum = wm_get_wide(in, sum->sum);
+}
+
+static bool
+NEGATE(integer_sum_negate)
+{
+	IntegerSum *sum = data;
+
+	*sum = (IntegerSum){(int64) - (uint64) sum->count, (int128) - (uint128) sum->sum};
+	return true;
 }
 
 Datum
@@ -411,16 +427,17 @@ MERGE(span_merge)
 	span_take(data, first, first + (int64) length);
 }
 
-#define KIND(tag, type, add, save, merge)                                                          \
+#define KIND(tag, type, ...)                                                                       \
 	{                                                                                              \
-		tag, 1, sizeof(type), false, add, save, merge                                              \
+		tag, 1, sizeof(type), false, __VA_ARGS__                                                   \
 	}
 
 const WmAggStateKind wm_span_kind = KIND('t', WmSpan, span_add, span_save, span_merge);
 
-static const WmAggStateKind count_kind = KIND('c', int64, count_add, count_save, count_merge);
+static const WmAggStateKind count_kind =
+	KIND('c', int64, count_add, count_save, count_merge, count_negate);
 static const WmAggStateKind integer_sum_kind =
-	KIND('i', IntegerSum, integer_sum_add, integer_sum_save, integer_sum_merge);
+	KIND('i', IntegerSum, integer_sum_add, integer_sum_save, integer_sum_merge, integer_sum_negate);
 static const WmAggStateKind float_sum_kind =
 	KIND('f', FloatSum, float_sum_add, float_sum_save, float_sum_merge);
 static const WmAggStateKind interval_sum_kind =

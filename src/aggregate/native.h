@@ -13,6 +13,7 @@
 	name(const WmAggState *state, void *data, const NullableDatum *arguments, MemoryContext home)
 #define SAVE(name) name(const WmAggState *state, const void *data, StringInfo out)
 #define MERGE(name) name(const WmAggState *state, void *data, WmReader *in, MemoryContext home)
+#define NEGATE(name) name(void *data, MemoryContext home)
 #define FINISH(name)                                                                               \
 	name(const WmAggregate *aggregate, void *data, NullableDatum *result, MemoryContext home)
 

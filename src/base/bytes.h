@@ -7,6 +7,7 @@
 #ifndef WM_BYTES_H
 #define WM_BYTES_H
 
+#include "common/int.h"
 #include "lib/stringinfo.h"
 #include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
@@ -194,6 +195,15 @@ wm_get_int(WmReader *in)
 	uint64 value = wm_get_uint(in);
 
 	return (int64) ((value & 1) ? ~(value >> 1) : value >> 1);
+}
+
+/* The same as the next, for a count that a followed change may have made negative. */
+static inline int64
+wm_get_signed_count(WmReader *in, int64 total)
+{
+	if (unlikely(pg_add_s64_overflow(total, (int64) wm_get_uint(in), &total)))
+		wm_damaged("an impossible count");
+	return total;
 }
 
 /* Adds a stored count to a total. */

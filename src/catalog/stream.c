@@ -132,6 +132,13 @@ wm_compile_settings(WmStream *stream, const WmStreamRow *row)
 		row->on_error != NULL && choice("on_error", row->on_error, "raise", "keep", NULL) == 1;
 	if (row->on_change != NULL)
 		stream->on_change = choice("on_change", row->on_change, "ignore", "error", "follow");
+	if (stream->on_change == WM_CHANGES_FOLLOWED && stream->on_insert != WM_STORE)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("on_change cannot be \"follow\" while on_insert is \"%s\"",
+				   text_to_cstring(row->on_insert)),
+			errhint(
+				"Set on_insert to \"store\": only rows that are stored and counted can be followed."));
 }
 
 WmWindowSpec

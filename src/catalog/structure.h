@@ -15,6 +15,8 @@
 #define WM_COLUMNS_TRIGGER "wm_columns"
 #define WM_UPDATE_TRIGGER "wm_updated"
 #define WM_DELETE_TRIGGER "wm_deleted"
+#define WM_EMPTYING_TRIGGER "wm_emptying"
+#define WM_EMPTIED_TRIGGER "wm_emptied"
 
 /* The numbers of a result table's window and key columns, and its unique index on them, if any. */
 extern List *wm_result_key_columns(Oid live_view, const Query *query);

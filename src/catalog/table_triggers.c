@@ -22,8 +22,15 @@
 #include "compat.h"
 #include "storage/installation.h"
 
-static const char *const names[] = {WM_STORE_TRIGGER, WM_CONSUME_TRIGGER, WM_COLUMNS_TRIGGER,
-									WM_UPDATE_TRIGGER, WM_DELETE_TRIGGER};
+static const char *const names[] = {WM_STORE_TRIGGER,  WM_CONSUME_TRIGGER, WM_COLUMNS_TRIGGER,
+									WM_UPDATE_TRIGGER, WM_DELETE_TRIGGER,  WM_EMPTYING_TRIGGER,
+									WM_EMPTIED_TRIGGER};
+
+static bool
+is_for_truncate(const char *name)
+{
+	return strcmp(name, WM_EMPTYING_TRIGGER) == 0 || strcmp(name, WM_EMPTIED_TRIGGER) == 0;
+}
 
 /* NULL for a trigger that the stream does not need. */
 static const char *
@@ -49,6 +56,11 @@ definition(const WmStreamRow *stream, Oid relid, const char *name)
 		return psprintf(
 			"AFTER DELETE ON %s FOR EACH ROW WHEN (wm_catalog.capture_delete(OLD.tableoid))",
 			table);
+
+	if (is_for_truncate(name) && stream->on_change != NULL &&
+		strcmp(text_to_cstring(stream->on_change), "ignore") != 0)
+		return psprintf("%s TRUNCATE ON %s",
+						strcmp(name, WM_EMPTYING_TRIGGER) == 0 ? "BEFORE" : "AFTER", table);
 
 	if (capture == NULL || strcmp(name, capture) != 0)
 		return NULL;
@@ -105,10 +117,12 @@ make_trigger(const WmStreamRow *stream, const List *tables, const char *name)
 
 		if (relid != stream->relid && wm_trigger_fires_always(relid, name))
 			continue;
-		wm_execute_sql("CREATE %s TRIGGER %s %s EXECUTE FUNCTION wm_catalog.consume();"
+		wm_execute_sql("CREATE %s TRIGGER %s %s EXECUTE FUNCTION wm_catalog.%s();"
 					   "ALTER TABLE %s ENABLE ALWAYS TRIGGER %s",
 					   relid != stream->relid || wm_has_trigger(relid, name) ? "OR REPLACE" : "",
-					   name, definition(stream, relid, name), wm_qualified_name(relid), name);
+					   name, definition(stream, relid, name),
+					   is_for_truncate(name) ? "capture_truncate" : "consume",
+					   wm_qualified_name(relid), name);
 	}
 }
 

@@ -14,6 +14,7 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "command/claim.h"
+#include "flush/changes.h"
 #include "flush/expire.h"
 #include "flush/mend.h"
 #include "flush/methods.h"
@@ -179,7 +180,8 @@ redrive_stream(WmFlush *flush, void *arg)
 		if (redrive->feed == NULL)
 			redrive->feed = wm_feed_from_json(flush->stream->relid, true);
 		caller = MemoryContextSwitchTo(scratch);
-		if (wm_find_letter(id, &redrive->letter) && redrive->letter.event != NULL)
+		if (wm_find_letter(id, &redrive->letter) && redrive->letter.event != NULL &&
+			!wm_is_unapplied_change(&redrive->letter))
 			redrive->succeeded += redrive->letter.withheld_by != 0
 									  ? retry_result(flush, &redrive->letter)
 									  : retry_event(flush, redrive);

@@ -20,6 +20,7 @@
 #include "flush/methods.h"
 #include "flush/statements.h"
 #include "ingest/imports.h"
+#include "repair/rescan.h"
 #include "state/marks.h"
 #include "storage/installation.h"
 #include "storage/letters.h"
@@ -119,6 +120,7 @@ forget_results(WmFlush *flush, void *id)
 	store = wm_flush_store(flush, rollup);
 	(void) wm_scan_delete_all(wm_scan_withheld(rollup->id, NULL, WM_NO_TIME, WM_NEVER));
 	wm_methods(rollup)->truncate(flush, &store);
+	wm_doubt_stored_rows(flush, rollup->id);
 	flush->changed = true;
 }
 

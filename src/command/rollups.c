@@ -23,6 +23,7 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/results.h"
+#include "command/advice.h"
 #include "command/alter.h"
 #include "command/claim.h"
 #include "command/delete.h"
@@ -188,14 +189,13 @@ add_rollup(WmFlush *flush, void *arg)
 
 	wm_save_rollup_row(&creation->row);
 	wm_flush_redefined(flush);
+	wm_advise_on_index(flush->stream, wm_stream_rollup(flush->stream, creation->row.id));
 	if (creation->concurrently)
 		wm_begin_backfill(flush, wm_stream_rollup(flush->stream, creation->row.id));
 	else if (creation->backfill)
 		wm_backfill(flush, wm_stream_rollup(flush->stream, creation->row.id));
-	else if (wm_has_stored_rows(flush->stream))
-		wm_add_caveat(
-			creation->row.id, WM_UNCHECKED,
-			(WmWindow){WM_NO_TIME, wm_time_add(flush->clock, flush->stream->max_skew + 1)});
+	else
+		wm_doubt_stored_rows(flush, creation->row.id);
 }
 
 static Interval *

@@ -11,14 +11,17 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/table_triggers.h"
+#include "command/advice.h"
 #include "command/claim.h"
 #include "command/delete.h"
 #include "command/ids.h"
 #include "command/protect.h"
 #include "command/rollups.h"
 #include "command/stream_checks.h"
+#include "command/streams.h"
 #include "flush/advance.h"
 #include "flush/statements.h"
+#include "repair/rescan.h"
 #include "state/marks.h"
 #include "state/wake.h"
 #include "storage/backfills.h"
@@ -35,6 +38,7 @@
 
 /* The same for wm_alter_stream. */
 #define ALTER_ARG_JUMP_QUORUM 13
+#define ALTER_ARG_ON_CHANGE 15
 #define ALTER_ARG_ID_COLUMNS 16
 
 /* The settings that are pointers, with their places among the two functions' arguments. */
@@ -62,7 +66,7 @@ static const struct
 	SETTING(source_timeout, 13, 11),
 	SETTING(max_jump, 14, 12),
 	SETTING(on_error, 17, 14),
-	SETTING(on_change, 18, 15),
+	SETTING(on_change, 18, ALTER_ARG_ON_CHANGE),
 	SETTING(max_lag, 20, 17),
 };
 
@@ -168,16 +172,25 @@ static void
 apply_settings(WmFlush *flush, void *row)
 {
 	WmTimeReader before = flush->stream->time;
+	bool was_ignoring = flush->stream->on_insert == WM_IGNORE;
+	bool was_following = flush->stream->on_change == WM_CHANGES_FOLLOWED;
+	bool reads_otherwise;
 
 	wm_save_stream_row(row);
 	wm_flush_redefined(flush);
-	if (before.unit != flush->stream->time.unit ||
-		before.zone->installed != flush->stream->time.zone->installed)
+	reads_otherwise = before.unit != flush->stream->time.unit ||
+					  before.zone->installed != flush->stream->time.zone->installed;
+	for (int i = 0; i < flush->stream->rollup_count; i++)
 	{
-		for (int i = 0; i < flush->stream->rollup_count; i++)
-			wm_refuse_while_backfilling(&flush->state, flush->stream->rollups[i].id,
-										flush->stream->rollups[i].relid,
+		const WmRollup *rollup = &flush->stream->rollups[i];
+
+		if (reads_otherwise)
+			wm_refuse_while_backfilling(&flush->state, rollup->id, rollup->relid,
 										"change how times are read");
+		if (reads_otherwise || (was_ignoring && flush->stream->on_insert != WM_IGNORE))
+			wm_doubt_stored_rows(flush, rollup->id);
+		if (!was_following)
+			wm_advise_on_index(flush->stream, rollup);
 	}
 	wm_set_watermark(flush, flush->state.watermark, wm_firm_watermark(&flush->state));
 }
@@ -196,6 +209,10 @@ wm_sql_alter_stream(PG_FUNCTION_ARGS)
 	row = altered(wm_stream_row(relid), fcinfo);
 	mode = wm_table_triggers_lock(&row);
 	if (id_columns != NULL && wm_names_other_ids(&row, id_columns))
+		mode = Max(mode, WM_DEFINE_LOCK);
+
+	/* An open writer would go on treating changes in the old way. */
+	if (PG_NARGS() > ALTER_ARG_ON_CHANGE && !PG_ARGISNULL(ALTER_ARG_ON_CHANGE))
 		mode = Max(mode, WM_DEFINE_LOCK);
 	row = altered(wm_claim_stream(relid, mode), fcinfo);
 	if (id_columns != NULL)
@@ -242,6 +259,7 @@ reset(WmFlush *flush, void *arg)
 		rollup->imported_before = WM_NO_TIME;
 		rollup->sealed_before = rollup->sealed_from = rollup->sealed_to = WM_NO_TIME;
 		wm_save_rollup_row(rollup);
+		wm_doubt_stored_rows(flush, rollup->id);
 	}
 
 	state.tid = flush->state.tid;
@@ -252,15 +270,14 @@ reset(WmFlush *flush, void *arg)
 	wm_flush_redefined(flush);
 }
 
-PG_FUNCTION_INFO_V1(wm_sql_reset);
-Datum
-wm_sql_reset(PG_FUNCTION_ARGS)
+void
+wm_reset_stream(Oid relid)
 {
 	WmStreamRow row;
 	WmStreamStateRow state;
 
 	wm_require_read_committed("wm_reset()");
-	row = wm_claim_stream(DatumGetObjectId(wm_argument(fcinfo, 0, "stream")), WM_DEFINE_LOCK);
+	row = wm_claim_stream(relid, WM_DEFINE_LOCK);
 
 	/* The one part of the state that a run decodes before it starts, and it may be damaged. */
 	state = wm_load_state(row.id);
@@ -268,6 +285,13 @@ wm_sql_reset(PG_FUNCTION_ARGS)
 	wm_save_state(&state);
 	(void) wm_with_flush(row.relid, reset, NULL);
 	wm_health_succeed(wm_slot_key(row.id));
+}
+
+PG_FUNCTION_INFO_V1(wm_sql_reset);
+Datum
+wm_sql_reset(PG_FUNCTION_ARGS)
+{
+	wm_reset_stream(DatumGetObjectId(wm_argument(fcinfo, 0, "stream")));
 	PG_RETURN_VOID();
 }
 

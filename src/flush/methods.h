@@ -11,6 +11,7 @@
 #include "merge/unpublished.h"
 
 struct WmErasure;
+struct WmFollower;
 struct WmRescan;
 
 typedef struct WmStoreMethods
@@ -22,6 +23,9 @@ typedef struct WmStoreMethods
 
 	/* Adds the groups of one pane of a WmPaneSet, as changed by this flush. */
 	void (*add)(WmFlush *flush, const WmStore *store, const WmLocalPane *pane);
+
+	/* Applies the journal's changes: see merge/changes.h. */
+	void (*follow)(WmFlush *flush, struct WmFollower *follower);
 
 	/* Publishes the changed windows that end by "horizon" and are ready; with "force", all of them.
 	 */

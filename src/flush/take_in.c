@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
+#include "flush/changes.h"
 #include "flush/ids.h"
 #include "flush/methods.h"
 #include "flush/take_in.h"
@@ -99,7 +100,8 @@ fold_journal(WmFlush *flush, const WmStream *part, Snapshot snapshot, bool delet
 				   .deletes = deletes,
 				   .begin_rollup = act_for_rollup,
 				   .spill = spill_to_store,
-				   .arg = flush};
+				   .arg = flush,
+				   .changes = tally->changes};
 	bool any;
 
 	wm_fold_begin(&fold, part);
@@ -113,7 +115,7 @@ static void
 take_in_rollup(WmFlush *flush, const WmRollup *rollup, void *snapshot)
 {
 	WmStream part = *flush->stream;
-	WmTally unused;
+	WmTally unused = {0};
 
 	part.rollups = unconstify(WmRollup *, rollup);
 	part.rollup_count = 1;
@@ -184,6 +186,7 @@ wm_take_in_journal(WmFlush *flush, Snapshot snapshot)
 	WmTally tally = wm_tally(flush->stream);
 	bool any;
 
+	tally.changes = wm_open_changes(flush->stream);
 	if (flush->isolation != WM_ISOLATE_NONE && flush->stream->rollup_count > 1 &&
 		has_been_failing(flush))
 	{
@@ -200,10 +203,14 @@ wm_take_in_journal(WmFlush *flush, Snapshot snapshot)
 		add_to_totals(flush, tally.verdicts);
 		flush->state.duplicate_total += tally.duplicates;
 		note_unclean(flush, &tally);
+		if (wm_any_changes(tally.changes))
+			wm_take_in_changes(flush, tally.changes, snapshot);
 
 		/* As many as may have come, so that forgetting keeps up however seldom flushes are. */
 		wm_forget_ids(flush, tally.verdicts[WM_ON_TIME] + tally.verdicts[WM_LATE] +
 								 tally.verdicts[WM_TOO_LATE] + tally.verdicts[WM_INVALID]);
 	}
+	wm_close_changes(tally.changes);
+	tally.changes = NULL;
 	return tally;
 }

@@ -103,6 +103,7 @@ wm_batch_pack(WmBatch *batch)
 	List *pieces = NIL;
 
 	wm_journal_pack_tally(&pieces, &batch->tally);
+	wm_journal_pack_changes(&pieces, batch->changes);
 	for (int i = 0; i < batch->stream->rollup_count; i++)
 		wm_journal_pack_panes(&pieces, &batch->rollups[i].panes);
 	MemoryContextSwitchTo(caller);

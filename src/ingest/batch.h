@@ -10,6 +10,7 @@
 #include "lib/ilist.h"
 
 #include "ingest/accumulate.h"
+#include "state/changes.h"
 #include "state/shared.h"
 #include "state/tally.h"
 
@@ -35,6 +36,8 @@ typedef struct WmBatch
 	ExprContext *context;
 	StringInfoData key;
 	WmTally tally;
+	List *changes;       /* records of followed changes */
+	WmRowForm *row_form; /* NULL until the first */
 	WmAccumulator rollups[FLEXIBLE_ARRAY_MEMBER];
 } WmBatch;
 

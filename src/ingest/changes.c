@@ -23,6 +23,7 @@
 #include "compat.h"
 #include "ingest/changes.h"
 #include "ingest/feed.h"
+#include "ingest/follow.h"
 #include "ingest/target.h"
 #include "ingest/writer.h"
 #include "storage/streams.h"
@@ -44,7 +45,8 @@ typedef struct Watch
 	const WmStream *stream; /* NULL when this table's changes are not for us */
 	ExprContext *condition; /* its inner tuple is the old row, and its outer tuple the new */
 	AttrMap *columns;       /* where those rows have the stream's columns; 0 if not needed */
-	WmFeed *feeds[2];       /* make events of the old row and of the new */
+	AttrMap *kept;    /* the same for those that are read: all, for a change that is followed */
+	WmFeed *feeds[2]; /* make events of the old row and of the new */
 	WmWriter writer;
 	Removal *removal; /* NULL unless the statement is that of wm_remove_stored_rows */
 	MemoryContext scratch;
@@ -115,6 +117,9 @@ begin_watch(FunctionCallInfo fcinfo, const char *name, int event)
 
 		watch->condition = GetPerTupleExprContext(target.executor);
 		watch->columns = needed_columns(watch->stream, table);
+		watch->kept = watch->stream->on_change == WM_CHANGES_FOLLOWED
+						  ? wm_columns_by_name(RelationGetDescr(table), watch->stream->columns)
+						  : watch->columns;
 		for (size_t i = 0; i < lengthof(watch->feeds); i++)
 			watch->feeds[i] = wm_feed_from_table(relid, true);
 		watch->writer = (WmWriter){
@@ -161,25 +166,10 @@ event_of(const Watch *watch, WmFeed *feed, TupleTableSlot *row)
 	for (int i = 0; i < columns->natts; i++)
 	{
 		nulls[i] = true;
-		if (watch->columns->attnums[i] != 0)
-			values[i] = slot_getattr(row, watch->columns->attnums[i], &nulls[i]);
+		if (watch->kept->attnums[i] != 0)
+			values[i] = slot_getattr(row, watch->kept->attnums[i], &nulls[i]);
 	}
 	return wm_feed_event_of(feed, heap_form_tuple(columns, values, nulls), columns);
-}
-
-static bool
-same_in_use(const WmStream *stream, const TupleTableSlot *a, const TupleTableSlot *b)
-{
-	for (int i = -1; (i = bms_next_member(stream->columns_in_use, i)) >= 0;)
-	{
-		Form_pg_attribute column = TupleDescAttr(stream->columns, i);
-
-		if (a->tts_isnull[i] != b->tts_isnull[i] ||
-			(!a->tts_isnull[i] &&
-			 !datum_image_eq(a->tts_values[i], b->tts_values[i], column->attbyval, column->attlen)))
-			return false;
-	}
-	return true;
 }
 
 static bool
@@ -213,11 +203,33 @@ ignore_change(Watch *watch, TupleTableSlot *const *rows, int count)
 	wm_ignore_change(&watch->writer, times, valid);
 
 	if (count == 2 && !has_told)
-		ereport(NOTICE,
-				errmsg("an UPDATE of stream \"%s\" changes none of its results",
-					   get_rel_name(stream->relid)),
-				errhint("Call wm_refresh() to count the rows as they are now."));
+		ereport(
+			NOTICE,
+			errmsg("an UPDATE of stream \"%s\" changes none of its results",
+				   get_rel_name(stream->relid)),
+			errhint(
+				"Call wm_refresh() to count the rows as they are now. With on_change => 'follow', results follow such changes."));
 	has_told |= count == 2;
+}
+
+static void
+take_change(Watch *watch, TupleTableSlot *const *rows, int count)
+{
+	if (watch->stream->on_change == WM_CHANGES_FOLLOWED)
+		wm_follow_change(&watch->writer, rows[0], count == 2 ? rows[1] : NULL);
+	else
+		ignore_change(watch, rows, count);
+}
+
+void
+wm_refuse_change(Oid relid, const char *command)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("%s is refused on stream \"%s\", whose on_change is \"error\"", command,
+			   get_rel_name(relid)),
+		errhint(
+			"Remove old rows with wm_purge(), or set on_change to \"follow\" with wm_alter_stream()."));
 }
 
 static Datum
@@ -232,6 +244,8 @@ capture_change(FunctionCallInfo fcinfo, const char *name, int event)
 		watch = begin_watch(fcinfo, name, event);
 	if (watch->stream == NULL)
 		PG_RETURN_BOOL(false);
+	if (watch->stream->on_change == WM_CHANGES_REFUSED && watch->removal == NULL)
+		wm_refuse_change(watch->stream->relid, count == 2 ? "UPDATE" : "DELETE");
 	rows[0] = watch->condition->ecxt_innertuple;
 	rows[1] = watch->condition->ecxt_outertuple;
 	if (count == 2 && is_untouched(watch, rows[0], rows[1]))
@@ -242,8 +256,8 @@ capture_change(FunctionCallInfo fcinfo, const char *name, int event)
 		rows[i] = event_of(watch, watch->feeds[i], rows[i]);
 	if (watch->removal != NULL)
 		note_removed(watch, rows[0]);
-	else if (count == 1 || !same_in_use(watch->stream, rows[0], rows[1]))
-		ignore_change(watch, rows, count);
+	else if (count == 1 || !wm_same_in(watch->stream->columns_in_use, rows[0], rows[1]))
+		take_change(watch, rows, count);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(watch->scratch);
 	PG_RETURN_BOOL(false);

@@ -14,4 +14,7 @@
 extern int64 wm_remove_stored_rows(Oid relid, const char *sql, int nargs, Oid *types, Datum *values,
 								   WmWindow *times);
 
+/* The error of on_change => 'error'. */
+extern void wm_refuse_change(Oid relid, const char *command) __attribute__((noreturn));
+
 #endif

@@ -26,7 +26,9 @@
 
 #include "catalog/locks.h"
 #include "compat.h"
+#include "ingest/deleted.h"
 #include "ingest/feed.h"
+#include "ingest/follow.h"
 #include "ingest/writer.h"
 #include "state/letters.h"
 
@@ -46,6 +48,7 @@ struct WmFeed
 	LocalTransactionId transaction;
 	Oid role;
 	bool has_ids;
+	bool may_put_back; /* its rows are stored in a stream that follows changes */
 
 	/* First the given values, then the rest. Only those from "first_computed" run expressions. */
 	Step *steps;
@@ -289,6 +292,7 @@ wm_feed_from_table(Oid relid, bool stored)
 	if (!stored)
 		refuse_row_security(relid);
 	feed->writer.stored = stored;
+	feed->may_put_back = stored && stream->on_change == WM_CHANGES_FOLLOWED;
 	return plan_steps(feed, stream->columns, NULL, NULL);
 }
 
@@ -427,6 +431,9 @@ wm_feed_arguments(WmFeed *feed, const NullableDatum *arguments)
 WmVerdict
 wm_feed_tuple(WmFeed *feed, HeapTuple tuple, TupleDesc columns)
 {
+	if (unlikely(feed->may_put_back) && wm_has_deleted_rows() &&
+		wm_put_back(&feed->writer, wm_feed_event_of(feed, tuple, columns)))
+		return WM_ON_TIME;
 	if (tuple == NULL)
 		memset(feed->nulls, true, feed->value_count);
 	else if (columns->natts == feed->value_count)

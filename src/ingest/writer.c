@@ -461,3 +461,37 @@ wm_ignore_change(WmWriter *writer, const TimestampTz *times, int count)
 	}
 	end_event(batch, caller);
 }
+
+MemoryContext
+wm_enter_batch(WmWriter *writer)
+{
+	return begin_event(writer);
+}
+
+void
+wm_leave_batch(WmWriter *writer, MemoryContext caller)
+{
+	end_event(writer->batch, caller);
+}
+
+WmVerdict
+wm_try_event(WmBatch *batch, int rollup, TimestampTz time, WmGroup **group)
+{
+	WmAccumulator *accumulator = &batch->rollups[rollup];
+	WmPaneSet own = accumulator->panes;
+	bool counted = false;
+	WmVerdict verdict;
+
+	/* An error drops the whole batch, so this need not be undone then. */
+	accumulator->panes = wm_pane_set(own.rollup, CurrentMemoryContext);
+	verdict = count_in(batch, accumulator, time, true, &counted);
+	*group = counted ? accumulator->panes.recent[0]->groups->all[0] : NULL;
+	accumulator->panes = own;
+	return verdict;
+}
+
+void
+wm_set_row_aside(const WmWriter *writer, WmVerdict verdict, TimestampTz time, List *missed)
+{
+	set_aside(writer, verdict, time, missed, false);
+}

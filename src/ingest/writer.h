@@ -45,4 +45,15 @@ extern WmVerdict wm_rewrite_event(WmWriter *writer, List **rollup_ids, bool *hol
  */
 extern void wm_ignore_change(WmWriter *writer, const TimestampTz *times, int count);
 
+/* For follow.c. Between these two, memory is the batch's scratch space. */
+extern MemoryContext wm_enter_batch(WmWriter *writer);
+extern void wm_leave_batch(WmWriter *writer, MemoryContext caller);
+
+/* Judges the batch's row in one rollup, and counts nothing. Gives a group of it alone, or NULL. */
+extern WmVerdict wm_try_event(WmBatch *batch, int rollup, TimestampTz time, WmGroup **group);
+
+/* Deals with a stored row as on_bad_event says. "missed" is NIL if its time is at fault. */
+extern void wm_set_row_aside(const WmWriter *writer, WmVerdict verdict, TimestampTz time,
+							 List *missed);
+
 #endif

@@ -152,11 +152,12 @@ extern WmSortedRows wm_withheld_results(const WmVerification *check);
 /* If so, the last of an expected row's measures must be its number of stored rows. */
 extern bool wm_may_lose_partitions(const WmVerification *check);
 
-/* The events of one pane that no flush has taken in. */
+/* What no flush has taken in of one pane. */
 typedef struct WmUnflushed
 {
 	WmWindow bounds;
 	int64 events;
+	int64 gain; /* in events, by followed changes */
 } WmUnflushed;
 
 /* Adds them to "purged". "unclean" is the journal's. Reads both lists, and rewinds them. */

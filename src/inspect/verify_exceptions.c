@@ -10,6 +10,7 @@
 #include "ingest/imports.h"
 #include "inspect/verify.h"
 #include "merge/fold.h"
+#include "state/changes.h"
 #include "storage/letters.h"
 #include "storage/panes.h"
 #include "storage/sessions.h"
@@ -22,6 +23,7 @@ typedef struct Lister
 	WmSortedRows rows;
 	MemoryContext scratch;
 	List *unflushed; /* of WmUnflushed */
+	WmSpans *unclean;
 } Lister;
 
 static Lister
@@ -149,16 +151,31 @@ list_unflushed_pane(Lister *lister, const WmLocalPane *pane)
 	}
 }
 
+static WmUnflushed *
+unflushed_at(Lister *lister, WmPaneBounds pane)
+{
+	WmUnflushed *piece;
+
+	for (int i = list_length(lister->unflushed) - 1; i >= 0; i--)
+	{
+		piece = list_nth(lister->unflushed, i);
+		if (piece->bounds.start == pane.start)
+			return piece;
+	}
+	piece = palloc(sizeof(WmUnflushed));
+	*piece = (WmUnflushed){{pane.start, pane.end}};
+	lister->unflushed = lappend(lister->unflushed, piece);
+	return piece;
+}
+
 static void
 count_unflushed_pane(Lister *lister, const WmLocalPane *pane)
 {
 	MemoryContext caller = MemoryContextSwitchTo(MemoryContextGetParent(lister->scratch));
-	WmUnflushed *piece = palloc0(sizeof(WmUnflushed));
+	WmUnflushed *piece = unflushed_at(lister, pane->bounds);
 
-	piece->bounds = (WmWindow){pane->bounds.start, pane->bounds.end};
 	for (int i = 0; pane->groups != NULL && i < pane->groups->count; i++)
 		piece->events += pane->groups->all[i]->events;
-	lister->unflushed = lappend(lister->unflushed, piece);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -172,6 +189,32 @@ list_unflushed(const WmPaneSet *set, void *lister)
 		list_unflushed_pane(lister, lfirst(cell));
 		count_unflushed_pane(lister, lfirst(cell));
 	}
+}
+
+/* A session that is about to change is compared as it stands. */
+static void
+count_change(const WmRowChange *change, void *arg)
+{
+	Lister *lister = arg;
+	const WmRollup *rollup = lister->check->rollup;
+	const WmChangePart *part = &change->parts[rollup - lister->check->stream->rollups];
+	MemoryContext caller = MemoryContextSwitchTo(MemoryContextGetParent(lister->scratch));
+
+	for (WmSide side = WM_OLD; side < WM_SIDES; side++)
+	{
+		TimestampTz time = change->times[side];
+
+		if (wm_remaining(&part->entries[side]) == 0)
+			continue;
+		if (rollup->window.kind == WM_SESSION)
+			wm_spans_add(lister->unclean,
+						 (WmWindow){time - rollup->window.gap, time + rollup->window.gap},
+						 CurrentMemoryContext);
+		else
+			unflushed_at(lister, wm_pane_of(&rollup->window, time))->gain +=
+				side == WM_OLD ? -1 : 1;
+	}
+	MemoryContextSwitchTo(caller);
 }
 
 /* The rule of ingest/imports.h, but under our snapshot: no flush has a record of the row. */
@@ -221,7 +264,10 @@ wm_unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSor
 {
 	Lister lister = begin_list(check);
 	WmStreamStateRow state = {.stream_id = check->stream->id};
-	WmFold fold = {.state = &state, .spill = list_unflushed, .arg = &lister};
+	WmFold fold = {.state = &state,
+				   .spill = list_unflushed,
+				   .arg = &lister,
+				   .changes = wm_open_changes(check->stream)};
 
 	if (check->rollup->window.kind == WM_SESSION)
 		list_stored_sessions(&lister);
@@ -234,6 +280,10 @@ wm_unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSor
 	wm_buffer_visit(state.stream_id, wm_fold_records, &fold);
 	(void) wm_fold_journal(&fold, check->snapshot);
 	wm_fold_end(&fold);
+	lister.unclean = fold.tally.unclean;
+	if (wm_any_changes(fold.changes))
+		wm_visit_changes(fold.changes, count_change, &lister);
+	wm_close_changes(fold.changes);
 	wm_list_purged(check, actual, expected, lister.unflushed, fold.tally.unclean, &lister.rows);
 	return end_list(&lister);
 }

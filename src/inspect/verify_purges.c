@@ -41,6 +41,7 @@ counted_in_window(const Search *search, WmWindow window)
 	WmWindowRow record = {.events = 0};
 	WmPaneRow pane;
 	int64 events = 0;
+	int64 gain = 0;
 	ListCell *cell;
 
 	while (wm_scan_next(scan, &pane))
@@ -50,11 +51,13 @@ counted_in_window(const Search *search, WmWindow window)
 	{
 		const WmUnflushed *piece = lfirst(cell);
 
-		if (wm_overlap(piece->bounds, window))
-			events += piece->events;
+		if (!wm_overlap(piece->bounds, window))
+			continue;
+		events += piece->events;
+		gain += piece->gain;
 	}
 	(void) wm_find_window(check->rollup->id, check->snapshot, window, &record);
-	return Max(events, record.events);
+	return Max(events, record.events) + gain;
 }
 
 /* Leaves out the events that no flush has taken in. Widens "bounds" to the stored sessions'. */

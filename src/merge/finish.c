@@ -135,7 +135,11 @@ wm_finish_row(WmFinisher *finisher, WmGroup *group, MemoryContext home)
 	Work work = {finisher, group, home};
 	const ErrorData *error = NULL;
 
-	if (unlikely(group->oversized))
+	finisher->has_row = false;
+	if (group->events <= 0)
+		work.failure =
+			group->events == 0 ? NULL : "more of its rows have been removed than it had counted";
+	else if (unlikely(group->oversized))
 		work.failure =
 			psprintf("the state of an aggregate has grown beyond %d MB", WM_MAX_STATE_MB);
 	else if (finisher->rollup->plan.may_raise || finisher->checks_domains)

@@ -20,7 +20,7 @@ typedef struct WmFinisher
 	/* The result row, with room for revision and flush_id. It lasts until the next one. */
 	Datum *values;
 	bool *nulls;
-	bool has_row; /* false, with only the window set, for a group that HAVING leaves out */
+	bool has_row; /* false, with only the window set, for an empty group or one that fails HAVING */
 
 	WmResultIndex results;
 	Relation result;     /* its table */

@@ -25,6 +25,7 @@ void
 wm_fold_begin(WmFold *fold, const WmStream *stream)
 {
 	fold->tally = wm_tally(stream);
+	fold->tally.changes = fold->changes;
 	fold->sets = palloc(stream->rollup_count * sizeof(WmPaneSet));
 	fold->home =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark panes", ALLOCSET_DEFAULT_SIZES);

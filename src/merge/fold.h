@@ -18,6 +18,7 @@ typedef struct WmFold
 	void (*begin_rollup)(const WmRollup *rollup, void *arg); /* before its code runs; may be NULL */
 	void (*spill)(const WmPaneSet *set, void *arg);
 	void *arg;
+	struct WmPendingChanges *changes; /* may be NULL */
 
 	/* If given, these say what else may be left out. */
 	bool (*wants_pane)(const WmPaneBounds *pane, void *arg);

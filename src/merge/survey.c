@@ -120,6 +120,19 @@ append_pane(PaneArray *panes, const WmPane *pane)
 	panes->all[panes->count++] = *pane;
 }
 
+static bool
+is_hidden(const List *unflushed, int first, TimestampTz start)
+{
+	for (int i = first; i < list_length(unflushed); i++)
+	{
+		const WmPane *pane = list_nth(unflushed, i);
+
+		if (pane->row.start != start || pane->hides_stored)
+			return pane->row.start == start;
+	}
+	return false;
+}
+
 /* The stored panes of these windows, and among them the unflushed ones. */
 static PaneArray
 read_panes(const WmStore *store, const List *windows, const List *unflushed)
@@ -140,7 +153,8 @@ read_panes(const WmStore *store, const List *windows, const List *unflushed)
 			while (next < list_length(others) &&
 				   ((WmPane *) list_nth(others, next))->row.start < pane.row.start)
 				append_pane(&panes, list_nth(others, next++));
-			append_pane(&panes, &pane);
+			if (!is_hidden(others, next, pane.row.start))
+				append_pane(&panes, &pane);
 		}
 		wm_scan_end(scan);
 	}

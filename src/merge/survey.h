@@ -9,8 +9,9 @@
 
 typedef struct WmPane
 {
-	WmPaneRow row; /* without a tid for events that are still in the journal */
-	List *blocks;  /* given with those; listed when needed for a stored pane */
+	WmPaneRow row;     /* without a tid for events that are still in the journal */
+	List *blocks;      /* given with those; listed when needed for a stored pane */
+	bool hides_stored; /* it has the stored pane's groups too, with some of them replaced */
 } WmPane;
 
 typedef struct WmSurveyedWindow

@@ -9,43 +9,15 @@
 #include "merge/fold.h"
 #include "merge/join.h"
 #include "merge/survey.h"
+#include "merge/unflushed.h"
 #include "merge/unpublished.h"
+#include "state/changes.h"
 #include "state/checks.h"
 #include "state/marks.h"
 #include "storage/backfills.h"
 #include "storage/panes.h"
 #include "storage/sessions.h"
 #include "storage/streams.h"
-
-static void
-keep_unflushed(const WmPaneSet *set, void *arg)
-{
-	WmUnpublished *reader = arg;
-	MemoryContext caller = MemoryContextSwitchTo(reader->context);
-	ListCell *cell;
-
-	foreach(cell, set->panes)
-	{
-		const WmLocalPane *local = lfirst(cell);
-		WmPane *pane;
-
-		if (local->groups == NULL)
-			continue;
-		for (int i = 0; i < local->groups->count; i++)
-			local->groups->all[i]->changed_by = PG_INT64_MAX;
-		pane = palloc(sizeof(WmPane));
-		*pane = (WmPane){{.start = local->bounds.start,
-						  .last_end = local->bounds.last_end,
-						  .next_end = local->bounds.first_end,
-						  .changed_by = PG_INT64_MAX},
-						 wm_pack_blocks(local->groups)};
-		reader->unflushed = lappend(reader->unflushed, pane);
-		reader->unflushed_bytes += wm_blocks_footprint(&reader->store, pane->blocks);
-		if (wm_pass_count(reader->unflushed_bytes) > 1)
-			wm_park_blocks(&reader->store, pane->blocks);
-	}
-	MemoryContextSwitchTo(caller);
-}
 
 static bool
 wants_pane(const WmPaneBounds *pane, void *reader)
@@ -54,12 +26,40 @@ wants_pane(const WmPaneBounds *pane, void *reader)
 							 ((const WmUnpublished *) reader)->bounds);
 }
 
+/* Changes are judged with whole panes. So with "narrows", this gives up if it finds any. */
+static bool
+read_journal(WmUnpublished *reader, const WmStreamStateRow *state, bool narrows)
+{
+	const WmStream *stream = reader->store.stream;
+	WmFold fold = {.state = state,
+				   .spill = wm_keep_unflushed,
+				   .arg = reader,
+				   .changes = wm_open_changes(stream)};
+	bool has_changes;
+
+	if (narrows && reader->store.rollup->window.kind != WM_SESSION)
+		fold.wants_pane = wants_pane;
+	if (narrows && reader->hashes.only != NULL)
+		fold.wanted_hashes = &reader->hashes;
+	wm_fold_begin(&fold, stream);
+	wm_buffer_visit(stream->id, wm_fold_records, &fold);
+	(void) wm_fold_journal(&fold, reader->store.snapshot);
+	wm_fold_end(&fold);
+
+	has_changes = wm_any_changes(fold.changes);
+	if (has_changes && narrows)
+		wm_unpublished_end(reader);
+	else if (has_changes)
+		wm_follow_unflushed(reader, state, &fold.tally);
+	wm_close_changes(fold.changes);
+	return !(has_changes && narrows);
+}
+
 void
 wm_unpublished_begin(WmUnpublished *reader)
 {
 	const WmRollup *rollup = reader->store.rollup;
 	WmStreamStateRow state = {.stream_id = reader->store.stream->id};
-	WmFold fold = {.state = &state, .spill = keep_unflushed, .arg = reader};
 
 	(void) wm_find_stream_state(state.stream_id, reader->store.snapshot, &state);
 	reader->whole_through = wm_whole_through(&state, rollup->id);
@@ -68,16 +68,10 @@ wm_unpublished_begin(WmUnpublished *reader)
 	wm_cache_note_watermark(wm_stream_key(reader->store.stream), state.watermark, true);
 	reader->store.hashes_in_doubt =
 		rollup->plan.layout.keys.hash_may_change && !wm_hashes_are_checked(rollup, state.flush_id);
-	if (reader->visits_once && rollup->window.kind != WM_SESSION)
-		fold.wants_pane = wants_pane;
-	if (reader->visits_once && reader->hashes.only != NULL)
-		fold.wanted_hashes = &reader->hashes;
 	reader->survey_context =
 		AllocSetContextCreate(reader->context, "watermark survey", ALLOCSET_DEFAULT_SIZES);
-	wm_fold_begin(&fold, reader->store.stream);
-	wm_buffer_visit(reader->store.stream->id, wm_fold_records, &fold);
-	(void) wm_fold_journal(&fold, reader->store.snapshot);
-	wm_fold_end(&fold);
+	if (!read_journal(reader, &state, reader->visits_once))
+		(void) read_journal(reader, &state, false);
 }
 
 static void
@@ -147,7 +141,10 @@ emit_session(const WmSession *session, void *arg)
 
 	foreach(cell, session->stored)
 		(void) hash_search(reader->absorbed, lfirst(cell), HASH_ENTER, NULL);
-	if (is_of_interest(reader, session->bounds, replaced, count))
+	if (is_of_interest(reader, session->bounds, replaced, count) &&
+		!wm_is_changed_session(reader,
+							   wm_group_key(&reader->store.rollup->plan.layout, session->group),
+							   session->bounds))
 		reader->visit(session->bounds, session->group, CurrentMemoryContext, replaced, count,
 					  reader->arg);
 }
@@ -206,7 +203,10 @@ visit_stored(WmUnpublished *reader, WmScan *scan, MemoryContext home)
 			continue;
 		caller = MemoryContextSwitchTo(home);
 		replaced = wm_session_results(&row, &count);
-		if (is_of_interest(reader, bounds, replaced, count) && has_wanted_key(reader, &row))
+		if (is_of_interest(reader, bounds, replaced, count) && has_wanted_key(reader, &row) &&
+			(reader->islands == NIL ||
+			 !wm_is_changed_session(
+				 reader, wm_rehash_key(&reader->store.rollup->plan.layout.keys, row.key), bounds)))
 			reader->visit(bounds, wm_session_group(reader->store.rollup, &row), home, replaced,
 						  count, reader->arg);
 		MemoryContextSwitchTo(caller);
@@ -272,6 +272,8 @@ wm_visit_unpublished_sessions(WmUnpublished *reader)
 		MemoryContextReset(home);
 	}
 	visit_due_sessions(reader, home);
+	if (reader->islands != NIL)
+		wm_visit_changed_sessions(reader);
 }
 
 void
@@ -280,7 +282,7 @@ wm_unpublished_end(WmUnpublished *reader)
 	if (reader->store.parked != NULL)
 		BufFileClose(reader->store.parked);
 	reader->store.parked = NULL;
-	reader->unflushed = NIL;
+	reader->unflushed = reader->islands = NIL;
 	reader->unflushed_bytes = 0;
 	reader->has_survey = false;
 }

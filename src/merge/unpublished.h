@@ -37,7 +37,9 @@ typedef struct WmUnpublished
 	WmWindowBounds surveyed;
 	List *windows;
 
-	HTAB *absorbed; /* the tids of stored sessions that unflushed events have joined */
+	struct WmFollower *follower; /* NULL unless the journal holds changes */
+	List *islands;               /* of WmIsland: those that it has applied */
+	HTAB *absorbed;              /* the tids of stored sessions that unflushed events have joined */
 } WmUnpublished;
 
 /* Reads the journal, and this transaction's events that are not yet in it. */

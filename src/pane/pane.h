@@ -5,6 +5,7 @@
 #define WM_PANE_PANE_H
 
 #include "flush/result.h"
+#include "merge/changes.h"
 #include "merge/survey.h"
 #include "repair/erase.h"
 #include "repair/rescan.h"
@@ -24,6 +25,9 @@ extern void wm_publish_chosen(WmFlush *flush, const WmRollup *rollup, WmChooser 
 /* refresh.c */
 extern void wm_discard_panes(WmRescan *rescan, WmWindow range);
 extern void wm_refresh_panes(WmRescan *rescan, WmWindow range);
+
+/* changes.c */
+extern void wm_follow_in_panes(WmFlush *flush, WmFollower *follower);
 
 /* erase.c */
 extern void wm_erase_from_panes(WmErasure *erasure);

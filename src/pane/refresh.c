@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/results.h"
+#include "flush/changes.h"
 #include "flush/statements.h"
 #include "pane/pane.h"
 #include "storage/caveats.h"
@@ -182,6 +183,24 @@ delete_leftovers(const Refresh *refresh)
 	wm_scan_end(scan);
 }
 
+/* The times all of whose windows have been computed again. */
+static WmWindow
+wholly_computed(const Refresh *refresh)
+{
+	const WmWindowSpec *spec = &refresh->rescan->rollup->window;
+	WmPaneBounds first = wm_pane_of(spec, Max(refresh->range.start, WM_TIME_MIN));
+	WmPaneBounds last = wm_pane_of(spec, Min(refresh->range.end - 1, WM_TIME_MAX));
+
+	/* A window that ends before the range is left alone once it has lost its state. */
+	if (!is_forgotten(
+			refresh, (WmWindow){WM_NO_TIME,
+								wm_pane_of(spec, Max(refresh->span.start, WM_TIME_MIN)).first_end}))
+		first.start = refresh->span.start;
+	if (!is_forgotten(refresh, (WmWindow){WM_NO_TIME, last.first_end}))
+		last.end = refresh->span.end;
+	return (WmWindow){first.start, last.end};
+}
+
 void
 wm_discard_panes(WmRescan *rescan, WmWindow range)
 {
@@ -197,11 +216,12 @@ wm_refresh_panes(WmRescan *rescan, WmWindow range)
 
 	wm_rescan_range(rescan, rescan->rollup, refresh->span);
 	compare_panes(rescan, unpublished);
-	wm_note_recounted(rescan, NULL);
 	(void) wm_remove_caveats(rescan->rollup->id, span);
+	wm_note_recounted(rescan, NULL);
 	touch_panes(rescan, (WmWindow){refresh->reach.start, refresh->span.start});
 	touch_panes(rescan, (WmWindow){refresh->span.end, refresh->reach.end});
 	release_withheld(refresh);
 	wm_publish_chosen(rescan->flush, rescan->rollup, choose_window, refresh);
 	delete_leftovers(refresh);
+	wm_release_unapplied(rescan->flush, rescan->rollup->id, wholly_computed(refresh));
 }

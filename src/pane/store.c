@@ -236,6 +236,7 @@ rehash_panes(WmFlush *flush, const WmStore *store)
 const WmStoreMethods wm_pane_methods = {
 	.visit_unpublished = wm_visit_unpublished_windows,
 	.add = add_pane,
+	.follow = wm_follow_in_panes,
 	.publish = wm_publish_panes,
 	.retry = wm_retry_window,
 	.give_up = give_up_window,

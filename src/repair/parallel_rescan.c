@@ -93,23 +93,25 @@ count_in_share(WmShare *base)
 	WmAccumulator *accumulator = &share->accumulator;
 	MemoryContext scratch = accumulator->evaluator.context->ecxt_per_tuple_memory;
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	bool may_be_letter = false;
+	bool is_for_leader = false;
 	TimestampTz time;
 
 	if (wm_row_is_within(&share->rescan, base->row, orders->range, &time))
 	{
-		may_be_letter =
+		is_for_leader =
 			orders->letter_count > 0 && bsearch(&time, orders->letter_times, orders->letter_count,
 												sizeof(time), compare_times) != NULL;
-		if (!may_be_letter && wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
+		if (!is_for_leader && wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
 			wm_accumulator_key(accumulator))
 			wm_accumulate(accumulator, wm_pane_set_find(&accumulator->panes, time), time, true);
 	}
-	base->counts[0] += !may_be_letter;
+	else
+		is_for_leader = wm_row_is_future(&share->rescan, base->row, orders->range, &time);
+	base->counts[0] += !is_for_leader;
 	MemoryContextSwitchTo(caller);
 	if (!scratch->isReset)
 		MemoryContextReset(scratch);
-	return !may_be_letter;
+	return !is_for_leader;
 }
 
 static List *

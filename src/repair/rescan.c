@@ -17,6 +17,7 @@
 
 #include "base/attempt.h"
 #include "catalog/owner.h"
+#include "flush/changes.h"
 #include "flush/take_in.h"
 #include "ingest/accumulate.h"
 #include "repair/parallel_rescan.h"
@@ -67,17 +68,31 @@ wm_rescan(WmFlush *flush, const WmRollup *rollup, Snapshot snapshot, bool force)
 					  wm_clock(), force,  wm_pending_times(&flush->state, rollup->id)};
 }
 
-bool
-wm_row_is_within(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range,
-				 TimestampTz *time)
+static inline bool
+is_in_range(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range, TimestampTz *time)
 {
 	const WmStream *stream = rescan->flush->stream;
 
 	return !row->tts_isnull[stream->time_column] &&
 		   wm_read_time(&stream->time, row->tts_values[stream->time_column], time) &&
 		   *time >= range.start && *time < range.end &&
-		   (*time < rescan->pending.start || *time >= rescan->pending.end) &&
-		   !wm_is_future(*time, rescan->clock, stream->max_skew);
+		   (*time < rescan->pending.start || *time >= rescan->pending.end);
+}
+
+bool
+wm_row_is_within(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range,
+				 TimestampTz *time)
+{
+	return is_in_range(rescan, row, range, time) &&
+		   !wm_is_future(*time, rescan->clock, rescan->flush->stream->max_skew);
+}
+
+bool
+wm_row_is_future(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range,
+				 TimestampTz *time)
+{
+	return is_in_range(rescan, row, range, time) &&
+		   wm_is_future(*time, rescan->clock, rescan->flush->stream->max_skew);
 }
 
 void
@@ -131,6 +146,9 @@ read_row(TupleTableSlot *row, DestReceiver *self)
 				rescan->unmatched_rows += accumulator->lookup.outcome >= WM_UNMATCHED;
 		}
 	}
+	else if (wm_row_is_future(rescan, row, reader->range, &time))
+		wm_spans_add(&rescan->future, wm_cell_of(&rescan->rollup->window, time),
+					 GetMemoryChunkContext(rescan->flush));
 	wm_note_rows_read(rescan, 1);
 	if (rescan->rows % ROWS_PER_MEMORY_CHECK == 0 &&
 		MemoryContextMemAllocated(accumulator->panes.home, true) > wm_memory_budget())
@@ -303,6 +321,8 @@ note_if_counted(LetterJudge *judge, void *arg)
 void
 wm_note_recounted(const WmRescan *rescan, WmLeftOut left_out)
 {
+	for (int i = 0; i < rescan->future.count; i++)
+		wm_add_caveat(rescan->rollup->id, WM_UNCHECKED, rescan->future.all[i]);
 	if (rescan->letter_times != NULL && hash_get_num_entries(rescan->letter_times) > 0)
 		visit_letters(rescan, rescan->letter_span, note_if_counted, &left_out);
 	CommandCounterIncrement();
@@ -393,6 +413,8 @@ wm_require_stored(const WmRescan *rescan, WmWindow window, bool unstored)
 void
 wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 before, int64 after)
 {
+	if (after < before)
+		before -= wm_unapplied_removals(rescan->flush, rescan->rollup->id, window);
 	if (after < before && !rescan->force && wm_has_joins(&rescan->rollup->plan))
 		refuse(
 			rescan, window,
@@ -453,4 +475,13 @@ wm_require_unchanged(const WmRescan *rescan, WmWindow window, bool unstored)
 		refuse(
 			rescan, window,
 			"Retention has deleted the window, and its stored rows have changed since they were counted.");
+}
+
+void
+wm_doubt_stored_rows(const WmFlush *flush, int32 rollup_id)
+{
+	if (wm_has_stored_rows(flush->stream))
+		wm_add_caveat(
+			rollup_id, WM_UNCHECKED,
+			(WmWindow){WM_NO_TIME, wm_time_add(flush->clock, flush->stream->max_skew + 1)});
 }

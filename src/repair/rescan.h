@@ -8,6 +8,7 @@
 #include "utils/hsearch.h"
 
 #include "flush/frame.h"
+#include "time/spans.h"
 
 typedef struct WmRescan
 {
@@ -22,6 +23,7 @@ typedef struct WmRescan
 	int64 rows;
 	int64 failed_rows; /* under on_error => 'keep' */
 	int64 unmatched_rows;
+	WmSpans future;       /* around the rows that were left out as future */
 	HTAB *letter_times;   /* those of the stored dead letters, and whether a row had each */
 	WmWindow letter_span; /* holds all of them */
 } WmRescan;
@@ -33,6 +35,10 @@ extern void wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow ran
 
 /* Whether the row's time is valid, in the range, and neither future nor pending. */
 extern bool wm_row_is_within(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range,
+							 TimestampTz *time);
+
+/* Whether it is left out only for being future. */
+extern bool wm_row_is_future(const WmRescan *rescan, const TupleTableSlot *row, WmWindow range,
 							 TimestampTz *time);
 
 /* Adds to "rows", with a NOTICE for each million. */
@@ -50,7 +56,8 @@ extern DestReceiver wm_receiver(bool (*receive)(TupleTableSlot *row, DestReceive
 /* Whether an event that was scanned has been left out after all. */
 typedef bool (*WmLeftOut)(const WmRescan *rescan, WmKey key, TimestampTz time);
 
-/* Notes in the dead letters of stored events that the rollup has counted them now. */
+/* Notes in the dead letters of stored events that the rollup has counted them now, and in
+ * its caveats that it has passed over future rows. */
 extern void wm_note_recounted(const WmRescan *rescan, WmLeftOut left_out);
 
 /* Visits the time of each stored row that is a dead letter of the rollup, and that a scan counts.
@@ -71,5 +78,8 @@ extern TimestampTz wm_ended_by(const WmFlush *flush);
 
 /* Whether the stream's table, or a partition of it, takes any space. */
 extern bool wm_has_stored_rows(const WmStream *stream);
+
+/* Notes that the rows which the table holds now, if any, may not be counted in the rollup. */
+extern void wm_doubt_stored_rows(const WmFlush *flush, int32 rollup_id);
 
 #endif

@@ -4,7 +4,8 @@
  * Sessions are first drafted from the stored rows, under the rollup's negated id. An island is a
  * chain of one group's old and drafted sessions that overlap each other. The scan widens until it
  * holds the whole of every island that touches the range. In those islands the drafts then take the
- * old sessions' place, and the other drafts are thrown away.
+ * old sessions' place, and the other drafts are thrown away. A followed change has its island
+ * replaced in the same way.
  */
 #include "postgres.h"
 
@@ -12,6 +13,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "flush/changes.h"
+#include "flush/methods.h"
 #include "ingest/imports.h"
 #include "merge/join.h"
 #include "session/session.h"
@@ -211,7 +214,7 @@ first_draft_after(const List *drafts, TimestampTz time)
 
 /* Hands each result row of an old session to the first draft that overlaps it, or removes it. */
 static void
-hand_over_results(const Refresh *refresh, const WmSessionRow *old, const List *drafts,
+hand_over_results(WmResults *results, const WmSessionRow *old, const List *drafts,
 				  Inheritance *heirs)
 {
 	int count;
@@ -219,7 +222,7 @@ hand_over_results(const Refresh *refresh, const WmSessionRow *old, const List *d
 
 	for (int i = 0; i < count; i++)
 	{
-		int64 revision = wm_result_revision(refresh->results, published[i], key_of(old));
+		int64 revision = wm_result_revision(results, published[i], key_of(old));
 		int first = first_draft_after(drafts, published[i].start);
 		int next = first;
 
@@ -229,7 +232,7 @@ hand_over_results(const Refresh *refresh, const WmSessionRow *old, const List *d
 			heirs[next].revision = Max(heirs[next].revision, revision);
 		if (next == first)
 		{
-			wm_remove_result(refresh->results, published[i], key_of(old));
+			wm_remove_result(results, published[i], key_of(old));
 			continue;
 		}
 		if (heirs[first].results == NULL)
@@ -251,11 +254,39 @@ remove_imports(const Refresh *refresh, const Island *island)
 	}
 }
 
+/* A draft is published at once if it overlaps a result row, or ends by "ended_by". */
+static void
+put_drafts_in_place(const WmRollup *rollup, WmResults *results, const Island *island,
+					TimestampTz ended_by)
+{
+	Inheritance *heirs = palloc0(list_length(island->drafts) * sizeof(Inheritance));
+	ListCell *cell;
+
+	foreach(cell, island->old)
+	{
+		hand_over_results(results, lfirst(cell), island->drafts, heirs);
+		wm_delete_session(lfirst(cell));
+	}
+	foreach(cell, island->drafts)
+	{
+		WmSessionRow *draft = lfirst(cell);
+		const Inheritance *heir = &heirs[foreach_current_index(cell)];
+
+		draft->rollup_id = rollup->id;
+		if (heir->results != NULL)
+			wm_set_session_results(draft, (WmWindow *) heir->results->data,
+								   heir->results->len / (int) sizeof(WmWindow));
+		if (draft->published != NULL || heir->revision > 0 || draft->end <= ended_by)
+			wm_publish_session(rollup, results, draft, heir->revision);
+		else
+			wm_save_session(draft);
+	}
+}
+
 static void
 replace_island(Refresh *refresh, const Island *island)
 {
 	const WmRescan *rescan = refresh->rescan;
-	Inheritance *heirs = palloc0(list_length(island->drafts) * sizeof(Inheritance));
 	int64 before = 0;
 	int64 after = 0;
 	ListCell *cell;
@@ -268,26 +299,11 @@ replace_island(Refresh *refresh, const Island *island)
 
 		wm_require_stored(rescan, bounds_of(old), old->unstored);
 		before += old->events;
-		hand_over_results(refresh, old, island->drafts, heirs);
-		wm_delete_session(old);
 	}
 	foreach(cell, island->drafts)
-	{
-		WmSessionRow *draft = lfirst(cell);
-		const Inheritance *heir = &heirs[foreach_current_index(cell)];
-
-		after += draft->events;
-
-		draft->rollup_id = rescan->rollup->id;
-		if (heir->results != NULL)
-			wm_set_session_results(draft, (WmWindow *) heir->results->data,
-								   heir->results->len / (int) sizeof(WmWindow));
-		if (draft->published != NULL || draft->end <= refresh->ended_by)
-			wm_publish_session(rescan->rollup, refresh->results, draft, heir->revision);
-		else
-			wm_save_session(draft);
-	}
+		after += ((WmSessionRow *) lfirst(cell))->events;
 	wm_require_no_fewer(rescan, island->bounds, before, after);
+	put_drafts_in_place(rescan->rollup, refresh->results, island, refresh->ended_by);
 }
 
 static bool
@@ -316,9 +332,54 @@ wm_refresh_sessions(WmRescan *rescan, WmWindow range)
 	refresh.results = wm_results_open(rescan->flush, rescan->rollup);
 	visit_islands(&refresh, replace_island);
 	wm_results_close(refresh.results);
-	wm_note_recounted(rescan, is_in_unused_draft);
-	wm_delete_sessions(draft->id);
 
 	/* Every session that overlaps the range has been computed again, and so every event in it. */
 	(void) wm_remove_caveats(rescan->rollup->id, range);
+	wm_release_unapplied(rescan->flush, rescan->rollup->id, range);
+	wm_note_recounted(rescan, is_in_unused_draft);
+	wm_delete_sessions(draft->id);
+}
+
+typedef struct Replacer
+{
+	WmFlush *flush;
+	const WmRollup *rollup;
+	WmRollup draft;
+	WmResults *results;
+	MemoryContext scratch;
+} Replacer;
+
+static void
+replace_changed(const WmIsland *changed, void *arg)
+{
+	Replacer *replacer = arg;
+	MemoryContext caller = MemoryContextSwitchTo(replacer->scratch);
+	WmStore drafts = wm_flush_store(replacer->flush, &replacer->draft);
+	Island island = {changed->bounds, changed->stored};
+
+	if (changed->pieces.groups != NULL)
+		wm_session_methods.add(replacer->flush, &drafts, &changed->pieces);
+	CommandCounterIncrement();
+	island.drafts = add_sessions(NIL, replacer->draft.id, changed->key.hash, changed->bounds);
+	put_drafts_in_place(replacer->rollup, replacer->results, &island, WM_NO_TIME);
+	CommandCounterIncrement();
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(replacer->scratch);
+}
+
+void
+wm_follow_in_sessions(WmFlush *flush, WmFollower *follower)
+{
+	const WmRollup *rollup = follower->store->rollup;
+	Replacer replacer = {
+		flush, rollup, *rollup, wm_results_open(flush, rollup),
+		AllocSetContextCreate(CurrentMemoryContext, "watermark islands", ALLOCSET_DEFAULT_SIZES)};
+
+	replacer.draft.id = -rollup->id;
+	follower->arg = &replacer;
+	follower->replace_sessions = replace_changed;
+	wm_follow_sessions(follower);
+	follower->arg = NULL;
+	wm_results_close(replacer.results);
+	MemoryContextDelete(replacer.scratch);
 }

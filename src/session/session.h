@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 
 #include "flush/result.h"
+#include "merge/changes.h"
 #include "merge/join.h"
 #include "repair/rescan.h"
 #include "storage/arrays.h"
@@ -36,5 +37,7 @@ extern void wm_publish_session(const WmRollup *rollup, WmResults *results, WmSes
 
 /* refresh.c */
 extern void wm_refresh_sessions(WmRescan *rescan, WmWindow range);
+
+extern void wm_follow_in_sessions(WmFlush *flush, WmFollower *follower);
 
 #endif

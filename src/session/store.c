@@ -197,6 +197,7 @@ erase_sessions(WmErasure *erasure)
 const WmStoreMethods wm_session_methods = {
 	.visit_unpublished = wm_visit_unpublished_sessions,
 	.add = add_sessions,
+	.follow = wm_follow_in_sessions,
 	.publish = wm_publish_sessions,
 	.retry = wm_retry_session,
 	.give_up = wm_give_up_session,

@@ -164,6 +164,8 @@ wm_park_blocks(WmStore *store, const List *blocks)
 
 	if (store->parked == NULL)
 		store->parked = BufFileCreateTemp(false);
+	else if (BufFileSeek(store->parked, store->parked_file, store->parked_offset, SEEK_SET) != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not seek in a temporary file"));
 	foreach(cell, blocks)
 	{
 		WmBlockRow *block = lfirst(cell);
@@ -176,6 +178,7 @@ wm_park_blocks(WmStore *store, const List *blocks)
 		block->run = file;
 		block->id = offset;
 	}
+	BufFileTell(store->parked, &store->parked_file, &store->parked_offset);
 }
 
 static const bytea *
@@ -581,8 +584,9 @@ typedef struct Removal
 {
 	WmKeyTest test;
 	void *arg;
-	int64 removed; /* groups */
-	int64 events;  /* this and the rest are of the groups that stay */
+	int64 removed;      /* groups */
+	int64 kept_entries; /* this and the rest are of the groups that stay */
+	int64 events;
 	bool unstored;
 	WmGroups *kept;
 } Removal;
@@ -597,6 +601,7 @@ count_entry(const WmEntry *entry, void *arg)
 		removal->removed++;
 		return;
 	}
+	removal->kept_entries++;
 	removal->events += entry->events;
 	removal->unstored |= entry->unstored;
 }
@@ -610,9 +615,16 @@ keep_entry(const WmEntry *entry, void *arg)
 		merge_entry(entry, removal->kept);
 }
 
-/* The new block takes the old one's run, so that a pane's states are merged in the same order. */
+void
+wm_replace_block(const WmStore *store, const WmPaneRow *pane, WmBlockRow *block, const List *others)
+{
+	write_blocks(store, &(WmPaneBounds){.start = pane->start, .last_end = pane->last_end},
+				 block->run, others);
+	drop_blocks(store, list_make1(block));
+}
+
 static void
-replace_block(const WmStore *store, const WmPaneRow *pane, WmBlockRow *block, Removal *removal)
+write_without(const WmStore *store, const WmPaneRow *pane, WmBlockRow *block, Removal *removal)
 {
 	MemoryContext home =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark run", ALLOCSET_DEFAULT_SIZES);
@@ -620,9 +632,7 @@ replace_block(const WmStore *store, const WmPaneRow *pane, WmBlockRow *block, Re
 
 	removal->kept = wm_groups_create(&store->rollup->plan.layout, home, block->groups);
 	wm_read_blocks(store, list_make1(block), WM_ALL_HASHES, keep_entry, removal);
-	write_blocks(store, &(WmPaneBounds){.start = pane->start, .last_end = pane->last_end},
-				 block->run, wm_pack_blocks(removal->kept));
-	drop_blocks(store, list_make1(block));
+	wm_replace_block(store, pane, block, wm_pack_blocks(removal->kept));
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(home);
 }
@@ -639,13 +649,13 @@ wm_remove_groups(const WmStore *store, WmPaneRow *pane, WmKeyTest test, void *ar
 
 		wm_read_blocks(store, list_make1(lfirst(cell)), WM_ALL_HASHES, count_entry, &removal);
 		if (removal.removed > before)
-			replace_block(store, pane, lfirst(cell), &removal);
+			write_without(store, pane, lfirst(cell), &removal);
 	}
 	if (removal.removed == 0)
 		return;
 	pane->events = removal.events;
 	pane->unstored = removal.unstored;
-	if (pane->events == 0)
+	if (removal.kept_entries == 0)
 		wm_drop_pane(store, pane);
 	else
 		wm_save_pane(pane);

@@ -24,6 +24,8 @@ typedef struct WmStore
 	TimestampTz closed;   /* panes that outlast this go into shared memory; WM_NEVER for none */
 	bool hashes_in_doubt; /* groups may be stored under other hashes than their keys have now */
 	BufFile *parked;      /* see wm_park_blocks */
+	int parked_file;      /* with the next: its end */
+	off_t parked_offset;
 } WmStore;
 
 typedef void (*WmEntryVisitor)(const WmEntry *entry, void *arg);
@@ -74,6 +76,10 @@ extern void wm_add_run(const WmStore *store, const WmLocalPane *pane, bool is_ne
  */
 typedef bool (*WmKeyTest)(WmKey key, void *arg);
 extern void wm_remove_groups(const WmStore *store, WmPaneRow *pane, WmKeyTest test, void *arg);
+
+/* The others take the old block's run, so that a pane's states are merged in the same order. */
+extern void wm_replace_block(const WmStore *store, const WmPaneRow *pane, WmBlockRow *block,
+							 const List *others);
 
 /* Deletes its row and its blocks, without reading them. */
 extern void wm_drop_pane(const WmStore *store, const WmPaneRow *pane);

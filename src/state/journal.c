@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "state/changes.h"
 #include "state/envelope.h"
 #include "state/journal.h"
 #include "state/unread.h"
@@ -103,6 +104,19 @@ wm_journal_pack_panes(List **pieces, const WmPaneSet *set)
 }
 
 void
+wm_journal_pack_changes(List **pieces, const List *records)
+{
+	ListCell *cell;
+
+	foreach(cell, records)
+	{
+		const StringInfoData *record = lfirst(cell);
+
+		wm_put_string(begin_record(pieces, 'C'), record->data, record->len);
+	}
+}
+
+void
 wm_journal_write(int32 stream_id, StringInfo envelope)
 {
 	wm_append_to_journal(&(WmJournalRow){.stream_id = stream_id,
@@ -147,6 +161,15 @@ get_unclean(WmReader *in, WmTally *tally)
 	if (rollup != NULL)
 		wm_spans_add(&tally->unclean[rollup - tally->stream->rollups], span,
 					 GetMemoryChunkContext(tally->unclean));
+}
+
+static void
+get_changes(WmReader *in, const WmTally *tally)
+{
+	WmReader record = wm_get_string(in);
+
+	if (tally->changes != NULL)
+		wm_keep_changes(tally->changes, record);
 }
 
 static void
@@ -202,6 +225,9 @@ wm_journal_unpack(WmReader records, WmTally *tally, WmRecordVisitor visit, void 
 				break;
 			case 'I':
 				tally->ignored_changes = wm_get_count(&records, tally->ignored_changes);
+				break;
+			case 'C':
+				get_changes(&records, tally);
 				break;
 			case 'U':
 				get_unclean(&records, tally);
@@ -266,6 +292,9 @@ wm_journal_has_unstored(WmReader in, int32 rollup_id)
 			case 'D':
 			case 'I':
 				skip_numbers(&in, 1);
+				break;
+			case 'C':
+				(void) wm_get_string(&in);
 				break;
 			case 'U':
 				skip_numbers(&in, 3);

@@ -8,6 +8,7 @@
  *	'D'  the number of duplicates
  *	'I'  the number of ignored changes
  *	'U'  a rollup's id; the start and end of a stretch in which it is not clean
+ *	'C'  followed changes (see changes.h)
  *	'P'  a rollup's id and layout signature; the start of a pane; entries (see groups.h)
  *	'Q'  the same with the pane's length, while the rollup's zone rules may be about to change
  */
@@ -23,6 +24,7 @@
 /* These append records to a list of StringInfo, starting a new one whenever the last is full. */
 extern void wm_journal_pack_tally(List **pieces, const WmTally *tally);
 extern void wm_journal_pack_panes(List **pieces, const WmPaneSet *set);
+extern void wm_journal_pack_changes(List **pieces, const List *records);
 
 /*
  * Inserts a row. "envelope" is a begun envelope followed by records. The transaction's open

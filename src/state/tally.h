@@ -16,6 +16,8 @@ typedef struct WmTally
 	int64 duplicates;
 	int64 ignored_changes;
 	WmSpans *unclean; /* by rollup: where its windows have ceased to be clean */
+	struct WmPendingChanges
+		*changes; /* where a reader keeps them; NULL if it has no use for them */
 	WmNewest *newest;
 	WmGroups *sources; /* NULL without a source_column; a group's state is its WmNewest pointer */
 } WmTally;

@@ -60,6 +60,14 @@ wm_scan_letters_within(int32 stream_id, Snapshot snapshot, int64 reading, WmWind
 }
 
 WmScan *
+wm_scan_letters_by_time(int32 stream_id, Snapshot snapshot, TimestampTz from, TimestampTz before)
+{
+	return wm_scan_table(&wm_letter_table, "dead_letter_event_time", snapshot,
+						 WM_WHERE(WM_EQ("stream_id", stream_id), WM_GE("event_time", from),
+								  WM_LT("event_time", before)));
+}
+
+WmScan *
 wm_scan_withheld(int32 rollup_id, Snapshot snapshot, TimestampTz after, TimestampTz through)
 {
 	return wm_scan_table(&wm_letter_table, "dead_letter_window", snapshot,

@@ -25,6 +25,10 @@ extern WmScan *wm_scan_stream_letters(int32 stream_id, Snapshot snapshot);
 extern List *wm_scan_letters_within(int32 stream_id, Snapshot snapshot, int64 reading,
 									WmWindow range);
 
+/* Those whose event_time lies in [from, before), in its order. Needs the updated extension. */
+extern WmScan *wm_scan_letters_by_time(int32 stream_id, Snapshot snapshot, TimestampTz from,
+									   TimestampTz before);
+
 /* A rollup's result_error letters: for the windows that end in (after, through], and for one. */
 extern WmScan *wm_scan_withheld(int32 rollup_id, Snapshot snapshot, TimestampTz after,
 								TimestampTz through);

@@ -220,8 +220,10 @@ typedef struct WmLetterRow
 	TimestampTz window_end;
 	int64 group_hash;
 	bytea *group_key;
-	Jsonb *exact;       /* as text, the values that "event" may not show exactly */
-	bool holds_id;      /* some rollup counted it, so the remembered id is its own */
+	Jsonb *exact;  /* as text, the values that "event" may not show exactly */
+	bool holds_id; /* some rollup counted it, so the remembered id is its own */
+	ArrayType
+		*shrinks; /* of an unapplied change: the rollups that still count the row that it removed */
 	int64 time_reading; /* how event_time was read: see wm_time_reading */
 } WmLetterRow;
 

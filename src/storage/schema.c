@@ -212,6 +212,7 @@ TABLE(wm_letter_table, dead_letter,
 	COLUMN(group_key, BYTEA),
 	COLUMN(exact, JSONB),
 	ADDED(holds_id, BOOL),
+	ADDED(shrinks, INT4ARRAY),
 	ADDED(time_reading, INT8));
 #undef ROW
 

@@ -26,10 +26,10 @@
 
 #include "aggregate/value.h"
 #include "base/role.h"
+#include "base/siphash.h"
 #include "compat.h"
 #include "storage/triggers.h"
 #include "trigger/identity.h"
-#include "trigger/siphash.h"
 #include "trigger/windows.h"
 
 /* A longer value is represented by its own digest. */

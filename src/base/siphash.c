@@ -4,7 +4,7 @@
 #include "postgres.h"
 
 #include "base/bytes.h"
-#include "trigger/siphash.h"
+#include "base/siphash.h"
 
 static inline uint64
 rotate(uint64 word, int bits)

@@ -1,0 +1,324 @@
+-- on_change => 'follow' and 'error'.
+\i sql/include/plain.sql
+
+CREATE FUNCTION totals() RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+	RETURN QUERY SELECT format('%s events, %s changes, %s not applied', events_total, changes_total,
+		ignored_changes_total) FROM wm_streams WHERE stream = 'e'::regclass;
+END $$;
+CREATE VIEW letters AS SELECT reason, rollups, secs(event_time), event - 'ts' AS event, detail
+	FROM wm_dead_letters ORDER BY id;
+\set follow 'on_change => ''follow'''
+\set sums 'SELECT k, count(*) AS n, sum(x) AS total FROM e GROUP BY k'
+\set tops 'SELECT k, count(*) AS n, max(x) AS top FROM e GROUP BY k'
+
+-- Changes reach the live view at once, and the table with the next flush.
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+SELECT wm_create_rollup('r2', :'tops', size => '10 s');
+INSERT INTO e VALUES (t(1), 'a', 1), (t(2), 'a', 5), (t(3), 'b', 2), (t(4), 'c', 3), (t(15), 'a', 7);
+SELECT wm_flush('e');
+BEGIN;
+UPDATE e SET x = 4 WHERE ts = t(2);
+DELETE FROM e WHERE k = 'b';
+SELECT shown('r_live');
+SELECT shown('r2_live');
+COMMIT;
+SELECT shown('r');
+SELECT wm_flush('e');
+SELECT shown('r2');
+
+-- Only the groups that changed were written, and a change is no event.
+SELECT k, revision FROM r ORDER BY k;
+UPDATE e SET ts = t(500) WHERE k = 'c';
+SELECT wm_flush('e');
+SELECT secs(watermark), totals() FROM wm_streams;
+SELECT shown('r2_live');
+
+-- A column that one rollup does not read leaves its row alone.
+CALL fresh($$size => '10 s'$$, :'follow');
+SELECT wm_create_rollup('r2', :'sums', size => '10 s');
+INSERT INTO e VALUES (t(1)), (t(15));
+SELECT wm_flush('e');
+UPDATE e SET x = 9;
+SELECT wm_flush('e');
+SELECT r.revision, r2.revision, r2.total FROM r, r2;
+
+-- Upserts and MERGE; a savepoint takes its change back.
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+CREATE UNIQUE INDEX ON e (ts);
+INSERT INTO e VALUES (t(1), 'a', 1), (t(2), 'a', 2), (t(3), 'a', 4);
+INSERT INTO e VALUES (t(1), 'b', 10), (t(4), 'a', 8) ON CONFLICT (ts) DO UPDATE SET k = excluded.k, x = excluded.x;
+MERGE INTO e USING (VALUES (t(2)), (t(5))) v (ts) ON e.ts = v.ts
+	WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (v.ts, 'b', 16);
+BEGIN;
+SAVEPOINT s;
+DELETE FROM e;
+SELECT count(*) FROM r_live;
+ROLLBACK TO s;
+COMMIT;
+SELECT wm_flush('e', force => true);
+SELECT shown('r');
+SELECT totals();
+
+-- Subtracting reads no other row, so it works beside unstored events and after a purge.
+-- Computing again does not.
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+SELECT wm_create_rollup('r2', :'tops', size => '10 s');
+INSERT INTO e VALUES (t(1), 'a', 1), (t(5), 'a', 2), (t(11), 'a', 4), (t(25), 'a', 8);
+SELECT wm_ingest('e', t(12), 'a', 16);
+SELECT wm_purge('e', t(2));
+UPDATE e SET x = 100;
+SELECT shown('r2_live');
+SELECT wm_flush('e', force => true);
+SELECT shown('r');
+SELECT shown('r2');
+TABLE letters;
+SELECT totals();
+
+-- A redrive leaves those letters, and wm_discard gives them up. The window stays as it is.
+SELECT wm_redrive();
+SELECT wm_discard(array_agg(id)) FROM wm_dead_letters;
+DELETE FROM e WHERE ts = t(5);
+SELECT wm_flush('e');
+TABLE letters;
+
+-- A final window keeps its result. A refresh removes the letters, and needs no force for them.
+CALL fresh($$size => '10 s'$$, :'follow' || $$, allowed_lateness => '5 s'$$, :'sums');
+INSERT INTO e VALUES (t(1), 'a', 1), (t(2), 'a', 2), (t(3), 'a', 4), (t(4), 'a', 8), (t(30), 'a', 16);
+SELECT wm_flush('e'), wm_flush('e');
+DELETE FROM e WHERE ts = t(1);
+UPDATE e SET x = 32 WHERE ts = t(2);
+UPDATE e SET ts = t(31) WHERE ts = t(3);
+SELECT wm_flush('e');
+SELECT shown('r_live');
+TABLE letters;
+SELECT problem FROM wm_verify('r');
+SELECT wm_refresh('r', t(0), t(10));
+SELECT shown('r_live');
+SELECT count(*) FROM letters;
+
+-- But they excuse no other loss.
+DELETE FROM e WHERE ts = t(2);
+SELECT wm_purge('e', t(10));
+\set VERBOSITY terse
+SELECT wm_refresh('r', t(0), t(10));
+\set VERBOSITY default
+
+-- A followed DELETE is no loss to a refresh, although its window has not been published again.
+CALL fresh($$size => '10 s'$$, :'follow');
+INSERT INTO e VALUES (t(1)), (t(2)), (t(15));
+SELECT wm_flush('e');
+DELETE FROM e WHERE ts = t(1);
+SELECT wm_refresh('r', t(0), t(10));
+SELECT shown('r');
+
+-- An INSERT of a row that its transaction deleted cancels that, in a final window too.
+CALL fresh($$size => '10 s'$$, :'follow' || $$, allowed_lateness => '0'$$, :'tops');
+ALTER TABLE e ADD note text;
+INSERT INTO e VALUES (t(1), 'a', 1), (t(1), 'a', 1), (t(30), 'a', 2);
+SELECT wm_flush('e'), wm_flush('e');
+WITH gone AS (DELETE FROM e RETURNING *) INSERT INTO e SELECT ts, k, x, 'again' FROM gone;
+SELECT wm_flush('e');
+SELECT totals(), count(*) FROM letters;
+
+-- Only once, and not after a rollback of the DELETE. A rollback of the INSERT brings the DELETE back.
+BEGIN;
+DELETE FROM e WHERE ts = t(30);
+SAVEPOINT s;
+INSERT INTO e VALUES (t(30), 'a', 2);
+ROLLBACK TO s;
+INSERT INTO e VALUES (t(30), 'a', 2);
+INSERT INTO e VALUES (t(30), 'a', 2);
+SAVEPOINT s;
+DELETE FROM e WHERE ts = t(30);
+ROLLBACK TO s;
+INSERT INTO e VALUES (t(30), 'a', 2);
+COMMIT;
+SELECT wm_flush('e');
+SELECT totals(), shown('r_live');
+
+-- A flush or a new rollup may come between the two.
+BEGIN;
+DELETE FROM e WHERE ts = t(30);
+SELECT wm_flush('e');
+INSERT INTO e VALUES (t(30), 'a', 2), (t(30), 'a', 2);
+DELETE FROM e WHERE ts = t(30);
+SELECT wm_create_rollup('r2', :'sums', size => '10 s');
+INSERT INTO e VALUES (t(30), 'a', 2);
+COMMIT;
+SELECT wm_flush('e');
+SELECT shown('r_live'), shown('r2_live');
+
+-- A row that moves to another partition counts once. A dropped partition is a purge.
+SET client_min_messages = warning;
+DROP TABLE e, r, r2 CASCADE;
+RESET client_min_messages;
+CREATE TABLE e (ts timestamptz, k text, x int, shard int) PARTITION BY LIST (shard);
+CREATE TABLE e1 PARTITION OF e FOR VALUES IN (1);
+CREATE TABLE e2 (shard int, x int, k text, ts timestamptz);
+ALTER TABLE e ATTACH PARTITION e2 FOR VALUES IN (2);
+SELECT wm_create_stream('e', 'ts', flush_interval => '0', :follow);
+SELECT wm_create_rollup('r', :'tops', size => '10 s');
+INSERT INTO e VALUES (t(1), 'a', 1, 1), (t(2), 'a', 2, 1), (t(3), 'a', 3, 1), (t(11), 'a', 4, 1), (t(12), 'a', 5, 1);
+UPDATE e SET shard = 2 WHERE x = 1;
+UPDATE e SET shard = 2, x = 0 WHERE x = 3;
+UPDATE e2 SET x = 6 WHERE x = 1;
+DELETE FROM e1 WHERE x = 5;
+SELECT shown('r_live');
+SELECT count(*) FROM wm_verify('r');
+SELECT wm_flush('e');
+SELECT totals();
+DROP TABLE e2;
+UPDATE e SET x = 9 WHERE x = 2;
+SELECT wm_flush('e');
+SELECT shown('r_live');
+TABLE letters;
+
+-- Removing a row that is a dead letter subtracts nothing, and removes the letter. An UPDATE can mend
+-- a bad row, or make one.
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+SELECT wm_create_rollup('r2', :'tops', size => '10 s');
+SET watermark.fixed_clock = '2024-01-01';
+INSERT INTO e VALUES (t(1), 'a', 1), (NULL, 'a', 2), (NULL, 'a', 4), (day(1), 'a', 8), (day(1), 'a', 16);
+SET watermark.fixed_clock = '2030-01-01';
+INSERT INTO e VALUES (day(1), 'a', 8), (day(1), 'a', 3);
+DELETE FROM e WHERE x = 2 OR x = 3 OR ctid = (SELECT min(ctid) FROM e WHERE x = 8);
+UPDATE e SET ts = t(2) WHERE x = 4;
+UPDATE e SET ts = NULL WHERE x = 1;
+SELECT shown('r_live'), shown('r2_live');
+SELECT wm_flush('e');
+SELECT shown('r_live'), shown('r2_live');
+SELECT reason, rollups, event FROM letters;
+SELECT totals();
+SELECT * FROM wm_verify('r') UNION ALL SELECT * FROM wm_verify('r2');
+
+-- Rows that were never counted are never subtracted: those from before the rollup, from while
+-- inserts were ignored, from before a reset, and those that a backfill passed over as future.
+CALL fresh(NULL, :'follow');
+INSERT INTO e VALUES (t(1), 'a', 1);
+SELECT wm_create_rollup('r', :'sums', size => '10 s', backfill => false);
+INSERT INTO e VALUES (t(2), 'a', 2), (t(3), 'a', 4), (t(12), 'a', 8), (t(13), 'a', 16);
+DELETE FROM e WHERE x IN (1, 8);
+SELECT wm_flush('e');
+SELECT shown('r_live');
+TABLE letters;
+CREATE FUNCTION after_deleting_first() RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+	INSERT INTO e VALUES (day(1), 'a', 2), (day(1), 'a', 4);
+	DELETE FROM e WHERE x = 1;
+	PERFORM wm_flush('e');
+	RETURN QUERY SELECT shown('r_live');
+END $$;
+CALL fresh($$size => '10 s'$$, $$on_insert => 'ignore'$$, :'sums');
+INSERT INTO e VALUES (day(1), 'a', 1);
+SELECT wm_alter_stream('e', on_insert => 'store', :follow);
+SELECT after_deleting_first();
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+INSERT INTO e VALUES (day(1), 'a', 1);
+SELECT wm_reset('e');
+SELECT after_deleting_first();
+CALL fresh(NULL);
+SELECT wm_drop_stream('e');
+INSERT INTO e VALUES (day(1), 'a', 1);
+SET watermark.fixed_clock = '2024-01-01';
+SELECT wm_create_stream('e', 'ts', flush_interval => '0', :follow);
+SELECT wm_create_rollup('r', :'sums', size => '10 s');
+SET watermark.fixed_clock = '2030-01-01';
+SELECT after_deleting_first();
+
+-- NaN cannot be subtracted, and so has its group computed again.
+CALL fresh(NULL, :'follow');
+ALTER TABLE e ALTER x TYPE numeric;
+SELECT wm_create_rollup('r', :'sums', size => '10 s');
+INSERT INTO e VALUES (t(1), 'a', 'NaN'), (t(2), 'a', 1.5), (t(3), 'a', 1e40), (t(11), 'a', 'Infinity'), (t(12), 'a', 2);
+SELECT wm_flush('e');
+DELETE FROM e WHERE x = 1e40;
+SELECT wm_flush('e');
+DELETE FROM e WHERE x IN ('NaN', 'Infinity');
+SELECT wm_flush('e', force => true);
+SELECT shown('r');
+
+-- A session splits, shrinks, joins another and goes.
+CALL fresh($$gap => '10 s'$$, :'follow');
+INSERT INTO e VALUES (t(0)), (t(8)), (t(16)), (t(40)), (t(100));
+INSERT INTO e VALUES (t(5), 'b');
+SELECT wm_flush('e');
+DELETE FROM e WHERE ts IN (t(8), t(5));
+SELECT shown('r_live');
+SELECT wm_flush('e');
+SELECT secs(window_start), secs(window_end), n, revision FROM r ORDER BY 1;
+UPDATE e SET ts = t(35) WHERE ts = t(0);
+SELECT wm_flush('e');
+SELECT secs(window_start), secs(window_end), n, revision FROM r ORDER BY 1;
+
+-- With a join, the whole window is computed against the joined rows of that moment.
+CREATE TABLE regions (k text PRIMARY KEY, region text);
+INSERT INTO regions VALUES ('a', 'north'), ('b', 'north');
+CALL fresh($$size => '10 s'$$, :'follow', 'SELECT region, sum(x) FROM e JOIN regions USING (k) GROUP BY region');
+INSERT INTO e VALUES (t(1), 'a', 1), (t(2), 'b', 2), (t(3), 'c', 4), (t(11), 'b', 8);
+UPDATE regions SET region = 'south' WHERE k = 'b';
+UPDATE e SET x = 16 WHERE k = 'a';
+SELECT shown('r_live');
+UPDATE e SET k = 'a' WHERE k = 'c';
+SELECT wm_flush('e', force => true);
+SELECT shown('r');
+SELECT count(*) FROM letters;
+
+-- A row comes and goes with its HAVING.
+CALL fresh($$size => '10 s'$$, :'follow', 'SELECT k, sum(x) FROM e GROUP BY k HAVING sum(x) > 2');
+INSERT INTO e VALUES (t(1), 'a', 3), (t(2), 'b', 1), (t(20), 'c', 0);
+SELECT wm_flush('e');
+UPDATE e SET x = 4 - x WHERE k < 'c';
+SELECT wm_flush('e');
+SELECT shown('r');
+
+-- Waiting changes outlast a rename, and an expression's error reaches the writer.
+CALL fresh($$size => '10 s'$$, :'follow' || $$, allowed_lateness => '0'$$, 'SELECT sum(10 / x) FROM e');
+INSERT INTO e VALUES (t(1), 'a', 1), (t(20), 'a', 1);
+SELECT wm_flush('e');
+UPDATE e SET x = 0 WHERE ts = t(20);
+DELETE FROM e WHERE ts = t(1);
+ALTER TABLE e RENAME x TO y;
+ALTER TABLE e DROP k;
+SELECT wm_flush('e');
+SELECT event FROM letters;
+
+-- TRUNCATE is a reset, by the owner alone, unless that would lose what the rows cannot give back.
+CALL fresh($$size => '10 s'$$, :'follow');
+INSERT INTO e VALUES (t(1)), (t(15));
+SELECT wm_flush('e');
+CREATE ROLE regress_truncater;
+GRANT USAGE ON SCHEMA scratch TO regress_truncater;
+GRANT TRUNCATE ON e TO regress_truncater;
+SET ROLE regress_truncater;
+TRUNCATE e;
+RESET ROLE;
+TRUNCATE e;
+SELECT totals(), count(*) FROM r_live;
+INSERT INTO e VALUES (t(1)), (t(15));
+SELECT wm_purge('e', t(10));
+TRUNCATE e;
+SELECT wm_reset('e');
+SELECT wm_ingest('e', t(21));
+TRUNCATE e;
+SELECT wm_reset('e');
+TRUNCATE e, r;
+
+-- "error" refuses all three, and no purge.
+CALL fresh($$size => '10 s'$$, $$on_change => 'error'$$);
+INSERT INTO e VALUES (t(1)), (t(15));
+UPDATE e SET x = 2;
+\set VERBOSITY terse
+DELETE FROM e;
+TRUNCATE e;
+\set VERBOSITY default
+SELECT wm_purge('e', t(10));
+SELECT wm_alter_stream('e', on_change => 'ignore');
+TRUNCATE e;
+SELECT shown('r_live');
+
+SELECT wm_alter_stream('e', on_change => 'track');
+SELECT wm_alter_stream('e', on_insert => 'consume', :follow);
+
+CALL finish();
+DROP ROLE regress_truncater;

@@ -1,0 +1,339 @@
+/*
+ * Settling the journal's changes, and the rules by which a half is refused. See changes.h.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "base/attempt.h"
+#include "merge/changes.h"
+#include "state/letters.h"
+#include "storage/backfills.h"
+#include "storage/caveats.h"
+
+/* The journal's order is not that of the changes, so they are paired by their numbers alone. */
+typedef struct PutBack
+{
+	WmDigest row;
+	int64 unpaired; /* put-backs that have yet to find a DELETE */
+	int64 paired;   /* those that have, and are not yet marked */
+} PutBack;
+
+typedef struct Settler
+{
+	WmSettlement *settlement;
+	MemoryContext home;
+	int64 count;
+	const WmRowChange *change;
+	Datum *values;
+	bool *nulls;
+} Settler;
+
+static HTAB *
+new_table(const Settler *settler, Size key, Size entry)
+{
+	return hash_create("watermark changes", 16,
+					   &(HASHCTL){.keysize = key, .entrysize = entry, .hcxt = settler->home},
+					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+static bool
+is_cancelled(const WmSettlement *settlement, const WmRowChange *change)
+{
+	return settlement->cancelled != NULL &&
+		   (settlement->cancelled[change->number / 8] >> change->number % 8 & 1);
+}
+
+static void
+count_change(const WmRowChange *change, void *arg)
+{
+	Settler *settler = arg;
+	WmSettlement *settlement = settler->settlement;
+	PutBack *put_back;
+	bool found;
+
+	settler->count++;
+	settlement->changes += change->kind == WM_PUT_BACK ? -1 : 1;
+	if (change->kind != WM_PUT_BACK)
+		return;
+	if (settlement->put_back == NULL)
+		settlement->put_back = new_table(settler, sizeof(WmDigest), sizeof(PutBack));
+	put_back = hash_search(settlement->put_back, &change->digest, HASH_ENTER, &found);
+	if (!found)
+		put_back->unpaired = put_back->paired = 0;
+	put_back->unpaired++;
+}
+
+static void
+cancel_deletion(const WmRowChange *change, void *arg)
+{
+	WmSettlement *settlement = arg;
+	PutBack *put_back = change->kind != WM_DELETED
+							? NULL
+							: hash_search(settlement->put_back, &change->digest, HASH_FIND, NULL);
+
+	if (put_back == NULL || put_back->unpaired == 0)
+		return;
+	put_back->unpaired--;
+	put_back->paired++;
+	settlement->cancelled[change->number / 8] |= 1 << change->number % 8;
+}
+
+/* One whose DELETE an earlier flush has taken in is left, and adds its row again. */
+static void
+cancel_put_back(const WmRowChange *change, void *arg)
+{
+	WmSettlement *settlement = arg;
+	PutBack *put_back = change->kind != WM_PUT_BACK
+							? NULL
+							: hash_search(settlement->put_back, &change->digest, HASH_FIND, NULL);
+
+	if (put_back == NULL || put_back->paired == 0)
+		return;
+	put_back->paired--;
+	settlement->cancelled[change->number / 8] |= 1 << change->number % 8;
+}
+
+static void
+read_old_row(void *arg)
+{
+	const Settler *settler = arg;
+
+	wm_changed_row(settler->change, WM_OLD, settler->values, settler->nulls);
+}
+
+static void
+find_letter(const WmRowChange *change, void *arg)
+{
+	Settler *settler = arg;
+	WmSettlement *settlement = settler->settlement;
+	TimestampTz time = change->times[WM_OLD];
+	const WmLetterRow *letter;
+
+	settler->change = change;
+	if (!wm_has_side(change, WM_OLD) || is_cancelled(settlement, change) ||
+		!wm_any_letter_at(settlement->letters, time) || wm_attempt(read_old_row, settler) != NULL)
+		return;
+	letter = wm_take_letter_row(settlement->letters, time, wm_compared_columns(change),
+								settler->values, settler->nulls);
+	if (letter == NULL)
+		return;
+	if (settlement->letter_rows == NULL)
+		settlement->letter_rows = new_table(settler, sizeof(int64), sizeof(WmLetterRowChange));
+	((WmLetterRowChange *) hash_search(settlement->letter_rows, &change->number, HASH_ENTER, NULL))
+		->letter = letter;
+}
+
+void
+wm_settle_changes(WmSettlement *settlement)
+{
+	int width = settlement->stream->columns->natts;
+	Settler settler = {settlement, CurrentMemoryContext, .values = palloc(width * sizeof(Datum)),
+					   .nulls = palloc(width * sizeof(bool))};
+
+	settlement->letters = wm_letter_rows(settlement->stream, settlement->snapshot, 0, NULL);
+	wm_visit_changes(settlement->pending, count_change, &settler);
+	if (settlement->put_back != NULL)
+	{
+		settlement->cancelled =
+			palloc_extended(settler.count / 8 + 1, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+		wm_visit_changes(settlement->pending, cancel_deletion, settlement);
+		wm_visit_changes(settlement->pending, cancel_put_back, settlement);
+		hash_destroy(settlement->put_back);
+	}
+	wm_visit_changes(settlement->pending, find_letter, &settler);
+}
+
+void
+wm_begin_following(WmFollower *follower)
+{
+	follower->home = CurrentMemoryContext;
+	follower->pending = wm_pending_times(follower->settlement->state, follower->store->rollup->id);
+}
+
+static bool
+is_pending(const WmFollower *follower, TimestampTz time)
+{
+	return time >= follower->pending.start && time < follower->pending.end;
+}
+
+static bool
+old_row_is_uncounted(const WmFollower *follower, const WmRowChange *change)
+{
+	HTAB *letter_rows = follower->settlement->letter_rows;
+	const WmLetterRowChange *found =
+		letter_rows == NULL ? NULL : hash_search(letter_rows, &change->number, HASH_FIND, NULL);
+
+	return found != NULL && wm_letter_lacks(found->letter, follower->store->rollup->id);
+}
+
+bool
+wm_half_of(const WmFollower *follower, const WmRowChange *change, WmSide side, WmHalf *half)
+{
+	const WmRollup *rollup = follower->store->rollup;
+	const WmChangePart *part = &change->parts[rollup - follower->settlement->stream->rollups];
+	WmReader entry = part->entries[side];
+
+	if (!(part->flags & WM_COUNTS(side)) || is_cancelled(follower->settlement, change) ||
+		is_pending(follower, change->times[side]))
+		return false;
+	if (old_row_is_uncounted(follower, change) ? side == WM_OLD
+											   : part->flags & WM_MAKES_NO_DIFFERENCE)
+		return false;
+	*half = (WmHalf){change, side, change->times[side], part->flags, wm_remaining(&entry) > 0};
+	if (half->has_entry)
+		wm_entry_read(&rollup->plan.layout, part->written_in, &entry, &half->entry);
+	return true;
+}
+
+typedef struct HalfVisit
+{
+	const WmFollower *follower;
+	WmHalfVisitor visit;
+	void *arg;
+} HalfVisit;
+
+static void
+visit_both(const WmRowChange *change, void *arg)
+{
+	const HalfVisit *visit = arg;
+	WmHalf half;
+
+	for (WmSide side = WM_OLD; side < WM_SIDES; side++)
+	{
+		if (wm_half_of(visit->follower, change, side, &half))
+			visit->visit(&half, visit->arg);
+	}
+}
+
+void
+wm_visit_halves(const WmFollower *follower, WmHalfVisitor visit, void *arg)
+{
+	wm_visit_changes(follower->settlement->pending, visit_both, &(HalfVisit){follower, visit, arg});
+}
+
+const char *
+wm_refusal_of(const WmFollower *follower, const WmHalf *half)
+{
+	if (follower->failure != NULL)
+		return follower->failure;
+	return follower->store->rollup->window.kind == WM_SESSION ? wm_session_refusal(follower, half)
+															  : wm_pane_refusal(follower, half);
+}
+
+/* A change is judged as an event at its time would be. */
+const char *
+wm_refusal_at(const WmFollower *follower, const WmHalf *half, const WmPaneBounds *pane)
+{
+	const WmRollup *rollup = follower->store->rollup;
+
+	if ((half->flags & WM_IS_TOO_LATE(half->side)) ||
+		wm_event_verdict(&rollup->window, pane, half->time, WM_NO_TIME,
+						 follower->settlement->state->final_cut, &rollup->seal) == WM_TOO_LATE)
+		return "Its window is final.";
+	return NULL;
+}
+
+bool
+wm_has_caveat(const WmFollower *follower, int kind, WmWindow window)
+{
+	return (kind == WM_UNCLEAN && wm_spans_overlap(&follower->unclean, window)) ||
+		   wm_caveats(follower->store->rollup->id, kind, follower->store->snapshot, window).count >
+			   0;
+}
+
+const char *
+wm_refusal_to_recount(const WmFollower *follower, WmWindow window, bool unstored)
+{
+	if (unstored)
+		return "Its window must be computed again, and took events that were not stored.";
+	if (wm_has_caveat(follower, WM_PURGED, window))
+		return "Its window must be computed again, and has been purged.";
+	return NULL;
+}
+
+const char *
+wm_refusal_of_count(int64 rows, int64 expected)
+{
+	if (rows == expected)
+		return NULL;
+	return rows < expected
+			   ? "Its window must be computed again, and has fewer stored rows than it counted."
+			   : WM_NOT_CLEAN;
+}
+
+typedef struct Recount
+{
+	const WmFollower *follower;
+	WmRowSearch search;
+	WmPaneSet *into;
+	WmRecountVisitor visit;
+	void *arg;
+
+	WmAccumulator accumulator;
+	WmLetterRows *letters;
+	Bitmapset *compared;
+} Recount;
+
+static void
+recount_row(TupleTableSlot *row, TimestampTz time, void *arg)
+{
+	Recount *recount = arg;
+	WmAccumulator *accumulator = &recount->accumulator;
+	ExprContext *context = accumulator->evaluator.context;
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+
+	context->ecxt_scantuple = row;
+	if (!is_pending(recount->follower, time) &&
+		!(wm_any_letter_at(recount->letters, time) &&
+		  wm_take_letter_row(recount->letters, time, recount->compared, row->tts_values,
+							 row->tts_isnull) != NULL) &&
+		!(recount->search.stream->keeps_errors && wm_evaluation_error(accumulator) != NULL) &&
+		wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
+		wm_accumulator_key(accumulator))
+		recount->visit(
+			accumulator,
+			wm_key(&accumulator->plan->layout.keys, accumulator->key->data, accumulator->key->len),
+			time, recount->arg);
+	MemoryContextSwitchTo(caller);
+	ResetExprContext(context);
+}
+
+static void
+recount_rows(void *arg)
+{
+	Recount *recount = arg;
+	const WmSettlement *settlement = recount->follower->settlement;
+	const WmRollup *rollup = recount->search.rollup;
+	ExprContext *context = CreateStandaloneExprContext();
+
+	wm_lock_joined_tables(rollup->plan.joins);
+	recount->letters =
+		wm_letter_rows(settlement->stream, settlement->snapshot, rollup->id, settlement->letters);
+	recount->compared = bms_add_member(bms_copy(rollup->columns), settlement->stream->time_column);
+	recount->accumulator = wm_accumulator(rollup, context, makeStringInfo(), recount->into->home);
+	recount->accumulator.panes = *recount->into;
+	recount->accumulator.lookup.snapshot = settlement->snapshot;
+	wm_search_stored_rows(&recount->search, recount_row, recount);
+	*recount->into = recount->accumulator.panes;
+	FreeExprContext(context, true);
+}
+
+const char *
+wm_recount(const WmFollower *follower, WmRowSearch search, WmPaneSet *into, WmRecountVisitor visit,
+		   void *arg)
+{
+	Recount recount = {follower, search, into, visit, arg};
+	const ErrorData *error;
+
+	recount.search.stream = follower->settlement->stream;
+	recount.search.rollup = follower->store->rollup;
+	recount.search.snapshot = follower->settlement->snapshot;
+	wm_spans_tidy(&recount.search.times);
+	error = wm_attempt(recount_rows, &recount);
+	return error == NULL
+			   ? NULL
+			   : MemoryContextStrdup(
+					 follower->home,
+					 psprintf("Its window could not be computed again: %s.", error->message));
+}

@@ -1,0 +1,165 @@
+/*
+ * A live read's copy of the journal. See unflushed.h.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "merge/changes.h"
+#include "merge/join.h"
+#include "merge/unflushed.h"
+#include "state/take_out.h"
+#include "storage/panes.h"
+
+static WmPane *
+keep_pane(WmUnpublished *reader, const WmLocalPane *local)
+{
+	WmPane *pane = palloc(sizeof(WmPane));
+
+	*pane = (WmPane){{.start = local->bounds.start,
+					  .last_end = local->bounds.last_end,
+					  .next_end = local->bounds.first_end,
+					  .changed_by = PG_INT64_MAX}};
+	for (int i = 0; i < local->groups->count; i++)
+	{
+		WmGroup *group = local->groups->all[i];
+
+		group->changed_by = PG_INT64_MAX;
+		pane->row.events += group->events;
+		pane->row.unstored |= group->unstored;
+	}
+	pane->blocks = wm_pack_blocks(local->groups);
+	reader->unflushed = lappend(reader->unflushed, pane);
+	reader->unflushed_bytes += wm_blocks_footprint(&reader->store, pane->blocks);
+	if (wm_pass_count(reader->unflushed_bytes) > 1)
+		wm_park_blocks(&reader->store, pane->blocks);
+	return pane;
+}
+
+void
+wm_keep_unflushed(const WmPaneSet *set, void *arg)
+{
+	WmUnpublished *reader = arg;
+	MemoryContext caller = MemoryContextSwitchTo(reader->context);
+	ListCell *cell;
+
+	foreach(cell, set->panes)
+	{
+		if (((WmLocalPane *) lfirst(cell))->groups != NULL)
+			(void) keep_pane(reader, lfirst(cell));
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* Makes one pane of all that the reader has at that time, which then hides the stored one. */
+static void
+replace_groups(const WmLocalPane *local, void *arg)
+{
+	WmUnpublished *reader = arg;
+	const WmStore *store = &reader->store;
+	MemoryContext caller = MemoryContextSwitchTo(reader->context);
+	bool has_stored = false;
+	List *blocks = NIL;
+	WmPane *pane;
+	ListCell *cell;
+
+	foreach(cell, reader->unflushed)
+	{
+		pane = lfirst(cell);
+		if (pane->row.start != local->bounds.start)
+			continue;
+		has_stored |= pane->hides_stored;
+		blocks = list_concat(blocks, pane->blocks);
+		reader->unflushed = foreach_delete_current(reader->unflushed, cell);
+	}
+	if (!has_stored && wm_find_pane(store->rollup->id, store->snapshot, local->bounds.start, NULL))
+		blocks = list_concat(wm_pane_blocks(store, local->bounds.start), blocks);
+	blocks = wm_blocks_without(store, blocks, local->groups);
+
+	pane = keep_pane(reader, local);
+	pane->blocks = list_concat(blocks, pane->blocks);
+	pane->hides_stored = true;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+keep_island(const WmIsland *island, void *arg)
+{
+	WmUnpublished *reader = arg;
+	MemoryContext caller = MemoryContextSwitchTo(reader->context);
+
+	reader->islands = lappend(reader->islands, unconstify(WmIsland *, island));
+	MemoryContextSwitchTo(caller);
+}
+
+void
+wm_follow_unflushed(WmUnpublished *reader, const WmStreamStateRow *state, const WmTally *tally)
+{
+	WmSettlement settlement = {reader->store.stream, state, reader->store.snapshot, tally->changes};
+	WmFollower *follower = palloc(sizeof(WmFollower));
+
+	wm_settle_changes(&settlement);
+	*follower = (WmFollower){&settlement, &reader->store,    list_copy(reader->unflushed),
+							 reader,      wm_keep_unflushed, replace_groups,
+							 keep_island, tally->unclean[0]};
+	wm_spans_tidy(&follower->unclean);
+	wm_begin_following(follower);
+	if (reader->store.rollup->window.kind == WM_SESSION)
+		wm_follow_sessions(follower);
+	else
+		wm_follow_panes(follower);
+	follower->settlement = NULL;
+	reader->follower = follower;
+}
+
+bool
+wm_is_changed_session(const WmUnpublished *reader, WmKey key, WmWindow bounds)
+{
+	const WmIsland *island =
+		reader->islands == NIL ? NULL : wm_find_island(reader->follower, key, bounds);
+
+	return island != NULL && island->refusal == NULL;
+}
+
+static void
+emit_new_session(const WmSession *session, void *arg)
+{
+	const WmUnpublished *reader = arg;
+
+	reader->visit(session->bounds, session->group, CurrentMemoryContext, NULL, 0, reader->arg);
+}
+
+void
+wm_visit_changed_sessions(const WmUnpublished *reader)
+{
+	WmRollup draft = *reader->store.rollup;
+	WmStore empty = reader->store;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "watermark island", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	ListCell *cell;
+
+	/* The pieces are joined with no stored session. */
+	draft.id = -draft.id;
+	empty.rollup = &draft;
+	foreach(cell, reader->islands)
+	{
+		const WmIsland *island = lfirst(cell);
+		int count;
+		const WmWindow *replaced;
+
+		if (!wm_picks_any(&reader->hashes, island->key.hash, island->key.hash))
+			continue;
+		replaced = wm_results_of_sessions(island->stored, &count);
+
+		/* An empty group has no row, and only hides the old ones. */
+		reader->visit(island->bounds, wm_group_create(&draft.plan.layout, island->key, scratch),
+					  scratch, replaced, count, reader->arg);
+		if (island->pieces.groups != NULL)
+			wm_join_sessions(&empty, island->pieces.groups, emit_new_session,
+							 unconstify(WmUnpublished *, reader));
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
