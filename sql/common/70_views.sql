@@ -81,8 +81,8 @@ SELECT r.relid AS rollup, s.relid AS stream, r.live_view, r.size, r.slide, r.ste
 	r.time_zone, r.shift, r.retention,
 	wm_catalog.rollup_query(r.live_view) AS query,
 	nullif(least(t.watermark, b.whole_through), '-infinity') AS closed_before,
-	nullif(least(greatest(t.final_before, r.sealed_before), b.whole_through), '-infinity')
-		AS final_before,
+	nullif(least(greatest(coalesce(wm_catalog.own_final_before(t.own_cuts, r.id), t.final_before),
+		r.sealed_before), b.whole_through), '-infinity') AS final_before,
 	coalesce(r.publish_every, '0') AS publish_every, r.allowed_lateness,
 	coalesce(r.count_partly_late, false) AS count_partly_late,
 	wm_catalog.backfill_progress(t.backfills, r.id) AS backfill_progress

@@ -65,7 +65,9 @@ CREATE TABLE wm_catalog.stream_state (
 	forgotten_ids bigint[],
 	changes_total bigint,
 	backfills bigint[],
-	awaited_writers bigint[]
+	awaited_writers bigint[],
+	own_cuts bigint[],
+	published_early bigint[]
 ) USING heap WITH (fillfactor = 50);
 
 CREATE TABLE wm_catalog.rollup (

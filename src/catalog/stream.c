@@ -178,7 +178,13 @@ wm_compile_window(WmRollup *rollup, const WmRollupRow *row)
 		.imported_before = row->imported_before,
 		.longest_import = row->longest_import,
 		.is_described = row->layouts != NULL && row->zone_rules != NULL,
+		.has_own_lateness = row->allowed_lateness != NULL,
+		.counts_partly_late = row->count_partly_late,
 	};
+	if (rollup->has_own_lateness)
+		rollup->allowed_lateness = wm_interval_length(row->allowed_lateness, "allowed_lateness");
+	if (row->publish_every != NULL)
+		rollup->publish_every = wm_interval_length(row->publish_every, "publish_every");
 	rollup->window = wm_window_under(row, rollup->zone);
 	rollup->longest_window = longest_window(row);
 
@@ -299,6 +305,8 @@ load_stream(Oid relid, int32 only_rollup)
 		WmRollup *rollup = &stream->rollups[i];
 
 		compile_rollup(rollup, list_nth(rollups, i), relid);
+		if (!rollup->has_own_lateness)
+			rollup->allowed_lateness = stream->allowed_lateness;
 		rollup->is_backfilling = wm_find_backfill(state.backfills, rollup->id) != NULL;
 	}
 	stream->columns_in_use = columns_in_use(stream);

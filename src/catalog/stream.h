@@ -48,6 +48,10 @@ typedef struct WmRollup
 	bool is_described;          /* its layout and its zone rules are stored */
 	bool is_backfilling;        /* concurrently, as of the stream's version */
 	int64 retention;
+	int64 allowed_lateness; /* the stream's, unless it has its own */
+	bool has_own_lateness;
+	bool counts_partly_late;
+	int64 publish_every;
 	WmSeal seal;
 	TimestampTz imported_before; /* see ingest/imports.h */
 	int64 longest_import;

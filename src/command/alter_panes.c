@@ -17,6 +17,7 @@
 #include "flush/methods.h"
 #include "flush/statements.h"
 #include "pane/pane.h"
+#include "state/cuts.h"
 #include "storage/caveats.h"
 #include "storage/panes.h"
 #include "storage/windows.h"
@@ -38,7 +39,7 @@ typedef struct Judge
 static bool
 is_forgotten(const WmFlush *flush, const WmRollup *rollup, TimestampTz end)
 {
-	return wm_is_forgotten(end, flush->state.final_before, &rollup->seal);
+	return wm_has_forgotten(&flush->state, rollup, end);
 }
 
 static List *

@@ -16,6 +16,7 @@
 #include "command/alter.h"
 #include "merge/join.h"
 #include "session/session.h"
+#include "state/cuts.h"
 #include "storage/caveats.h"
 #include "storage/sessions.h"
 
@@ -206,7 +207,7 @@ adopt_draft(Work *work, WmSessionRow *draft)
 	if (has_old && keeps_bounds(change))
 		draft->published = old.published;
 	if ((has_old && old.published != NULL) || wm_is_closed(draft->end, state->watermark) ||
-		wm_is_forgotten(draft->end, state->final_before, &work->rollup->seal))
+		wm_has_forgotten(state, work->rollup, draft->end))
 		wm_publish_session(work->rollup, work->results, draft,
 						   has_old && !keeps_bounds(change) ? old.events : 0);
 	else

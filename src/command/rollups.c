@@ -32,11 +32,13 @@
 #include "command/relations.h"
 #include "command/rollups.h"
 #include "compat.h"
+#include "flush/advance.h"
 #include "ingest/buffer.h"
 #include "repair/backfill.h"
 #include "repair/refresh.h"
 #include "repair/rescan.h"
 #include "state/checks.h"
+#include "state/cuts.h"
 #include "state/marks.h"
 #include "storage/backfills.h"
 #include "storage/caveats.h"
@@ -189,6 +191,9 @@ add_rollup(WmFlush *flush, void *arg)
 
 	wm_save_rollup_row(&creation->row);
 	wm_flush_redefined(flush);
+	if (creation->row.allowed_lateness != NULL)
+		wm_begin_cuts(&flush->state, flush->stream,
+					  wm_stream_rollup(flush->stream, creation->row.id));
 	wm_advise_on_index(flush->stream, wm_stream_rollup(flush->stream, creation->row.id));
 	if (creation->concurrently)
 		wm_begin_backfill(flush, wm_stream_rollup(flush->stream, creation->row.id));
@@ -198,10 +203,11 @@ add_rollup(WmFlush *flush, void *arg)
 		wm_doubt_stored_rows(flush, creation->row.id);
 }
 
+/* NULL also until the extension is updated, when the function lacks the later arguments. */
 static Interval *
 optional_interval(FunctionCallInfo fcinfo, int number)
 {
-	return PG_ARGISNULL(number) ? NULL : PG_GETARG_INTERVAL_P(number);
+	return number >= PG_NARGS() || PG_ARGISNULL(number) ? NULL : PG_GETARG_INTERVAL_P(number);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_create_rollup);
@@ -219,6 +225,7 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 				.time_zone = DatumGetTextP(wm_argument(fcinfo, 6, "time_zone")),
 				.shift = DatumGetIntervalP(wm_argument(fcinfo, 7, "shift")),
 				.retention = DatumGetIntervalP(wm_argument(fcinfo, 8, "retention")),
+				.allowed_lateness = optional_interval(fcinfo, 13),
 				.sealed_before = WM_NO_TIME,
 				.sealed_from = WM_NO_TIME,
 				.sealed_to = WM_NO_TIME,
@@ -275,6 +282,7 @@ update_rollup(WmFlush *flush, void *row)
 {
 	wm_save_rollup_row(row);
 	wm_flush_redefined(flush);
+	wm_follow_lateness(flush);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_alter_rollup);
@@ -301,6 +309,8 @@ wm_sql_alter_rollup(PG_FUNCTION_ARGS)
 	row = wm_claim_rollup(relid, sql != NULL ? WM_DEFINE_LOCK : WM_WRITE_LOCK, &stream);
 	if (!PG_ARGISNULL(1))
 		row.retention = PG_GETARG_INTERVAL_P(1);
+	if (optional_interval(fcinfo, 4) != NULL)
+		row.allowed_lateness = PG_GETARG_INTERVAL_P(4);
 	(void) wm_with_flush(stream.relid, update_rollup, &row);
 	wm_make_result_index(row.relid, row.live_view);
 	if (sql != NULL)

@@ -90,12 +90,9 @@ empty_state(int32 stream_id)
 {
 	return (WmStreamStateRow){.stream_id = stream_id,
 							  .watermark = WM_NO_TIME,
-							  .final_cut = WM_NO_TIME,
+							  .common = {WM_NO_TIME, WM_NO_TIME, WM_NO_TIME, WM_NO_TIME},
 							  .next_close = WM_NEVER,
-							  .epoch_cut = WM_NO_TIME,
-							  .final_before = WM_NO_TIME,
 							  .due_at = WM_NEVER,
-							  .firm_watermark = WM_NO_TIME,
 							  .last_event_at = WM_NO_TIME,
 							  .last_flush_at = WM_NO_TIME};
 }
@@ -192,7 +189,7 @@ apply_settings(WmFlush *flush, void *row)
 		if (!was_following)
 			wm_advise_on_index(flush->stream, rollup);
 	}
-	wm_set_watermark(flush, flush->state.watermark, wm_firm_watermark(&flush->state));
+	wm_follow_lateness(flush);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_alter_stream);

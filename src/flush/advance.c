@@ -11,6 +11,7 @@
 
 #include "flush/advance.h"
 #include "flush/seal.h"
+#include "state/cuts.h"
 #include "storage/installation.h"
 #include "storage/sources.h"
 
@@ -132,60 +133,104 @@ watermark_under(WmFlush *flush, const List *sources, int64 max_jump)
 						   flush->stream->delay);
 }
 
-/* Where the counted events, with those of the tally, put the watermark and the firm watermark. */
+/*
+ * Where the counted events, with those of the tally, put the watermark. Sets the firm watermark of
+ * each of "all" likewise.
+ */
 static TimestampTz
-watermark_of_events(WmFlush *flush, WmTally *tally, TimestampTz *firm)
+watermark_of_events(WmFlush *flush, WmTally *tally, WmCuts *all)
 {
 	const WmStream *stream = flush->stream;
 	List *sources = tally->sources == NULL ? NIL : take_in_sources(flush, tally);
 	int64 events = 0;
+	int64 last_jump = stream->max_jump;
 	TimestampTz watermark;
+	TimestampTz firm;
 
 	add_newest(flush->newest, tally->newest, flush->clock);
 	if (tally->sources != NULL)
 		flush->look_again_at = WM_NEVER;
 	for (int i = 0; i < WM_VERDICTS; i++)
 		events += flush->state.totals[i];
-	*firm = watermark = watermark_under(flush, sources, stream->max_jump);
-	if (wm_firm_jump(stream->max_jump, stream->allowed_lateness, events) != stream->max_jump &&
-		wm_is_updated())
-		*firm = watermark_under(flush, sources,
-								wm_firm_jump(stream->max_jump, stream->allowed_lateness, events));
+	firm = watermark = watermark_under(flush, sources, stream->max_jump);
+	for (int i = 0; i <= stream->rollup_count; i++)
+	{
+		int64 jump = wm_firm_jump(stream->max_jump, wm_lateness_at(stream, i), events);
+
+		if (jump != last_jump && wm_is_updated())
+			firm = watermark_under(flush, sources, jump);
+		last_jump = jump;
+		all[i].firm_watermark = firm;
+	}
 	return watermark;
 }
 
-void
-wm_set_watermark(WmFlush *flush, TimestampTz watermark, TimestampTz firm)
+/* Moves it either way, with the cuts. "all" is wm_all_cuts, with the new firm watermarks. */
+static void
+set_watermark(WmFlush *flush, TimestampTz watermark, WmCuts *all)
 {
 	WmStreamStateRow *state = &flush->state;
 	WmStreamStateRow before = *state;
+	int count = flush->stream->rollup_count + 1;
+	bool goes_back = false;
 
-	state->watermark = watermark;
-	state->firm_watermark = firm < watermark ? firm : WM_NO_TIME;
-	state->final_cut = wm_final_cut(wm_firm_watermark(state), flush->stream->allowed_lateness);
-	state->epoch_cut = Min(state->epoch_cut, state->final_cut);
-	flush->safe_cut = Min(flush->safe_cut, state->final_cut);
-	flush->changed = true;
-	if (state->final_cut < state->final_before)
+	for (int i = 0; i < count; i++)
 	{
-		wm_seal_forgotten_windows(flush, &before);
-		state->final_before = state->final_cut;
+		WmCuts *cuts = &all[i];
+
+		cuts->firm_watermark = Min(cuts->firm_watermark, watermark);
+		cuts->final_cut = wm_final_cut(cuts->firm_watermark, wm_lateness_at(flush->stream, i));
+		cuts->epoch_cut = Min(cuts->epoch_cut, cuts->final_cut);
+		if (flush->safe_cuts != NULL)
+			flush->safe_cuts[i] = Min(flush->safe_cuts[i], cuts->final_cut);
+		goes_back |= cuts->final_cut < cuts->final_before;
 	}
+	state->watermark = watermark;
+	wm_set_all_cuts(state, flush->stream, all);
+	flush->changed = true;
+	if (!goes_back)
+		return;
+
+	wm_seal_forgotten_windows(flush, &before);
+	for (int i = 0; i < count; i++)
+		all[i].final_before = Min(all[i].final_before, all[i].final_cut);
+	wm_set_all_cuts(state, flush->stream, all);
+}
+
+void
+wm_set_firm_watermark(WmFlush *flush, TimestampTz watermark)
+{
+	WmCuts *all = wm_all_cuts(&flush->state, flush->stream);
+
+	for (int i = 0; i <= flush->stream->rollup_count; i++)
+		all[i].firm_watermark = watermark;
+	set_watermark(flush, watermark, all);
+}
+
+void
+wm_follow_lateness(WmFlush *flush)
+{
+	set_watermark(flush, flush->state.watermark, wm_all_cuts(&flush->state, flush->stream));
 }
 
 void
 wm_advance_watermark(WmFlush *flush, WmTally *tally, TimestampTz at_least)
 {
-	const WmStreamStateRow *state = &flush->state;
-	TimestampTz firm;
-	TimestampTz watermark = watermark_of_events(flush, tally, &firm);
+	const WmCuts *old = wm_all_cuts(&flush->state, flush->stream);
+	WmCuts *all = wm_all_cuts(&flush->state, flush->stream);
+	TimestampTz of_events = watermark_of_events(flush, tally, all);
+	TimestampTz watermark = Max(Max(of_events, flush->state.watermark), at_least);
+	bool moves = watermark != flush->state.watermark;
 
-	if (at_least >= Max(watermark, state->watermark))
-		watermark = firm = at_least;
-	watermark = Max(watermark, state->watermark);
-	firm = Min(Max(firm, wm_firm_watermark(state)), watermark);
-	if (watermark != state->watermark || firm != wm_firm_watermark(state))
-		wm_set_watermark(flush, watermark, firm);
+	for (int i = 0; i <= flush->stream->rollup_count; i++)
+	{
+		TimestampTz firm = at_least == watermark ? at_least : all[i].firm_watermark;
+
+		all[i].firm_watermark = Min(Max(firm, old[i].firm_watermark), watermark);
+		moves |= all[i].firm_watermark != old[i].firm_watermark;
+	}
+	if (moves)
+		set_watermark(flush, watermark, all);
 }
 
 /* So that the events already counted cannot move the watermark on again. */
@@ -211,7 +256,7 @@ wm_clamp_if_needed(WmFlush *flush)
 {
 	const char *stored;
 	TimestampTz watermark;
-	TimestampTz firm;
+	WmCuts *all;
 	WmTally nothing;
 
 	if (!wm_needs_clamp(flush->state.watermark, flush->clock))
@@ -220,8 +265,9 @@ wm_clamp_if_needed(WmFlush *flush)
 	stored = pstrdup(timestamptz_to_str(flush->state.watermark));
 	nothing = wm_tally(flush->stream);
 	cap_newest(flush, flush->clock);
-	watermark = watermark_of_events(flush, &nothing, &firm);
-	wm_set_watermark(flush, watermark, firm);
+	all = wm_all_cuts(&flush->state, flush->stream);
+	watermark = watermark_of_events(flush, &nothing, all);
+	set_watermark(flush, watermark, all);
 	flush->state.clamped_total++;
 	ereport(
 		WARNING,
@@ -235,5 +281,5 @@ void
 wm_rewind_watermark(WmFlush *flush, TimestampTz watermark)
 {
 	cap_newest(flush, wm_time_add(watermark, flush->stream->delay));
-	wm_set_watermark(flush, watermark, wm_firm_watermark(&flush->state));
+	set_watermark(flush, watermark, wm_all_cuts(&flush->state, flush->stream));
 }

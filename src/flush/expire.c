@@ -19,6 +19,7 @@
 #include "flush/ids.h"
 #include "flush/methods.h"
 #include "flush/statements.h"
+#include "state/cuts.h"
 #include "state/letters.h"
 #include "storage/backfills.h"
 #include "storage/caveats.h"
@@ -28,22 +29,28 @@
 #define IDS_PER_FLUSH 50000
 
 void
-wm_find_safe_cut(WmFlush *flush)
+wm_find_safe_cuts(WmFlush *flush)
 {
+	const WmStream *stream = flush->stream;
 	WmStreamStateRow *state = &flush->state;
-	Oid relid = flush->stream->relid;
+	bool all_have_ended;
+	WmCuts *all;
 
-	if (flush->state_is_ours || state->final_before >= state->final_cut ||
-		!wm_writers_have_ended(relid, state->writer_epoch - 1))
+	if (flush->state_is_ours || !wm_finality_lags(state, stream) ||
+		!wm_writers_have_ended(stream->relid, state->writer_epoch - 1))
 		return;
-	if (wm_writers_have_ended(relid, state->writer_epoch))
+	all_have_ended = wm_writers_have_ended(stream->relid, state->writer_epoch);
+	all = wm_all_cuts(state, stream);
+	flush->safe_cuts = palloc((stream->rollup_count + 1) * sizeof(TimestampTz));
+	for (int i = 0; i <= stream->rollup_count; i++)
 	{
-		flush->safe_cut = state->final_cut;
-		return;
+		flush->safe_cuts[i] = all_have_ended ? all[i].final_cut : all[i].epoch_cut;
+		all[i].epoch_cut = all[i].final_cut;
 	}
-	flush->safe_cut = state->epoch_cut;
+	if (all_have_ended)
+		return;
 	state->writer_epoch++;
-	state->epoch_cut = state->final_cut;
+	wm_set_all_cuts(state, stream, all);
 	flush->changed = true;
 }
 
@@ -54,7 +61,8 @@ wm_forget_final(WmFlush *flush, const WmRollup *rollup)
 
 	CommandCounterIncrement();
 	wm_methods(rollup)->forget(
-		flush, &store, Min(flush->state.final_before, wm_whole_through(&flush->state, rollup->id)));
+		flush, &store,
+		Min(wm_final_before(&flush->state, rollup), wm_whole_through(&flush->state, rollup->id)));
 }
 
 static void
@@ -127,21 +135,40 @@ expire_letters(WmFlush *flush)
 	wm_scan_end(scan);
 }
 
+/* Returns the positions of the cuts whose final_before has moved. */
+static Bitmapset *
+move_final_before(WmFlush *flush)
+{
+	Bitmapset *moved = NULL;
+	WmCuts *all;
+
+	/* A failing rollup has yet to publish windows that would be final. */
+	if (flush->safe_cuts == NULL || flush->failed != NIL)
+		return NULL;
+	all = wm_all_cuts(&flush->state, flush->stream);
+	for (int i = 0; i <= flush->stream->rollup_count; i++)
+	{
+		if (flush->safe_cuts[i] <= all[i].final_before)
+			continue;
+		all[i].final_before = flush->safe_cuts[i];
+		moved = bms_add_member(moved, i);
+		flush->changed = true;
+	}
+	wm_set_all_cuts(&flush->state, flush->stream, all);
+	return moved;
+}
+
 void
 wm_expire(WmFlush *flush)
 {
-	/* A failing rollup has yet to publish windows that would be final. */
-	bool moves = flush->safe_cut > flush->state.final_before && flush->failed == NIL;
+	const Bitmapset *moved = move_final_before(flush);
 
-	if (moves)
-	{
-		flush->state.final_before = flush->safe_cut;
-		flush->changed = true;
-	}
 	for (int i = 0; i < flush->stream->rollup_count; i++)
 	{
-		if (moves || flush->stream->rollups[i].retention > 0)
-			wm_work_on_rollup(flush, i, expire_rollup, &moves);
+		bool has_moved = bms_is_member(i, moved);
+
+		if (has_moved || flush->stream->rollups[i].retention > 0)
+			wm_work_on_rollup(flush, i, expire_rollup, &has_moved);
 	}
 	wm_forget_ids(flush, IDS_PER_FLUSH);
 	if (flush->stream->dead_letter_retention > 0)

@@ -6,10 +6,14 @@
 
 #include "flush/frame.h"
 
-/* Sets flush->safe_cut. Must come before the snapshot that takes in the journal. */
-extern void wm_find_safe_cut(WmFlush *flush);
+/*
+ * Sets flush->safe_cuts, which stays NULL if nothing more can become final. For each of wm_all_cuts
+ * it has the time by which no writer can add to a window any more. Must come before the snapshot
+ * that takes in the journal.
+ */
+extern void wm_find_safe_cuts(WmFlush *flush);
 
-/* Moves final_before to the safe cut, and forgets. Closed windows must have been published. */
+/* Moves each final_before to its safe cut, and forgets. Closed windows must have been published. */
 extern void wm_expire(WmFlush *flush);
 
 /* Forgets one rollup's state behind final_before. */

@@ -5,8 +5,8 @@
 
 #include "catalog/pg_type.h"
 
-#include "flush/advance.h"
 #include "flush/expired.h"
+#include "state/cuts.h"
 #include "storage/arrays.h"
 #include "storage/installation.h"
 
@@ -16,9 +16,11 @@
 TimestampTz
 wm_retention_cut(const WmStreamStateRow *state, const WmRollup *rollup)
 {
-	return rollup->retention == 0 ? WM_NO_TIME
-								  : Min(wm_time_add(wm_firm_watermark(state), -rollup->retention),
-										state->final_before);
+	WmCuts cuts = wm_cuts(state, rollup);
+
+	return rollup->retention == 0
+			   ? WM_NO_TIME
+			   : Min(wm_time_add(cuts.firm_watermark, -rollup->retention), cuts.final_before);
 }
 
 static const WmExpired *

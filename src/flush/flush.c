@@ -29,7 +29,7 @@ wm_flush_take_in(WmFlush *flush, WmFlushOptions options)
 
 	/* The snapshot comes last, so that it sees all that the ended writers wrote. */
 	wm_lock_state_tables();
-	wm_find_safe_cut(flush);
+	wm_find_safe_cuts(flush);
 	wm_wait_point("flush:probed");
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	tally = wm_take_in_journal(flush, snapshot);

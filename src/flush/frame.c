@@ -20,6 +20,7 @@
 #include "flush/methods.h"
 #include "ingest/buffer.h"
 #include "state/cache.h"
+#include "state/cuts.h"
 #include "state/marks.h"
 #include "state/wake.h"
 #include "storage/arrays.h"
@@ -211,7 +212,6 @@ load_state(WmFlush *flush, Oid relid)
 
 	flush->newest = wm_load_newest(flush->stream, flush->state.newest);
 	flush->flush_id = flush->state.flush_id + 1;
-	flush->safe_cut = WM_NO_TIME;
 	flush->look_again_at = flush->stream->source_column < 0 ? WM_NEVER : WM_NO_TIME;
 	flush->clock = wm_clock();
 	flush->first_flush_at = wm_health_begin(wm_stream_key(flush->stream), flush->clock);
@@ -254,7 +254,7 @@ due_at(const WmFlush *flush)
 	const WmStream *stream = flush->stream;
 	TimestampTz due = wm_lag_due_at(flush);
 
-	if (flush->state.final_before < flush->state.final_cut || flush->state.backfills != NULL ||
+	if (wm_finality_lags(&flush->state, stream) || flush->state.backfills != NULL ||
 		wm_is_closed(flush->state.next_close, flush->state.watermark))
 		return WM_NO_TIME;
 	due = Min(due, flush->look_again_at);

@@ -28,7 +28,7 @@ typedef struct WmFlush
 	TimestampTz clock;
 	TimestampTz first_flush_at; /* since the server started */
 	TimestampTz look_again_at;  /* when the watermark may move although no event has come */
-	TimestampTz safe_cut;       /* no writer can add to a window that ends by now */
+	TimestampTz *safe_cuts;     /* see wm_find_safe_cuts */
 	int64 rows_written;
 	WmIsolation isolation;
 	List *failed; /* the ids of the rollups whose work has failed */

@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 
 #include "flush/ids.h"
+#include "state/cuts.h"
 #include "storage/arrays.h"
 #include "storage/ids.h"
 
@@ -71,22 +72,39 @@ add_time(WmWindow *spans, int *count, TimestampTz time, TimestampTz final_before
 		close_a_gap(spans, count, final_before);
 }
 
+/* The least among the rollups. */
+static TimestampTz
+least_final_before(const WmFlush *flush)
+{
+	TimestampTz least =
+		flush->stream->rollup_count == 0 ? wm_final_before(&flush->state, NULL) : WM_NEVER;
+
+	for (int i = 0; i < flush->stream->rollup_count; i++)
+	{
+		TimestampTz own = wm_final_before(&flush->state, &flush->stream->rollups[i]);
+
+		least = Min(least, own);
+	}
+	return least;
+}
+
 /* Up to when events, from "time" on, are known to be too late in every rollup; else "time". */
 static TimestampTz
 too_late_until(const WmFlush *flush, TimestampTz time)
 {
-	TimestampTz until = flush->state.final_before;
+	TimestampTz until = least_final_before(flush);
 
 	for (int i = 0; i < flush->stream->rollup_count; i++)
 	{
-		const WmWindowSpec *window = &flush->stream->rollups[i].window;
+		const WmRollup *rollup = &flush->stream->rollups[i];
 		WmPaneBounds pane;
 
 		/* A session's event is judged by its own time. */
-		if (window->kind == WM_SESSION)
+		if (rollup->window.kind == WM_SESSION)
 			continue;
-		pane = wm_pane_of(window, time);
-		until = Min(until, pane.first_end <= flush->state.final_before ? pane.end : time);
+		pane = wm_pane_of(&rollup->window, time);
+		until =
+			Min(until, pane.first_end <= wm_final_before(&flush->state, rollup) ? pane.end : time);
 	}
 	return until;
 }
@@ -96,6 +114,7 @@ wm_forget_ids(WmFlush *flush, int64 limit)
 {
 	WmStreamStateRow *state = &flush->state;
 	TimestampTz until = WM_NO_TIME;
+	TimestampTz final_before;
 	int64 forgotten = 0;
 	WmWindow *spans;
 	int count;
@@ -105,7 +124,8 @@ wm_forget_ids(WmFlush *flush, int64 limit)
 	if (flush->stream->id_count == 0)
 		return;
 	spans = wm_forgotten_id_spans(state, &count);
-	scan = wm_scan_ids(flush->stream->id, state->final_before);
+	final_before = least_final_before(flush);
+	scan = wm_scan_ids(flush->stream->id, final_before);
 	for (; wm_scan_next(scan, &row); forgotten++)
 	{
 		if (row.event_time < WM_TIME_MIN || row.event_time > WM_TIME_MAX)
@@ -119,7 +139,7 @@ wm_forget_ids(WmFlush *flush, int64 limit)
 			flush->look_again_at = WM_NO_TIME;
 			break;
 		}
-		add_time(spans, &count, row.event_time, state->final_before);
+		add_time(spans, &count, row.event_time, final_before);
 		wm_scan_delete(scan);
 	}
 	wm_scan_end(scan);

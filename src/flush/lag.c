@@ -6,6 +6,7 @@
 #include "flush/advance.h"
 #include "flush/lag.h"
 #include "flush/methods.h"
+#include "state/cuts.h"
 
 /* The least watermark that closes another of the rollup's windows, or makes one final. */
 static TimestampTz
@@ -13,9 +14,10 @@ next_change(const WmFlush *flush, const WmRollup *rollup)
 {
 	const WmStoreMethods *methods = wm_methods(rollup);
 	TimestampTz closing = methods->first_end_after(rollup, flush->state.watermark);
-	TimestampTz settling = methods->first_end_after(rollup, flush->state.final_cut);
+	TimestampTz settling =
+		methods->first_end_after(rollup, wm_cuts(&flush->state, rollup).final_cut);
 
-	return Min(closing, wm_time_add(settling, flush->stream->allowed_lateness));
+	return Min(closing, wm_time_add(settling, rollup->allowed_lateness));
 }
 
 TimestampTz
@@ -41,5 +43,5 @@ wm_limit_lag(WmFlush *flush)
 	TimestampTz watermark = wm_time_add(flush->clock, -flush->stream->max_lag);
 
 	if (wm_lag_due_at(flush) <= flush->clock)
-		wm_set_watermark(flush, watermark, watermark);
+		wm_set_firm_watermark(flush, watermark);
 }

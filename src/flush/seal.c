@@ -14,6 +14,7 @@
 #include "flush/ids.h"
 #include "flush/methods.h"
 #include "flush/seal.h"
+#include "state/cuts.h"
 #include "storage/streams.h"
 
 typedef struct Sealer
@@ -86,7 +87,8 @@ by_start(const ListCell *a, const ListCell *b)
 static List *
 add_forgotten_ids(List *expired, const WmRollup *rollup, const WmStreamStateRow *before)
 {
-	TimestampTz was_final = Max(before->final_before, Max(rollup->seal.before, rollup->seal.to));
+	TimestampTz was_final =
+		Max(wm_final_before(before, rollup), Max(rollup->seal.before, rollup->seal.to));
 	int count;
 	const WmWindow *spans = wm_forgotten_id_spans(before, &count);
 
@@ -111,7 +113,7 @@ new_seal(const WmFlush *flush, const WmRollup *rollup, const WmStreamStateRow *b
 {
 	Sealer sealer = {{WM_NO_TIME, WM_NO_TIME, WM_NO_TIME},
 					 flush->state.watermark,
-					 .cut = flush->state.final_cut,
+					 .cut = wm_cuts(&flush->state, rollup).final_cut,
 					 .expired =
 						 add_forgotten_ids(wm_expired_spans(before, rollup), rollup, before)};
 
@@ -129,8 +131,13 @@ wm_seal_forgotten_windows(WmFlush *flush, const WmStreamStateRow *before)
 	foreach(cell, wm_rollup_rows(flush->stream->id))
 	{
 		WmRollupRow *row = lfirst(cell);
-		WmSeal seal = new_seal(flush, wm_stream_rollup(flush->stream, row->id), before);
+		const WmRollup *rollup = wm_stream_rollup(flush->stream, row->id);
+		WmCuts cuts = wm_cuts(&flush->state, rollup);
+		WmSeal seal;
 
+		if (cuts.final_cut >= cuts.final_before)
+			continue;
+		seal = new_seal(flush, rollup, before);
 		row->sealed_before = seal.before;
 		row->sealed_from = seal.from;
 		row->sealed_to = seal.to;

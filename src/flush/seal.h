@@ -6,7 +6,7 @@
 
 #include "flush/frame.h"
 
-/* Call it with the new watermark in the state, and the old final_before. */
+/* Call it with the new watermark and final cuts in the state, and each old final_before. */
 extern void wm_seal_forgotten_windows(WmFlush *flush, const WmStreamStateRow *before);
 
 #endif

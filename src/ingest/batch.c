@@ -18,7 +18,7 @@ bool
 wm_batch_refresh(WmBatch *batch)
 {
 	batch->marks_generation = pg_atomic_read_u64(wm_marks_generation);
-	batch->marks_settled = wm_read_marks(batch->stream, &batch->marks);
+	batch->marks_settled = wm_read_marks(batch->stream, &batch->marks, &batch->held_cuts);
 	return batch->marks.version == batch->stream->version;
 }
 

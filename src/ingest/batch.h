@@ -11,6 +11,7 @@
 
 #include "ingest/accumulate.h"
 #include "state/changes.h"
+#include "state/cuts.h"
 #include "state/shared.h"
 #include "state/tally.h"
 
@@ -28,6 +29,7 @@ typedef struct WmBatch
 	WmIdRow claim;                /* the id that the event at hand has claimed */
 	const WmStream *stream;
 	WmMarks marks;
+	ArrayType *held_cuts; /* see wm_read_marks */
 	uint64 marks_generation;
 	bool marks_settled;
 	TimestampTz clock;
@@ -40,6 +42,18 @@ typedef struct WmBatch
 	WmRowForm *row_form; /* NULL until the first */
 	WmAccumulator rollups[FLEXIBLE_ARRAY_MEMBER];
 } WmBatch;
+
+static inline TimestampTz
+wm_batch_final_cut(const WmBatch *batch, const WmRollup *rollup)
+{
+	const WmCuts *held;
+
+	if (likely(!rollup->has_own_lateness))
+		return batch->marks.final_cut;
+	held = batch->held_cuts == NULL ? NULL : wm_find_own_cuts(batch->held_cuts, rollup->id);
+	return held != NULL ? held->final_cut
+						: wm_final_cut(batch->marks.watermark, rollup->allowed_lateness);
+}
 
 /* Takes the writers' locks. Lives under TopTransactionContext. */
 extern WmBatch *wm_batch_create(Oid relid);

@@ -148,7 +148,7 @@ count_openly(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool 
 
 	pane = wm_pane_set_find(&accumulator->panes, time);
 	verdict = wm_event_verdict(&rollup->window, &pane->bounds, time, marks->watermark,
-							   marks->final_cut, &rollup->seal);
+							   wm_batch_final_cut(batch, rollup), &rollup->seal);
 	/* Until a rollup of 0.1.0 is described, any closed window may hold an import. */
 	imported_before =
 		rollup->is_described || rollup->window.gap > 0 ? rollup->imported_before : marks->watermark;

@@ -15,8 +15,8 @@
 #include "utils/timestamp.h"
 
 #include "base/settings.h"
-#include "catalog/locks.h"
 #include "catalog/joins.h"
+#include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/query.h"
 #include "catalog/structure.h"
@@ -24,6 +24,7 @@
 #include "inspect/access.h"
 #include "inspect/blocker.h"
 #include "inspect/status.h"
+#include "state/cuts.h"
 #include "state/shared.h"
 #include "state/unread.h"
 #include "storage/arrays.h"
@@ -178,7 +179,7 @@ find_delays(WmFindings *findings, const Subject *subject, bool behind)
 			 !wm_none_is_open(state->awaited_writers, wm_open_writers(list_make1_oid(relid))))
 		findings->remark =
 			"A backfill waits for transactions that were writing to the stream when its rollup was made. See pg_locks, and let them finish.";
-	else if (state->final_before < state->epoch_cut)
+	else if (wm_finality_waits(state))
 	{
 		findings->blocker =
 			find_blocker(wm_lock_tag(WM_WRITER_LOCK + ((state->writer_epoch - 1) & 1), relid));

@@ -7,6 +7,7 @@
 
 #include "base/attempt.h"
 #include "merge/changes.h"
+#include "state/cuts.h"
 #include "state/letters.h"
 #include "storage/backfills.h"
 #include "storage/caveats.h"
@@ -229,7 +230,8 @@ wm_refusal_at(const WmFollower *follower, const WmHalf *half, const WmPaneBounds
 
 	if ((half->flags & WM_IS_TOO_LATE(half->side)) ||
 		wm_event_verdict(&rollup->window, pane, half->time, WM_NO_TIME,
-						 follower->settlement->state->final_cut, &rollup->seal) == WM_TOO_LATE)
+						 wm_cuts(follower->settlement->state, rollup).final_cut,
+						 &rollup->seal) == WM_TOO_LATE)
 		return "Its window is final.";
 	return NULL;
 }

@@ -12,6 +12,7 @@
 
 #include "catalog/results.h"
 #include "pane/pane.h"
+#include "state/cuts.h"
 #include "state/marks.h"
 #include "storage/caveats.h"
 #include "storage/panes.h"
@@ -116,7 +117,7 @@ wm_erase_from_panes(WmErasure *erasure)
 	{
 		/* A final window keeps its panes while one of its results is withheld. */
 		bool has_state =
-			!wm_is_forgotten(record.end, erasure->flush->state.final_before, &rollup->seal) ||
+			!wm_has_forgotten(&erasure->flush->state, rollup, record.end) ||
 			wm_counts_within(&panes.events, (WmWindow){record.start, record.end}) == record.events;
 
 		if (record.events == WM_TRUNCATED ||

@@ -13,6 +13,7 @@
 #include "flush/changes.h"
 #include "flush/statements.h"
 #include "pane/pane.h"
+#include "state/cuts.h"
 #include "storage/caveats.h"
 #include "storage/letters.h"
 #include "storage/panes.h"
@@ -37,8 +38,7 @@ widen(const WmWindowSpec *spec, WmWindow range)
 static bool
 is_forgotten(const Refresh *refresh, WmWindow window)
 {
-	return wm_is_forgotten(window.end, refresh->rescan->flush->state.final_before,
-						   &refresh->rescan->rollup->seal);
+	return wm_has_forgotten(&refresh->rescan->flush->state, refresh->rescan->rollup, window.end);
 }
 
 static bool

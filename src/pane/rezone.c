@@ -17,6 +17,7 @@
 #include "flush/statements.h"
 #include "pane/pane.h"
 #include "state/checks.h"
+#include "state/cuts.h"
 #include "state/journal.h"
 #include "state/unread.h"
 #include "storage/letters.h"
@@ -179,7 +180,7 @@ withdraw_moved_windows(Rezone *rezone, TimestampTz after)
 	{
 		WmWindow window = {record.start, record.end};
 
-		if (wm_is_forgotten(window.end, rezone->flush->state.final_before, &rollup->seal) ||
+		if (wm_has_forgotten(&rezone->flush->state, rollup, window.end) ||
 			is_window(&rollup->window, window))
 			continue;
 		wm_scan_delete(scan);
@@ -260,7 +261,7 @@ wm_rezone_panes(WmFlush *flush, int32 rollup_id)
 					 .rules = rollup->zone};
 
 	/* Only windows that end after this may move. */
-	TimestampTz after = Max(flush->state.final_before, rollup->seal.before);
+	TimestampTz after = Max(wm_final_before(&flush->state, rollup), rollup->seal.before);
 
 	if (!wm_zone_may_change(rollup))
 		return;

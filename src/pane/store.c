@@ -12,6 +12,7 @@
 #include "flush/withheld.h"
 #include "ingest/imports.h"
 #include "pane/pane.h"
+#include "state/cuts.h"
 #include "storage/panes.h"
 #include "storage/streams.h"
 #include "storage/windows.h"
@@ -113,7 +114,7 @@ visit_forgotten(const WmFlush *flush, const WmRollup *rollup, TimestampTz after,
 
 	while (wm_scan_next(scan, &window))
 	{
-		if (wm_is_forgotten(window.end, flush->state.final_before, &rollup->seal))
+		if (wm_has_forgotten(&flush->state, rollup, window.end))
 			visit((WmWindow){window.start, window.end}, arg);
 	}
 	wm_scan_end(scan);

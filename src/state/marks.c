@@ -8,7 +8,9 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/memutils.h"
 
+#include "state/cuts.h"
 #include "state/marks.h"
 #include "storage/streams.h"
 
@@ -25,8 +27,18 @@ share_marks(WmSlotKey key, const WmMarks *marks, uint64 generation)
 	wm_slot_release(slot);
 }
 
+static ArrayType *
+copy_for_transaction(ArrayType *array)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	ArrayType *copy = DatumGetArrayTypePCopy(PointerGetDatum(array));
+
+	MemoryContextSwitchTo(caller);
+	return copy;
+}
+
 bool
-wm_read_marks(const WmStream *stream, WmMarks *marks)
+wm_read_marks(const WmStream *stream, WmMarks *marks, ArrayType **held_cuts)
 {
 	uint64 generation = pg_atomic_read_u64(wm_marks_generation);
 	const WmSlot *slot = wm_slot_read(wm_stream_key(stream));
@@ -35,6 +47,7 @@ wm_read_marks(const WmStream *stream, WmMarks *marks)
 	WmScan *scan;
 	bool in_doubt;
 
+	*held_cuts = NULL;
 	if (valid)
 		*marks = slot->marks;
 	if (slot != NULL)
@@ -46,10 +59,12 @@ wm_read_marks(const WmStream *stream, WmMarks *marks)
 	scan = wm_scan_stream_state(stream->id, NULL);
 	if (!wm_scan_next(scan, &state))
 		wm_damaged("no state row");
-	*marks = (WmMarks){state.version, state.watermark, state.final_cut, state.next_close,
+	*marks = (WmMarks){state.version, state.watermark, state.common.final_cut, state.next_close,
 					   state.writer_epoch};
 	in_doubt = wm_scan_row_in_doubt(scan);
-	if (!in_doubt && !wm_scan_row_is_ours(scan))
+	if (wm_any_own_cut_is_held(state.own_cuts))
+		*held_cuts = copy_for_transaction(state.own_cuts);
+	else if (!in_doubt && !wm_scan_row_is_ours(scan))
 		share_marks(wm_stream_key(stream), marks, generation);
 	wm_scan_end(scan);
 	return !in_doubt;

@@ -41,6 +41,15 @@ typedef struct WmStreamRow
 	Interval *max_lag; /* likewise */
 } WmStreamRow;
 
+/* How far windows are final: see state/cuts.h. */
+typedef struct WmCuts
+{
+	TimestampTz firm_watermark; /* see flush/advance.h; WM_NO_TIME while it is the watermark */
+	TimestampTz final_cut;      /* writers take a window that ends by now as final */
+	TimestampTz epoch_cut;      /* final_cut when the writers' epoch began */
+	TimestampTz final_before;   /* no writer can still add to a window that ends by now */
+} WmCuts;
+
 /* Written only under the stream's flush lock. */
 typedef struct WmStreamStateRow
 {
@@ -49,27 +58,26 @@ typedef struct WmStreamStateRow
 	int64 flush_id;
 	int64 version; /* grows when the stream's or a rollup's row changes */
 	TimestampTz watermark;
-	TimestampTz final_cut;    /* writers take a window that ends by now as final */
-	TimestampTz next_close;   /* the watermark at which there is more to publish */
-	int64 writer_epoch;       /* see flush/expire.c */
-	TimestampTz epoch_cut;    /* final_cut when that epoch began */
-	TimestampTz final_before; /* no writer can still add to a window that ends by now */
-	TimestampTz due_at;       /* from this time of the clock a flush may have work without events */
-	ArrayType *newest;        /* the newest event times, see time/newest.h */
-	int64 totals[5];          /* by WmVerdict */
+	WmCuts common;
+	ArrayType *own_cuts;
+	TimestampTz next_close; /* the watermark at which there is more to publish */
+	int64 writer_epoch;     /* see flush/expire.c */
+	TimestampTz due_at;     /* from this time of the clock a flush may have work without events */
+	ArrayType *newest;      /* the newest event times, see time/newest.h */
+	int64 totals[5];        /* by WmVerdict */
 	int64 clamped_total;
 	ArrayType *recent; /* see wm_recent_add */
 	TimestampTz last_event_at;
 	TimestampTz last_flush_at;
-	ArrayType *unread;          /* see state/unread.h */
-	TimestampTz firm_watermark; /* see flush/advance.h; WM_NO_TIME while it is the watermark */
-	ArrayType *expired;         /* see flush/expired.h */
+	ArrayType *unread;  /* see state/unread.h */
+	ArrayType *expired; /* see flush/expired.h */
 	int64 ignored_changes_total;
 	int64 duplicate_total;
 	ArrayType *forgotten_ids; /* see flush/ids.h */
 	int64 changes_total;
 	ArrayType *backfills;       /* see backfills.h */
 	ArrayType *awaited_writers; /* by those, before they begin; see catalog/writers.h */
+	ArrayType *published_early; /* see flush/early.h */
 } WmStreamStateRow;
 
 typedef struct WmRollupRow

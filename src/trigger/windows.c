@@ -9,6 +9,7 @@
 
 #include "catalog/locks.h"
 #include "flush/expired.h"
+#include "state/cuts.h"
 #include "storage/letters.h"
 #include "storage/sessions.h"
 #include "storage/streams.h"
@@ -164,9 +165,10 @@ wm_bounds_of(const WmStream *stream, const WmRollup *rollup, Snapshot snapshot)
 
 	if (!wm_find_stream_state(stream->id, snapshot, &state))
 		return (WmBounds){WM_NO_TIME, WM_NO_TIME, WM_NO_TIME};
-	return (WmBounds){state.watermark,
-					  Min(Max(state.final_before, rollup->seal.before), state.watermark),
-					  wm_retention_cut(&state, rollup)};
+	return (WmBounds){
+		state.watermark,
+		Min(Max(wm_final_before(&state, rollup), rollup->seal.before), state.watermark),
+		wm_retention_cut(&state, rollup)};
 }
 
 TimestampTz
