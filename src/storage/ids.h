@@ -15,7 +15,8 @@
 /*
  * Inserts the row and returns true, unless its id is there. Like a unique index, it first waits for
  * an open transaction that has inserted that id, and goes by no snapshot. "turn" is a lock that is
- * the same for equal ids, and is held only from the search to the insert.
+ * the same for equal ids. It is taken only if the table has additions, from the search to the
+ * insert.
  */
 extern bool wm_insert_id(WmIdRow *row, const LOCKTAG *turn);
 

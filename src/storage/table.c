@@ -65,7 +65,8 @@ static void
 bind_table(WmTable *table, Relation heap)
 {
 
-	WmBinding binding = {.relid = RelationGetRelid(heap), .valid = true};
+	WmBinding binding = {
+		.relid = RelationGetRelid(heap), .valid = true, .serial = table->binding.serial + 1};
 	int bound = 0;
 	int present = 0;
 

@@ -38,6 +38,7 @@ typedef struct WmBinding
 {
 	Oid relid;
 	bool valid;
+	uint64 serial;                      /* changes each time that the table is bound */
 	AttrNumber numbers[WM_MAX_COLUMNS]; /* by described column; 0 for one that is missing */
 	bool complete;                      /* none is missing */
 	bool has_other_columns;
