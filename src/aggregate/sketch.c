@@ -14,7 +14,6 @@
 
 #include <math.h>
 
-#include "common/hashfn.h"
 #include "port/pg_bitutils.h"
 #include "utils/float.h"
 
@@ -115,11 +114,13 @@ wm_sketch_create(MemoryContext context)
 	return sketch;
 }
 
+/* Most keys are neighbours, and Fibonacci hashing spreads those with hardly a collision. */
 static inline Bucket *
 slot_of(const WmSketch *sketch, int32 key)
 {
 	uint32 mask = sketch->size - 1;
-	uint32 at = murmurhash32((uint32) key) & mask;
+	uint32 hash = (uint32) key * 0x9E3779B9U;
+	uint32 at = (uint32) ((uint64) hash * sketch->size >> 32);
 
 	while (sketch->slots[at].count != 0 && sketch->slots[at].key != key)
 		at = (at + 1) & mask;
@@ -193,13 +194,19 @@ sorted_buckets(const WmSketch *sketch)
 	return buckets;
 }
 
-void
-wm_sketch_merge(WmSketch *sketch, const WmSketch *other)
+static inline void
+require_room(const WmSketch *sketch, int64 count)
 {
-	if (other->count > PG_INT64_MAX - sketch->count)
+	if (unlikely(count > PG_INT64_MAX - sketch->count))
 		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 				errmsg("a sketch cannot hold more than " INT64_FORMAT " values", PG_INT64_MAX),
 				errhint("Merge fewer sketches."));
+}
+
+void
+wm_sketch_merge(WmSketch *sketch, const WmSketch *other)
+{
+	require_room(sketch, other->count);
 
 	/* Keys that come in the order of a larger table's slots would pile up in a smaller one. */
 	while (sketch->size < other->size)
@@ -234,8 +241,9 @@ wm_sketch_save(const WmSketch *sketch, StringInfo out)
 	pfree(buckets);
 }
 
-void
-wm_sketch_merge_saved(WmSketch *sketch, WmReader *in)
+/* In stored state, a count that overflows is damage. Users' values may well add up to one. */
+static pg_attribute_always_inline void
+merge_bytes(WmSketch *sketch, WmReader *in, bool is_value)
 {
 	int32 key = -NAN_KEY;
 	int64 finite = 0;
@@ -245,10 +253,13 @@ wm_sketch_merge_saved(WmSketch *sketch, WmReader *in)
 	for (uint64 left = wm_get_uint(in); left > 0; left--)
 	{
 		uint64 distance = wm_get_uint(in);
-		int64 count = wm_get_count(in, sketch->count) - sketch->count;
+		int64 before = is_value ? 0 : sketch->count;
+		int64 count = wm_get_count(in, before) - before;
 
 		if (distance == 0 || distance > (uint64) (NAN_KEY - key) || count == 0)
 			wm_damaged("an impossible bucket in a sketch");
+		if (is_value)
+			require_room(sketch, count);
 		key += (int32) distance;
 		add_count(sketch, key, count);
 		if (is_finite_key(key))
@@ -263,6 +274,18 @@ wm_sketch_merge_saved(WmSketch *sketch, WmReader *in)
 			wm_damaged("impossible extremes in a sketch");
 		widen(sketch, least, greatest);
 	}
+}
+
+void
+wm_sketch_merge_saved(WmSketch *sketch, WmReader *in)
+{
+	merge_bytes(sketch, in, false);
+}
+
+void
+wm_sketch_merge_value(WmSketch *sketch, WmReader value)
+{
+	merge_bytes(sketch, &value, true);
 }
 
 void

@@ -18,6 +18,9 @@ extern void wm_sketch_save(const WmSketch *sketch, StringInfo out);
 /* Merges in what wm_sketch_save wrote, reading exactly that much. */
 extern void wm_sketch_merge_saved(WmSketch *sketch, WmReader *in);
 
+/* The same for the bytes of a value of type wm_sketch. */
+extern void wm_sketch_merge_value(WmSketch *sketch, WmReader value);
+
 /* sketch_type.c: the sketch as a value of type wm_sketch. */
 extern Datum wm_sketch_value(const WmSketch *sketch);
 

@@ -156,7 +156,7 @@ wm_sketch_merge_add(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(1))
 	{
 		sketch = state_of(fcinfo);
-		wm_sketch_merge(sketch, load(bytes_of(PG_GETARG_DATUM(1))));
+		wm_sketch_merge_value(sketch, bytes_of(PG_GETARG_DATUM(1)));
 	}
 	return wm_support_return(fcinfo, sketch);
 }

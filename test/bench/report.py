@@ -43,7 +43,7 @@ def to_row(name: str, result: Result) -> Row:
     unit = "×" if pairs else result.unit
     if result.at_least is not None:
         scores = [baseline / ours for ours, baseline in pairs]
-        target = f"speed ≥ {result.at_least:.2g}×"
+        target = f"speed ≥ {result.at_least:.3g}×"
         met = median(scores) >= result.at_least
     else:
         assert result.at_most is not None
