@@ -8,14 +8,15 @@ CREATE FUNCTION wm_fuzz(target text, corpus text, arguments text) RETURNS void
 CREATE TYPE mood AS ENUM ('low', 'high');
 CREATE TYPE pair AS (n integer, label text);
 CREATE TABLE events (ts timestamptz, k text, i integer, big bigint, f float8, r real,
-	span interval, id uuid, m mood, p pair, c char(3), n numeric);
+	span interval, id uuid, m mood, p pair, c char(3), n numeric,
+	sketch wm_sketch);
 CREATE TABLE kinds (LIKE events);
 CREATE VIEW sample AS
 SELECT timestamptz '2000-01-01 00:00+00' + i * interval '4 seconds' AS ts,
 	nullif(repeat('k', i % 3), '') AS k, nullif(i, 3) AS i, i * 1000000000000 AS big,
 	i / 7.0::float8 AS f, -i::real AS r, i * interval '1 day 1 second' AS span,
 	md5(i::text)::uuid AS id, (enum_range(NULL::mood))[1 + i % 2] AS m, (i, 'a b')::pair AS p,
-	'c' || i AS c, i / 8.0 AS n
+	'c' || i AS c, i / 8.0 AS n, (SELECT wm_sketch_agg(j) FROM generate_series(0, i) j) AS sketch
 FROM generate_series(0, 5) i;
 
 SELECT wm_create_stream('events', 'ts', flush_interval => '0', source_column => 'k',
@@ -37,7 +38,11 @@ SELECT wm_create_rollup('every_kind', $$
 		max(r) AS n, count(DISTINCT i) AS o, count(DISTINCT f) AS p, count(DISTINCT p) AS q,
 		wm_percentile(f, 0.9) AS r, max(k) AS s, bit_or(i) AS t, max(m) AS u,
 		wm_first(k, ts) AS v, wm_last(m, 1.5::float8) AS w, wm_first(p, n) AS x,
-		wm_increase(f, ts) AS y, wm_increase(big, f) AS z, wm_increase(n, n) AS zz
+		wm_increase(f, ts) AS y, wm_increase(big, f) AS z, wm_increase(n, n) AS zz,
+		wm_time_avg(f, ts) AS time_avg, wm_time_avg(r, n) AS time_avg_n, wm_top(k, f, 2) AS top,
+		wm_top(m, i, 1) AS top_m, wm_heavy_hitters(i, 1) AS hitters, wm_heavy_hitters(f, 2) AS hitters_f,
+		wm_sketch_merge(sketch) AS merged, array_agg(i ORDER BY ts, m) AS kept,
+		sum(DISTINCT big) AS kept_set, percentile_disc(0.5) WITHIN GROUP (ORDER BY f) AS median
 	FROM kinds GROUP BY k$$, size => '1 hour');
 SELECT wm_create_trigger('follow', 'events', 'ts', stream => 'kinds', poll_interval => '0');
 

@@ -9,6 +9,7 @@
 #include "port/pg_crc32c.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
+#include "utils/lsyscache.h"
 
 #include "aggregate/sketch.h"
 #include "fuzz.h"
@@ -366,6 +367,36 @@ decode_sketch(int variant, WmReader input)
 	fuzz_require(float8_eq(results[0], results[1]), "a sketch and its copy disagree");
 }
 
+/* value: what a client sends as a wm_sketch. The variant picks its text or its binary form. */
+
+static Oid sketch_type;
+
+static void
+prepare_value(void)
+{
+	sketch_type = TypenameGetTypid("wm_sketch");
+	prepare_sketch();
+	fuzz_seed(1, wm_reader("01018196080102c008", 18));
+}
+
+static void
+decode_value(int variant, WmReader input)
+{
+	StringInfo message = makeStringInfo();
+	Datum value;
+	Oid receive;
+	Oid parameter;
+
+	appendBinaryStringInfo(message, input.at, (int) wm_remaining(&input));
+	getTypeBinaryInputInfo(sketch_type, &receive, &parameter);
+	value = variant % 2 == 1 ? wm_input_value(sketch_type, -1, message->data)
+							 : OidReceiveFunctionCall(receive, message, parameter, -1);
+	fuzz_expect_no_error();
+	require_same(bytes_of(DatumGetByteaPP(
+					 wm_input_value(sketch_type, -1, wm_output_value(sketch_type, value)))),
+				 bytes_of(DatumGetByteaPP(value)), "a sketch changes when it is written and read");
+}
+
 /* delivered: the variant gives the way of matching, and the number of entries that the row claims
  */
 
@@ -453,6 +484,14 @@ decode_zone(int variant, WmReader input)
 #name, prepare_##name, decode_##name                                                       \
 	}
 
-const FuzzTarget fuzz_targets[] = {
-	TARGET(envelope), TARGET(journal), TARGET(block),     TARGET(session), TARGET(key),
-	TARGET(state),    TARGET(sketch),  TARGET(delivered), TARGET(zone),    {0}};
+const FuzzTarget fuzz_targets[] = {TARGET(envelope),
+								   TARGET(journal),
+								   TARGET(block),
+								   TARGET(session),
+								   TARGET(key),
+								   TARGET(state),
+								   TARGET(sketch),
+								   TARGET(value),
+								   TARGET(delivered),
+								   TARGET(zone),
+								   {0}};
