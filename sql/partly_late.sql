@@ -15,8 +15,6 @@ END $$;
 
 -- The windows that end at 10 and 20 are final. The others count the event, in the live view at once.
 CALL hopping();
-CALL add_rollup('strict', $$size => '30 s', slide => '10 s'$$);
-SELECT wm_drop_rollup('strict');
 INSERT INTO events VALUES (t(2), 'a', 1000);
 SELECT totals_of('r_live');
 CALL play('{-5, 40, 12, 22}', '{1, 0, 1, 10000}');
@@ -45,11 +43,11 @@ SELECT wm_rewind('events', t(0));
 CALL play('{3}', '{7}');
 SELECT totals_of('r_live');
 
--- A redrive counts it in the windows that a rewind has opened.
+-- A redrive counts it in the windows that a longer allowed_lateness has opened.
 CALL hopping();
-CALL play('{500, 501, 22}', '{0, 0, 1000}');
+CALL play('{500, 501, 22, 45}', '{0, 0, 1000, 5}');
 SELECT wm_alter_stream('events', allowed_lateness => '1 hour');
-CALL play('{45}', '{5}');
+SELECT wm_redrive();
 SELECT totals_of('r_live');
 
 -- A change reaches the windows that are not final, and is a dead letter for the others.

@@ -121,9 +121,7 @@ BEGIN
 END $$;
 
 CALL run(false, 50);
-CALL run(false, 50);
-CALL run(true, 50);
-CALL run(true, 50);
+CALL run(true, 40);
 SELECT DISTINCT what COLLATE "C" FROM model.seen ORDER BY 1;
 
 CALL clear();

@@ -187,6 +187,12 @@ wm_compile_window(WmRollup *rollup, const WmRollupRow *row)
 		rollup->publish_every = wm_interval_length(row->publish_every, "publish_every");
 	rollup->window = wm_window_under(row, rollup->zone);
 	rollup->longest_window = longest_window(row);
+	if (row->count_partly_late && row->slide == NULL && row->step == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("count_partly_late cannot be set for %s",
+					   row->gap != NULL ? "sessions" : "tumbling windows"),
+				errdetail("Each event is in only one of them."),
+				errhint("Leave it out, or give a slide or a step."));
 
 	/* Sessions do not depend on a zone. */
 	if (row->gap == NULL && row->zone_rules != NULL &&

@@ -126,6 +126,29 @@ extern void wm_compile_window(WmRollup *rollup, const WmRollupRow *row);
 /* The rollup's windows under other zone rules. */
 extern WmWindowSpec wm_window_under(const WmRollupRow *row, const WmZoneRules *zone);
 
+/*
+ * Whether the rollup counts an event of that pane although some of its windows are final. Those are
+ * the ones that end by "*through".
+ */
+static inline bool
+wm_counts_in_part(const WmRollup *rollup, const WmPaneBounds *pane, TimestampTz final_cut,
+				  TimestampTz *through)
+{
+	TimestampTz time = wm_final_through(pane->first_end, pane->last_end, final_cut, &rollup->seal);
+
+	if (!rollup->counts_partly_late || time < pane->first_end || time >= pane->last_end)
+		return false;
+	*through = time;
+	return true;
+}
+
+/* The final cut from which an event of that pane is too late. */
+static inline TimestampTz
+wm_too_late_at(const WmRollup *rollup, const WmPaneBounds *pane)
+{
+	return rollup->counts_partly_late ? pane->last_end : pane->first_end;
+}
+
 /* Whether the next flush may move the bounds of the rollup's panes. */
 static inline bool
 wm_zone_may_change(const WmRollup *rollup)

@@ -142,6 +142,9 @@ differences_of(const WmRollupRow *has, const WmRollupRow *given, const char *sql
 	if (pg_strcasecmp(text_to_cstring(has->time_zone), text_to_cstring(given->time_zone)) != 0)
 		appendStringInfo(differences, " Its time_zone is '%s', not '%s'.",
 						 text_to_cstring(has->time_zone), text_to_cstring(given->time_zone));
+	if (has->count_partly_late != given->count_partly_late)
+		appendStringInfo(differences, " Its count_partly_late is %s.",
+						 has->count_partly_late ? "true" : "false");
 	return differences->data + (differences->len > 0);
 }
 
@@ -242,6 +245,10 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 	creation.concurrently = PG_NARGS() > 11 &&
 							DatumGetBool(wm_argument(fcinfo, 11, "concurrently")) &&
 							creation.backfill;
+	row->count_partly_late =
+		PG_NARGS() > 14 && DatumGetBool(wm_argument(fcinfo, 14, "count_partly_late"));
+	if (PG_NARGS() > 12)
+		row->publish_every = DatumGetIntervalP(wm_argument(fcinfo, 12, "publish_every"));
 	wm_begin_command("wm_create_rollup()");
 	schema = RangeVarGetCreationNamespace(name);
 	if (OidIsValid(row->relid = existing_rollup(schema, name->relname, if_not_exists, row, sql)))
@@ -309,6 +316,8 @@ wm_sql_alter_rollup(PG_FUNCTION_ARGS)
 	row = wm_claim_rollup(relid, sql != NULL ? WM_DEFINE_LOCK : WM_WRITE_LOCK, &stream);
 	if (!PG_ARGISNULL(1))
 		row.retention = PG_GETARG_INTERVAL_P(1);
+	if (optional_interval(fcinfo, 3) != NULL)
+		row.publish_every = PG_GETARG_INTERVAL_P(3);
 	if (optional_interval(fcinfo, 4) != NULL)
 		row.allowed_lateness = PG_GETARG_INTERVAL_P(4);
 	(void) wm_with_flush(stream.relid, update_rollup, &row);

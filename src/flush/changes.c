@@ -110,7 +110,7 @@ note_refusals(const Changes *changes, int position, const WmRowChange *change, R
 	{
 		why[side] =
 			wm_half_of(follower, change, side, &half) ? wm_refusal_of(follower, &half) : NULL;
-		if (why[side] != NULL)
+		if (why[side] != NULL && why[side] != wm_partly_applied)
 			wm_spans_add(&changes->spoiled[position], wm_cell_of(&rollup->window, half.time),
 						 GetMemoryChunkContext(changes->spoiled));
 	}

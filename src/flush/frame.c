@@ -15,6 +15,7 @@
 #include "base/settings.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
+#include "flush/early.h"
 #include "flush/frame.h"
 #include "flush/lag.h"
 #include "flush/methods.h"
@@ -258,6 +259,12 @@ due_at(const WmFlush *flush)
 		wm_is_closed(flush->state.next_close, flush->state.watermark))
 		return WM_NO_TIME;
 	due = Min(due, flush->look_again_at);
+	for (int i = 0; i < stream->rollup_count; i++)
+	{
+		TimestampTz early = wm_early_due_at(flush, &stream->rollups[i]);
+
+		due = Min(due, early);
+	}
 	if (stream->idle_timeout > 0)
 		due = Min(due, wm_time_add(flush->state.next_close, stream->delay));
 	if (stream->dead_letter_retention > 0)

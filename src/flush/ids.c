@@ -103,8 +103,9 @@ too_late_until(const WmFlush *flush, TimestampTz time)
 		if (rollup->window.kind == WM_SESSION)
 			continue;
 		pane = wm_pane_of(&rollup->window, time);
-		until =
-			Min(until, pane.first_end <= wm_final_before(&flush->state, rollup) ? pane.end : time);
+		until = Min(until, wm_too_late_at(rollup, &pane) <= wm_final_before(&flush->state, rollup)
+							   ? pane.end
+							   : time);
 	}
 	return until;
 }

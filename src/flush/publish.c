@@ -6,6 +6,7 @@
 #include "access/xact.h"
 #include "utils/memutils.h"
 
+#include "flush/early.h"
 #include "flush/methods.h"
 #include "flush/publish.h"
 #include "storage/backfills.h"
@@ -41,6 +42,11 @@ wm_publish(WmFlush *flush, const WmRollup *rollup, bool force)
 	if (flush->stream->idle_timeout > 0)
 		horizon = Max(horizon, wm_ended_by_clock(flush->clock, flush->stream->delay));
 	wm_publish_through(flush, rollup, force ? END_TIMESTAMP : horizon, force);
+	if (wm_early_due_at(flush, rollup) <= flush->clock)
+	{
+		wm_publish_through(flush, rollup, END_TIMESTAMP, true);
+		wm_note_published_early(flush, rollup);
+	}
 }
 
 void

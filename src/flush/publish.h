@@ -6,7 +6,10 @@
 
 #include "flush/frame.h"
 
-/* Publishes each changed window that is closed, or has ended and gone quiet, or with "force". */
+/*
+ * Publishes each changed window that is closed, or has ended and gone quiet. With "force", or once
+ * publish_every has passed, it publishes the open ones too.
+ */
 extern void wm_publish(WmFlush *flush, const WmRollup *rollup, bool force);
 
 /* The same, looking at every window that ends by "horizon", and noting those that are done. */

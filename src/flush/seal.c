@@ -80,8 +80,8 @@ by_start(const ListCell *a, const ListCell *b)
 }
 
 /*
- * Adds the stretches in which ids were forgotten, each up to the end of the first window of its
- * last event. A rollup that was made since may have an open window there, which never counted those
+ * Adds the stretches in which ids were forgotten, each up to where its last event is too late.
+ * A rollup that was made since may have an open window there, which never counted those
  * events, and stays open.
  */
 static List *
@@ -97,9 +97,9 @@ add_forgotten_ids(List *expired, const WmRollup *rollup, const WmStreamStateRow 
 	for (int i = 0; i < count && spans[i].start < was_final; i++)
 	{
 		WmExpired *more = palloc0(sizeof(WmExpired));
-		TimestampTz end = rollup->window.kind == WM_SESSION
-							  ? spans[i].end
-							  : wm_pane_of(&rollup->window, spans[i].end - 1).first_end;
+		WmPaneBounds last = wm_pane_of(&rollup->window, spans[i].end - 1);
+		TimestampTz end =
+			rollup->window.kind == WM_SESSION ? spans[i].end : wm_too_late_at(rollup, &last);
 
 		more->span = (WmWindow){spans[i].start, Min(end, was_final)};
 		expired = lappend(expired, more);

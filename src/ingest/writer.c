@@ -136,6 +136,7 @@ count_openly(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool 
 	const WmRollup *rollup = accumulator->panes.rollup;
 	const WmMarks *marks = &batch->marks;
 	TimestampTz imported_before;
+	TimestampTz final_through = WM_NO_TIME;
 	WmLocalPane *pane;
 	WmVerdict verdict;
 
@@ -149,6 +150,10 @@ count_openly(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool 
 	pane = wm_pane_set_find(&accumulator->panes, time);
 	verdict = wm_event_verdict(&rollup->window, &pane->bounds, time, marks->watermark,
 							   wm_batch_final_cut(batch, rollup), &rollup->seal);
+	if (unlikely(verdict == WM_TOO_LATE) &&
+		wm_counts_in_part(rollup, &pane->bounds, wm_batch_final_cut(batch, rollup), &final_through))
+		verdict = WM_LATE;
+
 	/* Until a rollup of 0.1.0 is described, any closed window may hold an import. */
 	imported_before =
 		rollup->is_described || rollup->window.gap > 0 ? rollup->imported_before : marks->watermark;
@@ -160,6 +165,8 @@ count_openly(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool 
 	}
 	if (verdict == WM_TOO_LATE)
 		return verdict;
+	if (unlikely(rollup->counts_partly_late))
+		wm_pane_takes(pane, final_through);
 	wm_accumulate(accumulator, pane, time, stored);
 	*counted = true;
 	return verdict;

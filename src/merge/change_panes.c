@@ -12,6 +12,7 @@
 
 #include "merge/changes.h"
 #include "merge/survey.h"
+#include "state/cuts.h"
 #include "state/take_out.h"
 #include "storage/caveats.h"
 #include "storage/panes.h"
@@ -52,7 +53,10 @@ pane_at(Work *work, TimestampTz time)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(work->follower->home);
 
-		*work->recent = (WmChangedPane){bounds.start, bounds};
+		*work->recent = (WmChangedPane){bounds.start, bounds, .final_through = WM_NO_TIME};
+		(void) wm_counts_in_part(work->rollup, &bounds,
+								 wm_cuts(work->follower->settlement->state, work->rollup).final_cut,
+								 &work->recent->final_through);
 		work->panes = lappend(work->panes, work->recent);
 		MemoryContextSwitchTo(caller);
 	}
@@ -138,12 +142,14 @@ subtract_or_add(const WmHalf *half, void *arg)
 	Work *work = arg;
 	const WmChangedPane *pane = pane_at(work, half->time);
 	const WmLayout *layout = &work->rollup->plan.layout;
+	WmLocalPane *local;
 	WmGroup *group;
 
 	if (pane->refusal != NULL || pane->is_recounted)
 		return;
-	group = wm_pane_set_group(&work->set, wm_pane_set_find(&work->set, half->time), half->entry.key,
-							  0, 0);
+	local = wm_pane_set_find(&work->set, half->time);
+	local->final_through = pane->final_through;
+	group = wm_pane_set_group(&work->set, local, half->entry.key, 0, 0);
 
 	/* a - b is -(-a + b). */
 	if (half->side == WM_OLD)
@@ -305,8 +311,12 @@ recount_pass(Work *work, bool is_last, bool applies)
 		if (awaits_recount(pane) && is_last)
 			judge_surplus(follower, pane);
 		if (awaits_recount(pane) && applies && groups_of(&found, pane)->count > 0)
-			follower->replace_groups(wm_pane_set_find(&found, Max(pane->start, WM_TIME_MIN)),
-									 follower->arg);
+		{
+			WmLocalPane *local = wm_pane_set_find(&found, Max(pane->start, WM_TIME_MIN));
+
+			local->final_through = pane->final_through;
+			follower->replace_groups(local, follower->arg);
+		}
 	}
 	MemoryContextSwitchTo(caller);
 	empty_set(work);
@@ -327,6 +337,13 @@ recount_panes(Work *work, int64 groups)
 			recount_pass(work, pass == passes - 1 && (round == 0 || passes == 1), round == 1);
 		}
 	}
+}
+
+static const char *
+refusal_of(const WmChangedPane *pane)
+{
+	return pane->refusal == NULL && pane->final_through != WM_NO_TIME ? wm_partly_applied
+																	  : pane->refusal;
 }
 
 void
@@ -367,7 +384,7 @@ wm_follow_panes(WmFollower *follower)
 	}
 	MemoryContextDelete(work.set.home);
 	foreach(cell, work.panes)
-		follower->any_refused |= ((WmChangedPane *) lfirst(cell))->refusal != NULL;
+		follower->any_refused |= refusal_of(lfirst(cell)) != NULL;
 }
 
 const char *
@@ -375,5 +392,5 @@ wm_pane_refusal(const WmFollower *follower, const WmHalf *half)
 {
 	TimestampTz start = wm_pane_of(&follower->store->rollup->window, half->time).start;
 
-	return ((WmChangedPane *) hash_search(follower->panes, &start, HASH_FIND, NULL))->refusal;
+	return refusal_of(hash_search(follower->panes, &start, HASH_FIND, NULL));
 }

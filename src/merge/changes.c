@@ -12,6 +12,8 @@
 #include "storage/backfills.h"
 #include "storage/caveats.h"
 
+const char wm_partly_applied[] = "Some of its windows are final, and only the others have changed.";
+
 /* The journal's order is not that of the changes, so they are paired by their numbers alone. */
 typedef struct PutBack
 {
@@ -227,11 +229,13 @@ const char *
 wm_refusal_at(const WmFollower *follower, const WmHalf *half, const WmPaneBounds *pane)
 {
 	const WmRollup *rollup = follower->store->rollup;
+	TimestampTz cut = wm_cuts(follower->settlement->state, rollup).final_cut;
+	TimestampTz through;
 
 	if ((half->flags & WM_IS_TOO_LATE(half->side)) ||
-		wm_event_verdict(&rollup->window, pane, half->time, WM_NO_TIME,
-						 wm_cuts(follower->settlement->state, rollup).final_cut,
-						 &rollup->seal) == WM_TOO_LATE)
+		(wm_event_verdict(&rollup->window, pane, half->time, WM_NO_TIME, cut, &rollup->seal) ==
+			 WM_TOO_LATE &&
+		 !wm_counts_in_part(rollup, pane, cut, &through)))
 		return "Its window is final.";
 	return NULL;
 }

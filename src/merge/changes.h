@@ -102,8 +102,9 @@ typedef struct WmChangedPane
 	int64 gain; /* in events */
 	int64 halves;
 	bool is_recounted;
-	int64 surplus;       /* of stored rows over events, where its groups are not compared */
-	const char *refusal; /* NULL if it is applied */
+	int64 surplus;             /* of stored rows over events, where its groups are not compared */
+	const char *refusal;       /* NULL if it is applied */
+	TimestampTz final_through; /* see wm_pane_takes */
 } WmChangedPane;
 
 /* Comes first. The follower keeps what it finds in the current memory context. */
@@ -122,6 +123,9 @@ extern void wm_visit_halves(const WmFollower *follower, WmHalfVisitor visit, voi
 
 /* Afterwards: NULL if the half has been applied, or a sentence that says why not. */
 extern const char *wm_refusal_of(const WmFollower *follower, const WmHalf *half);
+/* That sentence when count_partly_late has had it applied in all but its final windows. */
+extern const char wm_partly_applied[];
+
 extern const char *wm_pane_refusal(const WmFollower *follower, const WmHalf *half);
 extern const char *wm_session_refusal(const WmFollower *follower, const WmHalf *half);
 

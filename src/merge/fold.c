@@ -69,6 +69,7 @@ fold_record(const WmPaneRecord *record, void *arg)
 									 : record->start + (record->end - record->start) / 2);
 	if (fold->wants_pane != NULL && !fold->wants_pane(&pane->bounds, fold->arg))
 		return;
+	wm_pane_takes(pane, record->final_through);
 	while (wm_remaining(&entries) > 0)
 	{
 		wm_entry_read(&rollup->plan.layout, record->written_in, &entries, &entry);

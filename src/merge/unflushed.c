@@ -18,7 +18,7 @@ keep_pane(WmUnpublished *reader, const WmLocalPane *local)
 
 	*pane = (WmPane){{.start = local->bounds.start,
 					  .last_end = local->bounds.last_end,
-					  .next_end = local->bounds.first_end,
+					  .next_end = wm_first_due_end(reader->store.rollup, local),
 					  .changed_by = PG_INT64_MAX}};
 	for (int i = 0; i < local->groups->count; i++)
 	{
@@ -58,6 +58,7 @@ replace_groups(const WmLocalPane *local, void *arg)
 	WmUnpublished *reader = arg;
 	const WmStore *store = &reader->store;
 	MemoryContext caller = MemoryContextSwitchTo(reader->context);
+	TimestampTz next_end = WM_NEVER;
 	bool has_stored = false;
 	List *blocks = NIL;
 	WmPane *pane;
@@ -69,6 +70,7 @@ replace_groups(const WmLocalPane *local, void *arg)
 		if (pane->row.start != local->bounds.start)
 			continue;
 		has_stored |= pane->hides_stored;
+		next_end = Min(next_end, pane->row.next_end);
 		blocks = list_concat(blocks, pane->blocks);
 		reader->unflushed = foreach_delete_current(reader->unflushed, cell);
 	}
@@ -78,6 +80,7 @@ replace_groups(const WmLocalPane *local, void *arg)
 
 	pane = keep_pane(reader, local);
 	pane->blocks = list_concat(blocks, pane->blocks);
+	pane->row.next_end = Min(next_end, pane->row.next_end);
 	pane->hides_stored = true;
 	MemoryContextSwitchTo(caller);
 }

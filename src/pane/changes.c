@@ -43,7 +43,8 @@ static void
 lower_records(const WmRollup *rollup, const WmChangedPane *pane)
 {
 	WmScan *scan =
-		wm_scan_windows(rollup->id, NULL, pane->bounds.first_end - 1, pane->bounds.last_end);
+		wm_scan_windows(rollup->id, NULL, Max(pane->bounds.first_end - 1, pane->final_through),
+						pane->bounds.last_end);
 	WmWindowRow record;
 
 	while (wm_scan_next(scan, &record))

@@ -115,10 +115,12 @@ wm_erase_from_panes(WmErasure *erasure)
 
 	while (wm_scan_next(scan, &record))
 	{
-		/* A final window keeps its panes while one of its results is withheld. */
-		bool has_state =
-			!wm_has_forgotten(&erasure->flush->state, rollup, record.end) ||
-			wm_counts_within(&panes.events, (WmWindow){record.start, record.end}) == record.events;
+		/* A final window keeps its panes while one of its results is withheld. But partly
+		 * late events can make up the number for panes that it has lost. */
+		bool has_state = !wm_has_forgotten(&erasure->flush->state, rollup, record.end) ||
+						 (!rollup->counts_partly_late &&
+						  wm_counts_within(&panes.events, (WmWindow){record.start, record.end}) ==
+							  record.events);
 
 		if (record.events == WM_TRUNCATED ||
 			!(has_state ? count_from_panes(&panes, &record)

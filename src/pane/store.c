@@ -23,7 +23,9 @@ add_pane(WmFlush *flush, const WmStore *store, const WmLocalPane *pane)
 	WmPaneRow row = {.rollup_id = store->rollup->id,
 					 .start = pane->bounds.start,
 					 .end = pane->bounds.end,
-					 .last_end = pane->bounds.last_end};
+					 .last_end = pane->bounds.last_end,
+					 .next_end = WM_NEVER};
+	TimestampTz first_due = wm_first_due_end(store->rollup, pane);
 	bool exists = wm_find_pane(row.rollup_id, SnapshotSelf, row.start, &row);
 
 	for (int i = 0; i < pane->groups->count; i++)
@@ -36,7 +38,7 @@ add_pane(WmFlush *flush, const WmStore *store, const WmLocalPane *pane)
 	}
 	wm_add_run(store, pane, !exists);
 
-	row.next_end = pane->bounds.first_end;
+	row.next_end = first_due > pane->bounds.first_end ? Min(row.next_end, first_due) : first_due;
 	row.changed_by = flush->flush_id;
 	row.changed_at = flush->clock;
 	wm_save_pane(&row);

@@ -75,16 +75,20 @@ void
 wm_journal_pack_panes(List **pieces, const WmPaneSet *set)
 {
 	const WmLayout *layout = &set->rollup->plan.layout;
-	bool has_length = wm_zone_may_change(set->rollup);
+	char usual_tag = wm_zone_may_change(set->rollup) ? 'Q' : 'P';
 	ListCell *cell;
 
 	foreach(cell, set->panes)
 	{
 		const WmLocalPane *pane = lfirst(cell);
+		char tag = usual_tag;
+
+		if (pane->final_through != WM_NO_TIME)
+			tag = 'L';
 
 		for (int next = 0; pane->groups != NULL && next < pane->groups->count;)
 		{
-			StringInfo out = begin_record(pieces, has_length ? 'Q' : 'P');
+			StringInfo out = begin_record(pieces, tag);
 			TimestampTz start = Max(pane->bounds.start, WM_TIME_MIN);
 			int entries;
 
@@ -92,8 +96,10 @@ wm_journal_pack_panes(List **pieces, const WmPaneSet *set)
 			wm_put_uint(out, set->rollup->id);
 			wm_put_uint(out, layout->signature);
 			wm_put_int(out, start);
-			if (has_length)
+			if (tag != 'P')
 				wm_put_uint(out, Min(pane->bounds.end, WM_TIME_MAX + 1) - start);
+			if (tag == 'L')
+				wm_put_int(out, pane->final_through);
 			entries = wm_begin_string(out);
 			do
 				wm_group_save(layout, pane->groups->all[next++], out);
@@ -184,9 +190,10 @@ get_source(WmReader *in, WmTally *tally)
 }
 
 static void
-get_pane(WmReader *in, bool has_length, const WmStream *stream, WmRecordVisitor visit, void *arg)
+get_pane(WmReader *in, const WmStream *stream, WmRecordVisitor visit, void *arg)
 {
 	const char *tag = in->at - 1;
+	bool has_length = *tag != 'P';
 	WmPaneRecord record = {.rollup = wm_stream_rollup(stream, (int32) wm_get_uint(in))};
 	uint64 signature = wm_get_uint(in);
 	uint64 length;
@@ -197,6 +204,7 @@ get_pane(WmReader *in, bool has_length, const WmStream *stream, WmRecordVisitor 
 		length > (uint64) (WM_TIME_MAX + 1 - record.start))
 		wm_damaged("a pane outside the range of time");
 	record.end = has_length ? record.start + (int64) length : WM_NO_TIME;
+	record.final_through = *tag == 'L' ? get_time(in) : WM_NO_TIME;
 	record.entries = wm_get_string(in);
 	record.whole = (WmReader){tag, in->at};
 	if (record.rollup == NULL)
@@ -237,7 +245,8 @@ wm_journal_unpack(WmReader records, WmTally *tally, WmRecordVisitor visit, void 
 				break;
 			case 'P':
 			case 'Q':
-				get_pane(&records, tag == 'Q', tally->stream, visit, arg);
+			case 'L':
+				get_pane(&records, tally->stream, visit, arg);
 				break;
 			default:
 				wm_damaged("a journal record of an unknown kind");
@@ -305,8 +314,9 @@ wm_journal_has_unstored(WmReader in, int32 rollup_id)
 				break;
 			case 'P':
 			case 'Q':
+			case 'L':
 				is_ours = wm_get_uint(&in) == (uint64) rollup_id;
-				skip_numbers(&in, tag == 'Q' ? 3 : 2);
+				skip_numbers(&in, 2 + (tag != 'P') + (tag == 'L'));
 				entries = wm_get_string(&in);
 				if (is_ours && any_entry_is_unstored(entries))
 					return true;

@@ -11,6 +11,7 @@
  *	'C'  followed changes (see changes.h)
  *	'P'  a rollup's id and layout signature; the start of a pane; entries (see groups.h)
  *	'Q'  the same with the pane's length, while the rollup's zone rules may be about to change
+ *	'L'  a 'Q' of partly late events, with the time by which their final windows end
  */
 #ifndef WM_JOURNAL_H
 #define WM_JOURNAL_H
@@ -35,13 +36,14 @@ extern void wm_journal_write(int32 stream_id, StringInfo envelope);
 /* The same for some of the records of a row that is being deleted.  */
 extern void wm_journal_write_remainder(const WmJournalRow *old, StringInfo envelope);
 
-/* A 'P' or 'Q' record. */
+/* A 'P', 'Q' or 'L' record. */
 typedef struct WmPaneRecord
 {
 	const WmRollup *rollup;
 	const WmStoredLayout *written_in; /* see wm_layout_of */
 	TimestampTz start;
-	TimestampTz end; /* WM_NO_TIME in a 'P' record */
+	TimestampTz end;           /* WM_NO_TIME in a 'P' record */
+	TimestampTz final_through; /* WM_NO_TIME but in an 'L' record */
 	WmReader entries;
 	WmReader whole; /* the record's own bytes */
 } WmPaneRecord;

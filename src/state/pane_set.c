@@ -61,7 +61,7 @@ look_up_pane(WmPaneSet *set, TimestampTz time)
 	if (!found)
 	{
 		bucket->pane = palloc(sizeof(WmLocalPane));
-		*bucket->pane = (WmLocalPane){bounds, NULL};
+		*bucket->pane = (WmLocalPane){bounds, .final_through = WM_NO_TIME};
 		set->panes = lappend(set->panes, bucket->pane);
 	}
 	MemoryContextSwitchTo(caller);

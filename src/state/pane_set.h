@@ -16,6 +16,7 @@ typedef struct WmLocalPane
 	WmGroups *groups;   /* NULL until an event is counted */
 	bool imports_known; /* for writers: whether the next has been looked up */
 	bool has_import;
+	TimestampTz final_through; /* see wm_pane_takes; usually WM_NO_TIME */
 } WmLocalPane;
 
 typedef struct WmPaneSet
@@ -32,6 +33,30 @@ typedef struct WmPaneSet
 
 /* An empty set whose contents will live in "home". */
 extern WmPaneSet wm_pane_set(const WmRollup *rollup, MemoryContext home);
+
+/*
+ * Call this before adding events that count only in the windows that end after "final_through".
+ *
+ * Such partly late events join their pane like any others, but make only those windows due. So a
+ * final window, which nothing makes due, is never merged again and keeps its rows. One that an
+ * older writer can still add to is not yet final, and has them too if that writer does.
+ */
+static inline void
+wm_pane_takes(WmLocalPane *pane, TimestampTz final_through)
+{
+	if (pane->groups == NULL || final_through < pane->final_through)
+		pane->final_through = final_through;
+}
+
+/* The end of the first window that the pane's events count in. */
+static inline TimestampTz
+wm_first_due_end(const WmRollup *rollup, const WmLocalPane *pane)
+{
+	return pane->final_through < pane->bounds.first_end
+			   ? pane->bounds.first_end
+			   : wm_first_end_after(&rollup->window, Max(pane->bounds.start, WM_TIME_MIN),
+									pane->final_through);
+}
 
 extern WmLocalPane *wm_pane_set_seek(WmPaneSet *set, TimestampTz time);
 

@@ -93,6 +93,22 @@ wm_window_verdict(TimestampTz first_end, TimestampTz last_end, TimestampTz water
 	return wm_is_closed(first_end, watermark) ? WM_LATE : WM_ON_TIME;
 }
 
+/*
+ * For count_partly_late. Of the windows that end from "first_end" to "last_end", those that end by
+ * the time returned are final, and the others are not. Where no time divides them so, because one
+ * that is not final comes before a sealed island, it is WM_NEVER.
+ */
+static inline TimestampTz
+wm_final_through(TimestampTz first_end, TimestampTz last_end, TimestampTz final_cut,
+				 const WmSeal *seal)
+{
+	TimestampTz through = Max(final_cut, seal->before);
+
+	if (last_end <= seal->from || first_end > seal->to || through >= seal->to)
+		return through;
+	return first_end > seal->from || through >= seal->from ? seal->to : WM_NEVER;
+}
+
 /* Whether the state of a window that ends then is gone. */
 static inline bool
 wm_is_forgotten(TimestampTz end, TimestampTz final_before, const WmSeal *seal)
