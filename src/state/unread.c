@@ -87,6 +87,10 @@ wm_unread_next(WmUnread *unread, WmJournalRow *row)
 			return false;
 		writer = *unread->writers++;
 		unread->count--;
+
+		/* A snapshot can list a transaction twice, while that is being prepared. */
+		if (unread->count > 0 && *unread->writers == writer)
+			continue;
 		unread->scan = wm_scan_journal(unread->stream_id, unread->snapshot, writer,
 									   unread->count > 0 ? writer : PG_INT64_MAX);
 	}
