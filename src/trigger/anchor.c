@@ -10,8 +10,13 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -32,6 +37,21 @@ anchor_relid(int32 id)
 	return get_relname_relid(name, wm_catalog_namespace());
 }
 
+/*
+ * As ALTER ... DEPENDS ON EXTENSION, whose lock on the extension would wait for every worker's task
+ * and keep the next from beginning. Under this one, only creations of triggers take turns.
+ */
+static void
+depend_on_extension(Oid relid)
+{
+	ObjectAddress anchor = {RelationRelationId, relid};
+	ObjectAddress extension = {ExtensionRelationId, get_extension_oid("watermark", false)};
+
+	LockDatabaseObject(extension.classId, extension.objectId, 0, ShareUpdateExclusiveLock);
+	recordDependencyOn(&anchor, &extension, DEPENDENCY_AUTO_EXTENSION);
+	CommandCounterIncrement();
+}
+
 void
 wm_create_anchor(int32 id, Oid creator)
 {
@@ -43,8 +63,7 @@ wm_create_anchor(int32 id, Oid creator)
 	saved = wm_enter_catalog_role();
 	wm_execute_sql(
 		"CREATE MATERIALIZED VIEW wm_catalog.trigger_%d USING heap AS SELECT WHERE false", id);
-	wm_execute_sql("ALTER MATERIALIZED VIEW wm_catalog.trigger_%d DEPENDS ON EXTENSION watermark",
-				   id);
+	depend_on_extension(anchor_relid(id));
 	wm_execute_sql("ALTER MATERIALIZED VIEW wm_catalog.trigger_%d OWNER TO %s", id,
 				   quote_identifier(GetUserNameFromId(creator, false)));
 	wm_leave_role(saved);
