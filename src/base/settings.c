@@ -77,7 +77,7 @@ wm_define_settings(void)
 	DefineCustomIntVariable("watermark.max_memory", "Shared memory for open panes.",
 							"Panes that do not fit stay on disk.", &wm_max_memory_kb, 256 * 1024,
 							1024, MAX_KILOBYTES, PGC_POSTMASTER, GUC_UNIT_KB, NULL, NULL, NULL);
-	DefineCustomIntVariable("watermark.max_workers", "Most databases served at the same time.",
+	DefineCustomIntVariable("watermark.max_workers", "Most workers, in all databases together.",
 							"Further databases take turns.", &wm_max_workers, 4, 0, 1024,
 							PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("watermark.backfill_rows", "Rows in a step of a concurrent backfill.",

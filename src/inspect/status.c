@@ -38,7 +38,7 @@ why_stopped(bool automatic)
 		return NULL;
 	if (wm_max_workers == 0)
 		return "watermark.max_workers is 0. Raise it, and restart the server.";
-	if (!wm_launcher_is_running())
+	if (wm_launcher_latch() == NULL)
 		return "The launcher is not running. Look for the reason in the server's log, and check "
 			   "max_worker_processes.";
 	launch = wm_health(wm_launch_key(MyDatabaseId));

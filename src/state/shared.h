@@ -46,6 +46,13 @@ typedef struct WmHealth
 	TimestampTz last_run_at;
 } WmHealth;
 
+/* What a worker must know of a stream or trigger to carry on another's schedule. */
+typedef struct WmPace
+{
+	bool urgent;      /* need not wait for its interval */
+	int64 started_at; /* of a worker's last run, by wm_ticks; or 0 */
+} WmPace;
+
 /* That a rollup's groups were found under the hashes that their keys have on this server. */
 typedef struct WmHashCheck
 {
@@ -63,6 +70,9 @@ typedef struct WmSlot
 {
 	WmSlotKey key;
 	WmHealth health;
+
+	/* worker/schedule.c */
+	WmPace pace;
 
 	/* state/marks.c */
 	bool marks_valid;

@@ -4,6 +4,9 @@
  * Wakes are noted in the backend and sent from the commit callback. An error there would be a
  * PANIC, so sending allocates nothing and takes only spinlocks. A wake from a savepoint that was
  * rolled back is sent too, which does no harm.
+ *
+ * The wake of a close is left at one seat of the database, and the worker on duty collects from all
+ * of them. So one that arrives while the duty changes hands is neither lost nor served twice.
  */
 #include "postgres.h"
 
@@ -119,6 +122,14 @@ wm_id_set_has(const WmIdSet *set, int32 id)
 	return (set->words[word_of(id)] & bit_of(id)) != 0;
 }
 
+bool
+wm_id_set_is_empty(const WmIdSet *set)
+{
+	static const WmIdSet none;
+
+	return memcmp(set, &none, sizeof(none)) == 0;
+}
+
 static void
 wake_launcher(void)
 {
@@ -138,38 +149,92 @@ wake_launcher(void)
 		SetLatch(launcher);
 }
 
-static void
-wake_worker(int number)
+void
+wm_ask_for_census(int seat)
 {
-	SharedSeat *shared = &board->seats[number];
-	const WmSeat *seat = wm_seat_lock(number);
-	Latch *latch = seat->database == MyDatabaseId ? seat->latch : NULL;
-	bool news = false;
+	Latch *latch;
+
+	if (pg_atomic_exchange_u32(&board->seats[seat].redefined, 1) != 0)
+		return;
+	latch = wm_seat_lock(seat)->latch;
+	wm_seat_unlock(seat);
+	if (latch != NULL)
+		SetLatch(latch);
+}
+
+static bool
+serves(int number, Oid database)
+{
+	bool result = wm_seat_lock(number)->database == database;
 
 	wm_seat_unlock(number);
-	if (latch == NULL)
-		return;
+	return result;
+}
 
-	if (redefined)
-		news = pg_atomic_exchange_u32(&shared->redefined, 1) == 0;
-	for (int i = 0; any_closing && i < WM_ID_SET_WORDS; i++)
+/* The seat of this database's worker on duty, or else of another of its workers, or -1. */
+static int
+find_receiver(void)
+{
+	int found = -1;
+
+	for (int number = 0; number < wm_max_workers; number++)
+	{
+		const WmSeat *seat = wm_seat_lock(number);
+
+		if (seat->database == MyDatabaseId && seat->pid != 0 && (found < 0 || seat->on_duty))
+			found = number;
+		wm_seat_unlock(number);
+	}
+	return found;
+}
+
+/* Returns whether any of them is new there. */
+static bool
+leave_close_wakes(int number)
+{
+	pg_atomic_uint64 *words = board->seats[number].closing;
+	bool news = false;
+
+	for (int i = 0; i < WM_ID_SET_WORDS; i++)
 	{
 		uint64 bits = closing.words[i];
 
-		if (bits != 0 && (pg_atomic_fetch_or_u64(&shared->closing[i], bits) & bits) != bits)
+		if (bits != 0 && (pg_atomic_fetch_or_u64(&words[i], bits) & bits) != bits)
 			news = true;
 	}
-	if (news)
-		SetLatch(latch);
+	return news;
+}
+
+static void
+send_close_wakes(void)
+{
+	int number = find_receiver();
+	WmSeat seat;
+	Latch *launcher;
+
+	/* Look again afterwards: a worker that comes on duty later than that finds them by itself. */
+	if (number < 0 || !leave_close_wakes(number) || (number = find_receiver()) < 0)
+		return;
+	seat = wm_seat_copy(number);
+	if (seat.latch != NULL)
+		SetLatch(seat.latch);
+	if (wm_seat_is_busy(&seat) && seat.needed_at != WM_NOT_NEEDED &&
+		(launcher = wm_launcher_latch()) != NULL)
+		SetLatch(launcher);
 }
 
 static void
 send_wakes(void)
 {
+	for (int number = 0; redefined && number < wm_max_workers; number++)
+	{
+		if (serves(number, MyDatabaseId))
+			wm_ask_for_census(number);
+	}
 	if (redefined)
 		wake_launcher();
-	for (int i = 0; i < wm_max_workers; i++)
-		wake_worker(i);
+	if (any_closing)
+		send_close_wakes();
 }
 
 /* The flush lock of no table. A prepared transaction keeps its locks through a restart. */
@@ -258,15 +323,15 @@ wm_set_launcher(Latch *latch)
 	SpinLockRelease(&board->mutex);
 }
 
-bool
-wm_launcher_is_running(void)
+Latch *
+wm_launcher_latch(void)
 {
-	bool running;
+	Latch *latch;
 
 	SpinLockAcquire(&board->mutex);
-	running = board->launcher != NULL;
+	latch = board->launcher;
 	SpinLockRelease(&board->mutex);
-	return running;
+	return latch;
 }
 
 List *
@@ -295,13 +360,48 @@ wm_take_definition_wake(int seat)
 	return pg_atomic_exchange_u32(&board->seats[seat].redefined, 0) != 0;
 }
 
-void
-wm_take_close_wakes(int seat, WmIdSet *streams)
+bool
+wm_census_is_asked(int seat)
 {
-	for (int i = 0; i < WM_ID_SET_WORDS; i++)
-	{
-		pg_atomic_uint64 *word = &board->seats[seat].closing[i];
+	return pg_atomic_read_u32(&board->seats[seat].redefined) != 0;
+}
 
-		streams->words[i] = pg_atomic_read_u64(word) == 0 ? 0 : pg_atomic_exchange_u64(word, 0);
+static void
+gather_close_wakes(Oid database, bool take, WmIdSet *ids)
+{
+	memset(ids, 0, sizeof(*ids));
+	for (int number = 0; number < wm_max_workers; number++)
+	{
+		if (!serves(number, database))
+			continue;
+		for (int i = 0; i < WM_ID_SET_WORDS; i++)
+		{
+			pg_atomic_uint64 *word = &board->seats[number].closing[i];
+			uint64 bits = pg_atomic_read_u64(word);
+
+			ids->words[i] |= take && bits != 0 ? pg_atomic_exchange_u64(word, 0) : bits;
+		}
 	}
+}
+
+void
+wm_take_close_wakes(WmIdSet *streams)
+{
+	gather_close_wakes(MyDatabaseId, true, streams);
+}
+
+bool
+wm_close_wake_waits(Oid database)
+{
+	WmIdSet ids;
+
+	gather_close_wakes(database, false, &ids);
+	for (int number = 0; number < wm_max_workers; number++)
+	{
+		WmSeat seat = wm_seat_copy(number);
+
+		if (seat.database == database && seat.task != 0)
+			ids.words[word_of(seat.task)] &= ~bit_of(seat.task);
+	}
+	return !wm_id_set_is_empty(&ids);
 }

@@ -39,7 +39,6 @@ wm_find_database(Oid oid)
 static void
 want_worker(WmDatabase *database, int64 now)
 {
-	database->woken_at = now;
 	if (!database->wants_worker)
 		database->wants_since = Max(now, database->probed_at + database->probe_pause);
 	database->wants_worker = true;

@@ -19,11 +19,10 @@ typedef struct WmDatabase
 	bool listed;
 	bool allows_connections;
 
-	int seat; /* of the worker that serves it; a slow one that has been relieved does not count */
+	int seat; /* of its worker on duty */
 	bool wants_worker;
 	int64 wants_since; /* its place in the queue; may lie ahead, to put a start off */
-	int64 woken_at;
-	int64 recheck_at; /* when to look for work again unasked, or 0 */
+	int64 recheck_at;  /* when to look for work again unasked, or 0 */
 
 	int64 probed_at; /* when a worker last found no work */
 	int64 probe_pause;

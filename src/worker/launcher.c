@@ -1,11 +1,15 @@
 /*
  * The launcher. Each turn it works out afresh which databases should have a worker.
  *
- * There are watermark.max_workers seats. While a database waits for one, the longest-serving worker
- * is asked to leave. A worker that is stuck in one flush or poll is relieved: it keeps its seat
- * until that task ends, and a second worker serves the rest of its database, skipping the object
- * because it is locked. Only when every worker is stuck is a task cancelled, and it is then given
- * twice as long the next time, so that a task that is merely large does finish.
+ * Of a database's workers one is on duty. When it has been busy with one task for a moment and
+ * other work waits, it is relieved: the duty passes to a spare of that database, or to a new
+ * worker. It finishes its task, and is a spare itself until it has not been needed for a while.
+ *
+ * There are watermark.max_workers seats. While a database waits for one, the spares are asked to
+ * leave, or else the longest-serving worker. Relief takes only a seat that is free or a spare's,
+ * until the task is a long one: then its database queues like any other. Only when every worker is
+ * stuck is a task cancelled, and it is then given twice as long the next time, so that a task that
+ * is merely large does finish.
  */
 #include "postgres.h"
 
@@ -22,11 +26,11 @@
 #include "worker/databases.h"
 #include "worker/launcher.h"
 #include "worker/process.h"
-#include "worker/worker.h"
+#include "worker/seat.h"
 
 #define NAP (USECS_PER_SEC / 5)
 #define MIN_TENURE (USECS_PER_SEC / 2)
-#define SLOW_TASK (3 * USECS_PER_SEC)
+#define SPARE_TIME (3 * USECS_PER_SEC)
 #define FIRST_PATIENCE (10 * USECS_PER_SEC)
 #define LONG_WAIT (10 * USECS_PER_SEC)
 
@@ -93,6 +97,13 @@ give_order(int number, WmOrder order)
 }
 
 static void
+end_duty(int number)
+{
+	wm_seat_lock(number)->on_duty = false;
+	wm_seat_unlock(number);
+}
+
+static void
 clear_post(int number, int64 now)
 {
 	WmSeat seat = wm_seat_copy(number);
@@ -100,6 +111,7 @@ clear_post(int number, int64 now)
 
 	pfree(posts[number].handle);
 	posts[number] = (Post){0};
+	end_duty(number);
 	if (database == NULL || database->seat != number)
 		return;
 	if (seat.parting == WM_DIED && seat.activity == WM_STARTING)
@@ -111,8 +123,14 @@ clear_post(int number, int64 now)
 static int64
 task_age(const WmSeat *seat, int64 now)
 {
-	return seat->activity == WM_STARTING || seat->activity == WM_WAITING ? 0
-																		 : now - seat->active_since;
+	return wm_seat_is_busy(seat) ? now - seat->active_since : 0;
+}
+
+static bool
+is_spare(int number, const WmSeat *seat)
+{
+	return posts[number].handle != NULL && seat->pid != 0 && !seat->on_duty &&
+		   seat->activity == WM_WAITING;
 }
 
 static void
@@ -131,12 +149,9 @@ supervise(int number, int64 now)
 
 	if (post->claimed_at != 0 || database == NULL || !database->allows_connections)
 		give_order(number, WM_LEAVE_AFTER_TASK);
-	else if (database->seat == number && task_age(&seat, now) >= SLOW_TASK &&
-			 (seat.tasks > 1 || database->woken_at > seat.active_since))
-	{
+	else if (is_spare(number, &seat) && (now - seat.active_since >= SPARE_TIME ||
+										 (database->seat == WM_NO_SEAT && !database->wants_worker)))
 		give_order(number, WM_LEAVE_AFTER_TASK);
-		wm_database_unseated(database, WM_GAVE_WAY, now);
-	}
 }
 
 /* A seat may still hold a worker of an earlier launcher. */
@@ -151,18 +166,32 @@ free_seat(void)
 	return WM_NO_SEAT;
 }
 
+static void
+note_duty(WmDatabase *database, int number, int64 now)
+{
+	if (database->seat != WM_NO_SEAT)
+		end_duty(database->seat);
+	database->seat = number;
+	database->wants_worker = false;
+	posts[number].started_at = now;
+}
+
 /* False when the server has no background worker left, or the seat was taken after all. */
 static bool
 start_worker(WmDatabase *database, int number, int64 now)
 {
 	BackgroundWorker worker = describe_process("watermark worker", "wm_worker_main");
+	bool relieves = database->seat != WM_NO_SEAT;
 	WmSeat *seat = wm_seat_lock(number);
 	WmTicket ticket = {.seat = number, .generation = seat->generation + 1};
 	bool started = seat->pid == 0;
 	MemoryContext caller;
 
 	if (started)
-		*seat = (WmSeat){.database = database->oid, .generation = ticket.generation};
+		*seat = (WmSeat){.database = database->oid,
+						 .generation = ticket.generation,
+						 .on_duty = true,
+						 .relieves = relieves};
 	wm_seat_unlock(number);
 
 	worker.bgw_notify_pid = MyProcPid;
@@ -171,12 +200,88 @@ start_worker(WmDatabase *database, int number, int64 now)
 	started = started && RegisterDynamicBackgroundWorker(&worker, &posts[number].handle);
 	MemoryContextSwitchTo(caller);
 	if (started)
-	{
-		posts[number].started_at = now;
-		database->seat = number;
-		database->wants_worker = false;
-	}
+		note_duty(database, number, now);
 	return started;
+}
+
+/* Puts a spare of the database on duty, or else a new worker. False if there is neither. */
+static bool
+give_duty(WmDatabase *database, int64 now)
+{
+	int number;
+
+	for (number = 0; number < wm_max_workers; number++)
+	{
+		WmSeat seat = wm_seat_copy(number);
+
+		if (seat.database != database->oid || !is_spare(number, &seat) || seat.order != WM_STAY)
+			continue;
+		wm_seat_lock(number)->on_duty = true;
+		wm_seat_unlock(number);
+		note_duty(database, number, now);
+		wm_slot_forget(wm_launch_key(database->oid));
+		wm_ask_for_census(number);
+		SetLatch(seat.latch);
+		return true;
+	}
+	number = free_seat();
+	return number != WM_NO_SEAT && start_worker(database, number, now);
+}
+
+/* Returns whether there were any. */
+static bool
+dismiss_spares(void)
+{
+	bool any = false;
+
+	for (int number = 0; number < wm_max_workers; number++)
+	{
+		WmSeat seat = wm_seat_copy(number);
+
+		if (!is_spare(number, &seat))
+			continue;
+		give_order(number, WM_LEAVE_AFTER_TASK);
+		any = true;
+	}
+	return any;
+}
+
+/* When the busy worker on duty is to be relieved, or WM_NOT_NEEDED. */
+static int64
+relief_time(int number, const WmSeat *seat)
+{
+	bool woken = wm_census_is_asked(number) ||
+				 (seat->needed_at != WM_NOT_NEEDED && wm_close_wake_waits(seat->database));
+
+	return Max(seat->active_since + WM_BRIEF_TASK, woken ? 0 : seat->needed_at);
+}
+
+/*
+ * Relieves the seat's worker if that is due. Returns when to look again. "seats_wanted" says that a
+ * database has no worker at all, and so comes first.
+ */
+static int64
+relieve(int number, bool seats_wanted, int64 now)
+{
+	WmSeat seat = wm_seat_copy(number);
+	WmDatabase *database = wm_find_database(seat.database);
+	int64 at;
+
+	if (database == NULL || database->seat != number || !wm_seat_is_busy(&seat) ||
+		!database->allows_connections || posts[number].claimed_at != 0)
+		return WM_NOT_NEEDED;
+	at = relief_time(number, &seat);
+	if (at > now)
+		return at;
+	if (!seats_wanted && (give_duty(database, now) || dismiss_spares()))
+		return WM_NOT_NEEDED;
+	if (task_age(&seat, now) >= WM_LONG_TASK)
+	{
+		give_order(number, WM_LEAVE_AFTER_TASK);
+		end_duty(number);
+		wm_database_unseated(database, WM_GAVE_WAY, now);
+	}
+	return WM_NOT_NEEDED;
 }
 
 static void
@@ -206,13 +311,14 @@ make_room(int waiting, int64 now)
 	WmSeat slowest_seat = {0};
 	bool all_slow = true;
 
+	(void) dismiss_spares();
 	for (int number = 0; number < wm_max_workers; number++)
 	{
 		WmSeat seat = wm_seat_copy(number);
 
 		if (posts[number].handle == NULL)
 			continue;
-		if (task_age(&seat, now) >= SLOW_TASK && seat.pid != 0)
+		if (task_age(&seat, now) >= WM_LONG_TASK && seat.pid != 0)
 		{
 			if (task_age(&seat, now) > task_age(&slowest_seat, now))
 			{
@@ -254,7 +360,8 @@ explain_wait(const WmDatabase *database, bool any_worker, int64 now)
 				errhint("Raise max_worker_processes."));
 }
 
-static void
+/* Returns whether a database is left without a worker. */
+static bool
 fill_seats(int64 now)
 {
 	List *waiting = wm_waiting_databases(now);
@@ -264,15 +371,13 @@ fill_seats(int64 now)
 
 	foreach(cell, waiting)
 	{
-		int number = unserved == NIL ? free_seat() : WM_NO_SEAT;
-
 		database = lfirst(cell);
 		if (!database->allows_connections)
 			(void) complain(database->oid, "This database does not allow connections. "
 										   "Run ALTER DATABASE with ALLOW_CONNECTIONS true.");
 		else if (wm_database_is_claimed(database->oid))
 			continue;
-		else if (number == WM_NO_SEAT || !start_worker(database, number, now))
+		else if (unserved != NIL || !give_duty(database, now))
 			unserved = lappend(unserved, database);
 	}
 
@@ -286,12 +391,16 @@ fill_seats(int64 now)
 	else if ((database = wm_database_to_recheck(now)) != NULL && free_seat() != WM_NO_SEAT &&
 			 !wm_database_is_claimed(database->oid))
 		(void) start_worker(database, free_seat(), now);
+	return unserved != NIL;
 }
 
-static void
+/* Returns how long to wait before the next. */
+static int64
 take_turn(void)
 {
 	int64 now = wm_ticks();
+	int64 next = now + NAP;
+	bool seats_wanted;
 
 	wm_update_databases(now);
 	for (int number = 0; number < wm_max_workers; number++)
@@ -305,8 +414,16 @@ take_turn(void)
 		else
 			supervise(number, now);
 	}
-	if (wm_enabled && wm_max_workers > 0)
-		fill_seats(now);
+	if (!wm_enabled || wm_max_workers == 0)
+		return NAP;
+	seats_wanted = fill_seats(now);
+	for (int number = 0; number < wm_max_workers; number++)
+	{
+		int64 at = relieve(number, seats_wanted, now);
+
+		next = Min(next, at);
+	}
+	return next - wm_ticks();
 }
 
 /* Ends the workers too: only the launcher that started a worker is told when it exits. */
@@ -339,10 +456,12 @@ wm_launcher_main(Datum arg)
 
 	while (!ShutdownRequestPending)
 	{
+		int64 wait;
+
 		MemoryContextSwitchTo(turn);
-		take_turn();
+		wait = take_turn();
 		MemoryContextReset(turn);
-		wm_nap(NAP);
+		wm_nap(wait);
 	}
 
 	/* Not 0, so that the postmaster starts another unless it is shutting down. */

@@ -15,6 +15,7 @@
 #include "time/rules.h"
 #include "trigger/trigger.h"
 #include "worker/schedule.h"
+#include "worker/seat.h"
 
 #define MILLISECOND (USECS_PER_SEC / 1000)
 
@@ -39,14 +40,39 @@ find_task(int32 id)
 }
 
 static WmHealth
-load_health(WmTask *task)
+load_slot(WmTask *task)
 {
-	WmHealth health = wm_health(task->key);
+	const WmSlot *slot = wm_slot_read(task->key);
+	WmHealth health = {0};
 
+	if (slot != NULL)
+	{
+		health = slot->health;
+		task->urgent = slot->pace.urgent;
+		if (slot->pace.started_at != 0)
+			task->started_at = Max(task->started_at, slot->pace.started_at);
+		wm_slot_release(slot);
+	}
 	task->failures = health.failures;
 	task->failed_at = health.failed_at;
 	task->last_run_at = health.last_run_at;
 	return health;
+}
+
+static void
+share_urgency(const WmTask *task, bool urgent)
+{
+	WmSlot *slot = wm_slot_write(task->key);
+
+	slot->pace.urgent = urgent;
+	wm_slot_release(slot);
+}
+
+static void
+make_urgent(WmTask *task)
+{
+	task->urgent = true;
+	share_urgency(task, true);
 }
 
 static void
@@ -71,11 +97,16 @@ note_task(WmCensus *census, WmSlotKey key, Oid relid, int64 interval)
 	task->interval = interval;
 	task->due_at = WM_NEVER;
 
-	health = load_health(task);
+	/* The worker that had it may have been in its way. */
+	if (task->taken_at != 0)
+		task->held_until = 0;
+	task->taken_at = 0;
+
+	health = load_slot(task);
 	task->has_work = !OidIsValid(relid) || !health.has_run || health.blocked_by_pid != 0;
 	if (!health.has_run)
 		task->started_at = NOT_STARTED;
-	else if (!known && health.last_run_at < wm_clock())
+	else if (task->started_at == NOT_STARTED && !known && health.last_run_at < wm_clock())
 		task->started_at = wm_ticks() - Min(wm_clock() - health.last_run_at, interval);
 }
 
@@ -153,6 +184,8 @@ has_unread_rows(int32 stream_id)
 static void
 note_journal(void)
 {
+	bool missed_wakes = censuses > 1 || !wm_my_seat().relieves;
+
 	for (int32 id = wm_next_journaled_stream(0); id != 0; id = wm_next_journaled_stream(id))
 	{
 		WmTask *task = find_task(id);
@@ -162,7 +195,23 @@ note_journal(void)
 		task->has_work = true;
 
 		/* A commit that closed a window before this worker knew of the stream has woken nobody. */
-		task->urgent |= task->is_new;
+		if (task->is_new && missed_wakes)
+			make_urgent(task);
+	}
+}
+
+static void
+note_colleagues(const List *colleagues)
+{
+	ListCell *cell;
+
+	foreach(cell, colleagues)
+	{
+		const WmSeat *seat = lfirst(cell);
+		WmTask *task = find_task(seat->task);
+
+		if (task != NULL)
+			task->taken_at = seat->active_since;
 	}
 }
 
@@ -185,6 +234,9 @@ wm_take_census(WmCensus *census)
 {
 	WmCensus found = {.presence = wm_hold_extension(), .interval = MAX_CENSUS_INTERVAL};
 
+	/* Before all else, so that what a run that is no longer listed has left is seen. */
+	List *colleagues = wm_colleagues();
+
 	if (tasks == NULL)
 		tasks = hash_create("watermark tasks", 16,
 							&(HASHCTL){.keysize = sizeof(int32), .entrysize = sizeof(WmTask)},
@@ -204,6 +256,7 @@ wm_take_census(WmCensus *census)
 	{
 		note_states();
 		note_journal();
+		note_colleagues(colleagues);
 	}
 	*census = found;
 }
@@ -226,8 +279,7 @@ all_tasks(void)
 void
 wm_mark_urgent(const WmIdSet *ids)
 {
-	static const WmIdSet none;
-	List *list = memcmp(ids, &none, sizeof(none)) == 0 ? NIL : all_tasks();
+	List *list = wm_id_set_is_empty(ids) ? NIL : all_tasks();
 	ListCell *cell;
 
 	foreach(cell, list)
@@ -235,7 +287,7 @@ wm_mark_urgent(const WmIdSet *ids)
 		WmTask *task = lfirst(cell);
 
 		if (wm_id_set_has(ids, task->id))
-			task->urgent = true;
+			make_urgent(task);
 	}
 }
 
@@ -280,6 +332,10 @@ time_to_task(const WmTask *task, int64 now, TimestampTz clock)
 		wait = backoff_left(task, clock);
 	else if (!task->has_work && !task->urgent)
 		wait = Max(wait, time_until(task->due_at, clock));
+
+	/* Trying a task that another worker may be stuck in makes the views name that worker. */
+	if (task->taken_at != 0)
+		wait = Max(wait, task->taken_at + WM_LONG_TASK - now);
 	return Max(wait, task->held_until - now);
 }
 
@@ -332,17 +388,51 @@ wm_time_to_next_task(int64 limit)
 	return limit;
 }
 
+/* Only a census finds a stream's journal rows, so none may be put off by more than its interval. */
+int64
+wm_other_work_at(int32 id, const WmCensus *census)
+{
+	List *list = all_tasks();
+	int64 now = wm_ticks();
+	TimestampTz clock = wm_clock();
+	int64 at = WM_NOT_NEEDED;
+	ListCell *cell;
+
+	foreach(cell, list)
+	{
+		const WmTask *task = lfirst(cell);
+		int64 wait = time_to_task(task, now, clock);
+
+		if (task->id != id && task->taken_at == 0)
+			at = Min(at, now + Min(wait, census->interval));
+	}
+	list_free(list);
+	return at;
+}
+
+void
+wm_begin_run(WmTask *task)
+{
+	if (task->urgent)
+		share_urgency(task, false);
+}
+
 void
 wm_reschedule(WmTask *task, WmOutcome outcome, int64 started_at)
 {
-	(void) load_health(task);
-	if (outcome == WM_BLOCKED || outcome == WM_NOT_READY)
+	bool ran = outcome != WM_BLOCKED && outcome != WM_NOT_READY;
+	WmSlot *slot = wm_slot_write(task->key);
+
+	slot->pace.urgent |= ran ? outcome == WM_MORE_TO_DO : task->urgent;
+	if (ran)
+		slot->pace.started_at = task->started_at = started_at;
+	wm_slot_release(slot);
+	(void) load_slot(task);
+	if (!ran)
 	{
 		task->held_until = wm_ticks() + (outcome == WM_BLOCKED ? BLOCKED_PAUSE : NOT_READY_PAUSE);
 		return;
 	}
-	task->started_at = started_at;
-	task->urgent = outcome == WM_MORE_TO_DO;
 	task->has_work = !OidIsValid(task->relid);
 	task->due_at = WM_NEVER;
 }

@@ -2,7 +2,8 @@
  * A worker's tasks, one for each automatic stream and trigger, and when each is due.
  *
  * Intervals are paced by wm_ticks, so that work goes on under watermark.fixed_clock. Backoff and a
- * stream's due_at follow the clock.
+ * stream's due_at follow the clock. What the tables do not say is kept in the tasks' slots, so that
+ * another worker can carry the schedule on after a census.
  */
 #ifndef WM_SCHEDULE_H
 #define WM_SCHEDULE_H
@@ -28,10 +29,13 @@ typedef struct WmTask
 	int failures;
 	TimestampTz failed_at;
 	TimestampTz last_run_at;
+	int64 taken_at; /* when another worker began the run that it is still busy with, or 0 */
+
+	/* Copies of its WmPace. */
+	bool urgent;
+	int64 started_at;
 
 	/* Known only to this process. */
-	bool urgent; /* need not wait for its interval */
-	int64 started_at;
 	int64 held_until;
 	LOCKTAG awaited; /* a lock for which its last run waited in vain */
 	LOCKMODE awaited_mode;
@@ -65,6 +69,14 @@ extern List *wm_due_tasks(void);
 /* Microseconds until a task is due, at most "limit". */
 extern int64 wm_time_to_next_task(int64 limit);
 
+/*
+ * When other work may be due, for a worker that is about to be busy with the task of this id, or
+ * with none: by wm_ticks, or WM_NOT_NEEDED if other workers have all the rest.
+ */
+extern int64 wm_other_work_at(int32 id, const WmCensus *census);
+
+/* Around each run. A wake that arrives in between is kept for the next. */
+extern void wm_begin_run(WmTask *task);
 extern void wm_reschedule(WmTask *task, WmOutcome outcome, int64 started_at);
 
 #endif

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
@@ -30,6 +29,7 @@
 #include "storage/streams.h"
 #include "time/clock.h"
 #include "trigger/trigger.h"
+#include "worker/seat.h"
 #include "worker/task.h"
 
 #define LOCK_TIMEOUT "250ms"
@@ -44,7 +44,6 @@ typedef struct Attempt
 } Attempt;
 
 static Attempt attempt;
-static int my_seat;
 static TimeoutId lock_sampler;
 
 /*
@@ -78,9 +77,8 @@ at_worker_exit(int code, Datum arg)
 }
 
 void
-wm_prepare_for_tasks(int seat)
+wm_prepare_for_tasks(void)
 {
-	my_seat = seat;
 	SetConfigOption("lock_timeout", LOCK_TIMEOUT, PGC_SUSET, PGC_S_OVERRIDE);
 	lock_sampler = RegisterTimeout(USER_TIMEOUT, sample_lock_wait);
 	before_shmem_exit(at_worker_exit, 0);
@@ -195,22 +193,10 @@ is_still_blocked(WmTask *task)
 	return attempt.blocker != WM_NO_BLOCKER;
 }
 
-void
-wm_show_error(const char *what, const char *message)
-{
-	char *whole = psprintf("%s: %s", what, message);
-	char clipped[WM_ERROR_LENGTH] = {0};
-
-	strlcpy(clipped, whole, pg_mbcliplen(whole, (int) strlen(whole), WM_ERROR_LENGTH - 1) + 1);
-	memcpy(wm_seat_lock(my_seat)->last_error, clipped, WM_ERROR_LENGTH);
-	wm_seat_unlock(my_seat);
-}
-
 static const char *
 describe_error(const ErrorData *error)
 {
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED &&
-		wm_seat_copy(my_seat).order == WM_CANCEL_TASK)
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED && wm_my_seat().order == WM_CANCEL_TASK)
 		return "cancelled because it was slow and no other worker was free (Raise "
 			   "watermark.max_workers. It gets twice as long the next time.)";
 	return wm_error_text(error);

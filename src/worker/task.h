@@ -7,12 +7,9 @@
 #include "worker/schedule.h"
 
 /* Once in a worker, after it has connected. */
-extern void wm_prepare_for_tasks(int seat);
+extern void wm_prepare_for_tasks(void);
 
 /* Records how it went in the object's slot. Raises no error of the task's. */
 extern WmOutcome wm_do_task(WmTask *task);
-
-/* Makes the error the worker's last_error. */
-extern void wm_show_error(const char *what, const char *message);
 
 #endif

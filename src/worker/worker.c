@@ -1,6 +1,8 @@
 /*
  * A worker's life: it takes its seat, serves its database turn by turn, and leaves when there is
  * nothing automatic to serve or the launcher asks it to. Each turn has its own memory context.
+ * While it is off duty it begins no task, and its schedule goes stale: the duty comes with a
+ * census.
  *
  * It connects as the bootstrap superuser. A flush or a poll becomes the object's owner, as
  * current user and as session user, before it runs any code of a user's (see base/role.c).
@@ -16,9 +18,9 @@
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 
-#include "base/settings.h"
 #include "time/clock.h"
 #include "trigger/trigger.h"
+#include "worker/seat.h"
 #include "worker/task.h"
 #include "worker/tidy.h"
 #include "worker/worker.h"
@@ -29,7 +31,6 @@
 /* After a vacuum, the tasks get at least this many times as long. */
 #define VACUUM_REST 9
 
-static int my_seat;
 static WmCensus census = {.presence = WM_BEING_DROPPED};
 
 /* By wm_ticks. */
@@ -37,79 +38,8 @@ static int64 census_at;
 static int64 forget_at;
 static int64 vacuum_at;
 
-static void
-vacate_seat(int code, Datum arg)
-{
-	WmSeat *seat = wm_seat_lock(my_seat);
-
-	seat->pid = 0;
-	seat->latch = NULL;
-	wm_seat_unlock(my_seat);
-}
-
-/* Returns the database to serve, or InvalidOid if the seat has been given to another. */
-static Oid
-take_seat(WmTicket ticket)
-{
-	TimestampTz now = wm_clock();
-	WmSeat *seat = wm_seat_lock(ticket.seat);
-	Oid database = seat->generation == ticket.generation ? seat->database : InvalidOid;
-
-	if (OidIsValid(database))
-	{
-		seat->pid = MyProcPid;
-		seat->latch = MyLatch;
-		seat->started_at = now;
-	}
-	wm_seat_unlock(ticket.seat);
-
-	my_seat = ticket.seat;
-	if (OidIsValid(database))
-		before_shmem_exit(vacate_seat, 0);
-	return database;
-}
-
-static void
-leave(WmParting parting)
-{
-	wm_seat_lock(my_seat)->parting = parting;
-	wm_seat_unlock(my_seat);
-	proc_exit(0);
-}
-
-static void
-leave_if_ordered(WmOrder least)
-{
-	WmOrder order = wm_seat_lock(my_seat)->order;
-
-	wm_seat_unlock(my_seat);
-	if (order >= least || !wm_enabled)
-		leave(WM_GAVE_WAY);
-}
-
-/* Returns the time. */
-static int64
-show_activity(WmActivity activity)
-{
-	int64 now = wm_ticks();
-	WmSeat *seat = wm_seat_lock(my_seat);
-
-	seat->activity = activity;
-	seat->active_since = now;
-	wm_seat_unlock(my_seat);
-	return now;
-}
-
-static void
-show_figures(void)
-{
-	int64 memory = (int64) MemoryContextMemAllocated(TopMemoryContext, true);
-	WmSeat *seat = wm_seat_lock(my_seat);
-
-	seat->tasks = census.tasks;
-	seat->memory_bytes = memory;
-	wm_seat_unlock(my_seat);
-}
+/* A trigger with a backlog, which this worker goes on draining although it has been relieved. */
+static WmTask *kept;
 
 static bool
 do_chore(const char *what, void (*chore)(void *arg), void *arg)
@@ -144,7 +74,7 @@ renew_census(void)
 		census.presence == WM_BEING_DROPPED)
 		return;
 	census_at = now + census.interval;
-	show_figures();
+	wm_show_figures(census.tasks);
 
 	if (now >= forget_at || census.objects < objects)
 	{
@@ -152,7 +82,22 @@ renew_census(void)
 		forget_at = now + FORGET_INTERVAL;
 	}
 	if (census.tasks == 0 && !prepared)
-		leave(census.presence == WM_PRESENT ? WM_NO_WORK : WM_NOT_INSTALLED);
+		wm_leave(census.presence == WM_PRESENT ? WM_NO_WORK : WM_NOT_INSTALLED);
+}
+
+static void
+run_task(WmTask *task, int64 needed_at)
+{
+	int64 started_at =
+		wm_show_busy(OidIsValid(task->relid) ? WM_FLUSHING : WM_POLLING, task->id, needed_at);
+	WmOutcome outcome;
+
+	wm_begin_run(task);
+	outcome = wm_do_task(task);
+	wm_reschedule(task, outcome, started_at);
+	kept = outcome == WM_MORE_TO_DO && !wm_my_seat().on_duty ? task : NULL;
+	if (kept == NULL)
+		wm_show_idle();
 }
 
 /* Returns whether any task ran. */
@@ -167,22 +112,37 @@ do_due_tasks(void)
 	foreach(cell, due)
 	{
 		WmTask *task = lfirst(cell);
-		bool is_stream = OidIsValid(task->relid);
-		int64 started_at;
+		const WmTask *next = lnext(due, cell) != NULL ? lfirst(lnext(due, cell)) : NULL;
 
-		if (!is_stream && task->failures == 0 && wm_trigger_skip_poll(task->id))
+		if (!OidIsValid(task->relid) && task->failures == 0 && wm_trigger_skip_poll(task->id))
 		{
+			wm_begin_run(task);
 			wm_reschedule(task, WM_DONE, began);
 			continue;
 		}
 		wm_obey_signals();
-		leave_if_ordered(WM_LEAVE_AFTER_TASK);
-		started_at = show_activity(is_stream ? WM_FLUSHING : WM_POLLING);
-		wm_reschedule(task, wm_do_task(task), started_at);
-		(void) show_activity(WM_WAITING);
+		wm_leave_if_ordered(WM_LEAVE_AFTER_TASK);
+		if (kept != NULL || !wm_my_seat().on_duty)
+			break;
+		run_task(task,
+				 next != NULL && next->taken_at == 0 ? began : wm_other_work_at(task->id, &census));
 		ran = true;
 	}
 	return ran;
+}
+
+static bool
+another_vacuums(void)
+{
+	List *colleagues = wm_colleagues();
+	ListCell *cell;
+
+	foreach(cell, colleagues)
+	{
+		if (((const WmSeat *) lfirst(cell))->activity == WM_VACUUMING)
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -190,33 +150,59 @@ vacuum_if_due(void)
 {
 	int64 began;
 
-	if (wm_ticks() < vacuum_at)
+	if (wm_ticks() < vacuum_at || kept != NULL)
 		return;
-	leave_if_ordered(WM_LEAVE_AFTER_TASK);
-	began = show_activity(WM_VACUUMING);
+	wm_leave_if_ordered(WM_LEAVE_AFTER_TASK);
+	began = wm_show_busy(WM_VACUUMING, 0, wm_other_work_at(0, &census));
 	(void) pgstat_report_stat(true);
-	(void) do_chore("vacuum", wm_vacuum_queues, NULL);
-	vacuum_at = began + VACUUM_INTERVAL + (1 + VACUUM_REST) * (show_activity(WM_WAITING) - began);
+	if (!another_vacuums())
+		(void) do_chore("vacuum", wm_vacuum_queues, NULL);
+	wm_show_idle();
+	vacuum_at = began + VACUUM_INTERVAL + (1 + VACUUM_REST) * (wm_ticks() - began);
+}
+
+/* Returns whether any task ran. */
+static bool
+do_duty(void)
+{
+	WmIdSet closing;
+
+	wm_take_close_wakes(&closing);
+	if (wm_take_census_request() || wm_ticks() >= census_at)
+		renew_census();
+	wm_mark_urgent(&closing);
+	return do_due_tasks();
+}
+
+/* A change of any definition ends it, since the trigger may no longer be the workers' to poll. */
+static bool
+go_on_draining(void)
+{
+	if (!wm_take_census_request())
+	{
+		run_task(kept, WM_NOT_NEEDED);
+		return true;
+	}
+	kept = NULL;
+	wm_show_idle();
+	return false;
 }
 
 /* Returns how long to wait before the next. */
 static int64
 take_turn(void)
 {
-	WmIdSet closing;
 	bool ran;
 
-	leave_if_ordered(WM_LEAVE_AFTER_TASK);
-	wm_take_close_wakes(my_seat, &closing);
-	if (wm_take_definition_wake(my_seat) || wm_ticks() >= census_at)
-		renew_census();
-	wm_mark_urgent(&closing);
-	ran = do_due_tasks();
+	wm_leave_if_ordered(WM_LEAVE_AFTER_TASK);
+	ran = kept != NULL ? go_on_draining() : wm_my_seat().on_duty && do_duty();
 	(void) pgstat_report_stat(false);
 	if (ran)
 		vacuum_if_due();
-	leave_if_ordered(WM_LEAVE_AFTER_TURN);
-	return wm_time_to_next_task(census_at - wm_ticks());
+	wm_leave_if_ordered(WM_LEAVE_AFTER_TURN);
+	if (kept != NULL)
+		return 0;
+	return wm_my_seat().on_duty ? wm_time_to_next_task(census_at - wm_ticks()) : USECS_PER_SEC;
 }
 
 void
@@ -232,14 +218,14 @@ wm_worker_main(Datum arg)
 	BackgroundWorkerUnblockSignals();
 
 	memcpy(&ticket, MyBgworkerEntry->bgw_extra, sizeof(ticket));
-	database = take_seat(ticket);
+	database = wm_take_seat(ticket);
 	if (!OidIsValid(database))
 		proc_exit(0);
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
 	wm_override_defaults();
-	wm_prepare_for_tasks(my_seat);
+	wm_prepare_for_tasks();
 	wm_slot_forget(wm_launch_key(database));
-	(void) show_activity(WM_WAITING);
+	wm_show_idle();
 
 	for (;;)
 	{

@@ -4,13 +4,6 @@
 #ifndef WM_WORKER_H
 #define WM_WORKER_H
 
-/* What the launcher passes in bgw_extra. */
-typedef struct WmTicket
-{
-	int seat;
-	uint32 generation;
-} WmTicket;
-
 extern PGDLLEXPORT void wm_worker_main(Datum arg);
 
 #endif

@@ -4,11 +4,12 @@ import itertools
 import math
 import random
 import time
+from collections.abc import Callable
 from functools import partial
 
 import work
 from method import Bench, Benchmark, Result, expect_equal, short
-from session import BenchError
+from session import BenchError, Session
 
 
 def live(bench: Bench) -> list[Result]:
@@ -43,9 +44,11 @@ def live(bench: Bench) -> list[Result]:
     return [compare("window_start", "5 min"), compare("window_end", "4 min")]
 
 
-def latency(bench: Bench) -> list[Result]:
-    """Each commit fills a window with 1,000 keys, and so closes the one before it."""
-    db, samples = bench.db, max(5, bench.scaled(100))
+def window_closer(db: Session) -> Callable[[], float]:
+    """Makes a stream. Each call fills a window with 1,000 keys, and so closes the one before it.
+
+    It returns the seconds from its commit until that window's rows are visible.
+    """
     minutes, pauses = itertools.count(), random.Random(1)
     work.new_stream(db, "ours", worker=True)
 
@@ -54,22 +57,56 @@ def latency(bench: Bench) -> list[Result]:
         time.sleep(pauses.uniform(0.01, 0.06))
         db.run("BEGIN;" + work.ingest("ours", "generate_series(1, 1000) k",
                                       f"{start} + interval '65 s', k, 'k' || k"))
+        window = f"""FROM ours.result
+            WHERE window_start = {start} AND window_end = {start} + interval '1 minute'"""
         began = time.perf_counter()
         db.run("COMMIT")
-        db.wait_for(f"SELECT EXISTS (SELECT FROM ours.result WHERE window_start = {start}"
-                    f" AND window_end = {start} + interval '1 minute')", pause=0.001)
-        return time.perf_counter() - began
-
-    def p99() -> float:
-        return sorted(close_window() for _ in range(samples))[math.ceil(samples * 0.99) - 1]
+        db.wait_for(f"SELECT EXISTS (SELECT {window})", pause=0.001)
+        seconds = time.perf_counter() - began
+        if db.number(f"SELECT sum(n) {window}") != 1000:
+            raise BenchError("a closed window lacks events")
+        return seconds
 
     db.run(work.ingest("ours", "generate_series(1, 1000) k", f"{work.START}, k, 'k' || k"))
     close_window()  # waits for the worker to start
-    ours, = bench.interleave(p99, rounds=3)
-    if db.number("SELECT sum(n) FROM ours.result") < 1000 * next(minutes):
-        raise BenchError("closed windows lack events")
+    return close_window
+
+
+def p99(samples: list[float]) -> float:
+    return sorted(samples)[math.ceil(len(samples) * 0.99) - 1]
+
+
+def latency(bench: Bench) -> list[Result]:
+    close_window, samples = window_closer(bench.db), max(5, bench.scaled(100))
+    ours, = bench.interleave(lambda: p99([close_window() for _ in range(samples)]), rounds=3)
     return [Result("from the commit that closes a window to its 1,000 rows being visible, p99",
                    "s", ours, at_most=0.1)]
+
+
+def latency_beside(bench: Bench) -> list[Result]:
+    """The samples run from the commit that closes the large window until its rows are visible."""
+    db, groups = bench.db, bench.scaled(5_000_000)
+    close_window = window_closer(db)
+
+    def beside_a_flush() -> float:
+        work.new_stream(db, "large", worker=True)
+        work.settle(db)
+        db.wait_for("SELECT count(*) = 1 FROM wm_workers WHERE database = current_database()")
+        db.run("BEGIN;" + work.ingest("large", f"(SELECT generate_series(1, {groups})) s (k)",
+                                      f"{work.START}, k, 'k' || k")
+               + f"SELECT wm_ingest('large.stream', {work.START} + interval '2 minutes', 0, 'k');"
+               "COMMIT")
+        samples = [close_window()]
+        while db.run("""SELECT events_total FROM wm_streams
+                WHERE stream = 'large.stream'::regclass""") == "0":
+            samples.append(close_window())
+        if db.number("SELECT count(*) FROM large.result WHERE key <> 'k'") != groups:
+            raise BenchError("the large window lacks groups")
+        return p99(samples)
+
+    ours, = bench.interleave(beside_a_flush, rounds=3)
+    return [Result(f"the same while another stream flushes {short(groups)} groups", "s", ours,
+                   at_most=0.1)]
 
 
 def verify(bench: Bench) -> list[Result]:
@@ -91,4 +128,5 @@ def verify(bench: Bench) -> list[Result]:
                    "s", ours, plain, at_most=2)]
 
 
-BENCHMARKS: dict[str, Benchmark] = {"live": live, "latency": latency, "verify": verify}
+BENCHMARKS: dict[str, Benchmark] = {"live": live, "latency": latency,
+                                    "latency-beside": latency_beside, "verify": verify}

@@ -7,7 +7,7 @@ use List::Util qw(max);
 use Soak qw(scaled soak_node figure cpu_seconds private_megabytes);
 use Test::More;
 
-my $node = soak_node();
+my $node = soak_node('watermark.max_workers = 1');
 my $half = max(scaled(300), 30);
 
 sub sql

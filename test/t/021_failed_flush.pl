@@ -9,7 +9,8 @@ use Test::More;
 use WatermarkTest qw(start_node @FLUSH_POINTS logs_no_error);
 
 # Small WAL segments and a short log, so that only tables reach a limit on the size of files.
-my $node = start_node('main', extra => ['--wal-segsize=1'], conf => [ 'log_statement = none', 'jit = off' ]);
+my $node = start_node('main', extra => ['--wal-segsize=1'],
+	conf => [ 'log_statement = none', 'jit = off', 'watermark.max_workers = 1' ]);
 my $has_prlimit = -r '/proc/self/status' && run_log([ 'prlimit', '--version' ]);
 my $session = $node->background_psql('postgres', on_error_stop => 0);
 my $pid = $session->query_safe('SELECT pg_backend_pid()');

@@ -105,7 +105,7 @@ subtest 'the worker leaves a half-restored database alone' => sub {
 		append_to_file($list, join "\n", grep { $first == (/wm_catalog/ ? 1 : 0) } @entries);
 		restore('custom', 'halting', "--use-list=$list");
 		$copy->await(q{SELECT bool_and(status = 'failing' AND status_detail ~ 'restore') FROM wm_streams});
-		$copy->await(q{SELECT count(*) = 1 FROM wm_workers WHERE database = 'halting'});
+		$copy->await(q{SELECT count(*) > 0 FROM wm_workers WHERE database = 'halting'});
 		is($copy->sql($totals), $ledger->sql($totals), 'nothing is flushed or polled');
 	}
 	restore('custom', 'halting', '--section=post-data');

@@ -25,7 +25,7 @@ is(sql($published), 'f', 'a manual stream is left alone');
 
 sql(q{SELECT wm_alter_stream('ev', flush_interval => '50 ms')});
 eventually($node, 'postgres', $published, 'a stream that becomes automatic is flushed');
-is(sql('SELECT database, memory_bytes > 0, last_error IS NULL FROM wm_workers'),
+is(sql('SELECT DISTINCT database, memory_bytes > 0, last_error IS NULL FROM wm_workers'),
 	'postgres|t|t', 'wm_workers shows the worker');
 
 $node->restart;

@@ -73,11 +73,11 @@ subtest 'flush fails' => sub {
 	my $failing = of_stream('fails', q{status = 'failing' AND status_detail ~ 'not today'});
 
 	soon($failing, 'the status is failing, with the error');
-	soon(q{SELECT last_error ~ '^flush of stream public.fails: not today' FROM wm_workers}, 'so is last_error');
+	soon(q{SELECT bool_or(last_error ~ '^flush of stream public.fails: not today') FROM wm_workers}, 'so is last_error');
 	ok($node->log_contains(qr/ERROR:  not today\n.*\n(?:\t.*\n)*\twatermark: flush of stream public.fails/),
 		'the log names the stream');
 	is( sql('SET ROLE watcher;'
-			  . of_stream('fails', q{status, status_detail ~ 'not today', (SELECT last_error FROM wm_workers)})),
+			  . of_stream('fails', q{status, status_detail ~ 'not today', (SELECT max(last_error) FROM wm_workers)})),
 		'failing|f|<insufficient privilege>',
 		'pg_monitor sees the status, and not the message');
 	is_served($node, 'postgres', 'other', 'other streams flow');
