@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
+#include "base/receiver.h"
 #include "catalog/owner.h"
 #include "catalog/stored_rows.h"
 
@@ -46,7 +47,7 @@ add_times(Search *search)
 	int step = (times->count + MOST_RANGES - 1) / MOST_RANGES;
 
 	for (int i = 0; i < times->count; i += step)
-		appendStringInfo(&search->sql, "%s(%s)", i == 0 ? " WHERE (" : " OR ",
+		appendStringInfo(&search->sql, "%s(%s)", i == 0 ? " AND (" : " OR ",
 						 wm_time_range_sql(&stream->time, name_of(stream, stream->time_column),
 										   times->all[i].start,
 										   times->all[Min(i + step, times->count) - 1].end));
@@ -113,7 +114,8 @@ write_query(Search *search)
 						 i == stream->time_column || bms_is_member(i, wanted->rollup->columns)
 							 ? name_of(stream, i)
 							 : "NULL");
-	appendStringInfo(&search->sql, " FROM %s", wm_stream_table_sql(stream->relid));
+	appendStringInfo(&search->sql, " FROM %s WHERE %s", wm_stream_table_sql(stream->relid),
+					 wm_stream_rows_sql(stream->relid));
 	add_times(search);
 	if (wanted->groups != NIL && list_length(wanted->groups) <= MOST_KEYS)
 	{
@@ -139,38 +141,55 @@ receive_row(TupleTableSlot *row, DestReceiver *self)
 	return true;
 }
 
-static void
-start_up(DestReceiver *self, int operation, TupleDesc columns)
+WmSavedRole
+wm_enter_table_reader(const WmStream *stream, Snapshot snapshot)
 {
+	WmSavedRole saved = wm_enter_role(wm_relation_owner(stream->relid), WM_SAFE_SEARCH_PATH);
+
+	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+							 true, 0, false);
+	PushActiveSnapshot(snapshot);
+	return saved;
+}
+
+void
+wm_leave_table_reader(WmSavedRole saved)
+{
+	PopActiveSnapshot();
+	wm_leave_role(saved);
 }
 
 static void
-shut_down(DestReceiver *self)
+run_query(const WmStream *stream, Snapshot snapshot, const char *sql, int count, Oid *types,
+		  Datum *parameters, DestReceiver *receiver)
 {
+	WmSavedRole saved = wm_enter_table_reader(stream, snapshot);
+	Portal portal;
+
+	SPI_connect();
+	portal = SPI_cursor_open_with_args(NULL, sql, count, types, parameters, NULL, true,
+									   CURSOR_OPT_NO_SCROLL);
+	SPI_finish();
+	wm_leave_table_reader(saved);
+	(void) PortalRunFetch(portal, FETCH_FORWARD, FETCH_ALL, receiver);
+	SPI_cursor_close(portal);
+}
+
+void
+wm_query_stored_rows(const WmStream *stream, Snapshot snapshot, const char *sql,
+					 DestReceiver *receiver)
+{
+	run_query(stream, snapshot, sql, 0, NULL, NULL, receiver);
 }
 
 void
 wm_search_stored_rows(const WmRowSearch *wanted, WmRowVisitor visit, void *arg)
 {
-	Search search = {
-		{receive_row, start_up, shut_down, shut_down, DestTuplestore}, wanted, visit, arg};
-	WmSavedRole saved;
-	Portal portal;
+	Search search = {wm_receiver(receive_row), wanted, visit, arg};
 
 	if (wanted->times.count == 0)
 		return;
 	write_query(&search);
-	saved = wm_enter_role(wm_relation_owner(wanted->stream->relid), WM_SAFE_SEARCH_PATH);
-	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-							 true, 0, false);
-	PushActiveSnapshot(wanted->snapshot);
-	SPI_connect();
-	portal = SPI_cursor_open_with_args(NULL, search.sql.data, search.parameter_count, search.types,
-									   search.parameters, NULL, true, CURSOR_OPT_NO_SCROLL);
-	SPI_finish();
-	PopActiveSnapshot();
-	wm_leave_role(saved);
-
-	(void) PortalRunFetch(portal, FETCH_FORWARD, FETCH_ALL, &search.receiver);
-	SPI_cursor_close(portal);
+	run_query(wanted->stream, wanted->snapshot, search.sql.data, search.parameter_count,
+			  search.types, search.parameters, &search.receiver);
 }

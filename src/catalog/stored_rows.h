@@ -5,11 +5,21 @@
 #define WM_CATALOG_STORED_ROWS_H
 
 #include "executor/tuptable.h"
+#include "tcop/dest.h"
 #include "utils/snapshot.h"
 
 #include "aggregate/groups.h"
+#include "base/role.h"
 #include "catalog/stream.h"
 #include "time/spans.h"
+
+/* A query of the table is planned between these. */
+extern WmSavedRole wm_enter_table_reader(const WmStream *stream, Snapshot snapshot);
+extern void wm_leave_table_reader(WmSavedRole saved);
+
+/* The plan is not parallel, so the receiver may write. It runs as the caller's role. */
+extern void wm_query_stored_rows(const WmStream *stream, Snapshot snapshot, const char *sql,
+								 DestReceiver *receiver);
 
 /* Which rows are wanted. The conditions serve the table's indexes, and may let more rows through.
  */

@@ -18,6 +18,7 @@
 #include "repair/parallel_rescan.h"
 #include "state/journal.h"
 #include "storage/streams.h"
+#include "catalog/stored_rows.h"
 
 /* Their times go to each worker in its plan. */
 #define MOST_LETTERS 100000
@@ -154,7 +155,7 @@ plan_shares(const WmRescan *rescan, const WmRollup *into, WmWindow range, const 
 	Size size = offsetof(Orders, letter_times) +
 				hash_get_num_entries(rescan->letter_times) * sizeof(TimestampTz);
 	Orders *orders = palloc0(size);
-	WmSavedRole saved = wm_enter_table_reader(rescan);
+	WmSavedRole saved = wm_enter_table_reader(rescan->flush->stream, rescan->snapshot);
 	Query *query = linitial(
 		pg_analyze_and_rewrite_fixedparams(linitial(pg_parse_query(sql)), sql, NULL, 0, NULL));
 	HASH_SEQ_STATUS all;

@@ -7,16 +7,16 @@
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "storage/bufmgr.h"
-#include "tcop/pquery.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
+#include "base/receiver.h"
 #include "catalog/owner.h"
+#include "catalog/stored_rows.h"
 #include "flush/changes.h"
 #include "flush/take_in.h"
 #include "ingest/accumulate.h"
@@ -158,22 +158,6 @@ read_row(TupleTableSlot *row, DestReceiver *self)
 	return true;
 }
 
-static void
-start_up(DestReceiver *self, int operation, TupleDesc columns)
-{
-}
-
-static void
-shut_down(DestReceiver *self)
-{
-}
-
-DestReceiver
-wm_receiver(bool (*receive)(TupleTableSlot *row, DestReceiver *self))
-{
-	return (DestReceiver){receive, start_up, shut_down, shut_down, DestTuplestore};
-}
-
 /* Its columns are numbered as the table's are. */
 static char *
 scan_query(const WmStream *stream, WmWindow range)
@@ -197,40 +181,6 @@ scan_query(const WmStream *stream, WmWindow range)
 			quote_identifier(NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname)),
 			range.start, range.end));
 	return sql.data;
-}
-
-WmSavedRole
-wm_enter_table_reader(const WmRescan *rescan)
-{
-	WmSavedRole saved =
-		wm_enter_role(wm_relation_owner(rescan->flush->stream->relid), WM_SAFE_SEARCH_PATH);
-
-	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-							 true, 0, false);
-	PushActiveSnapshot(rescan->snapshot);
-	return saved;
-}
-
-void
-wm_leave_table_reader(WmSavedRole saved)
-{
-	PopActiveSnapshot();
-	wm_leave_role(saved);
-}
-
-/* The plan is not parallel, so the receiver may write. */
-void
-wm_query_stored_rows(const WmRescan *rescan, const char *sql, DestReceiver *receiver)
-{
-	WmSavedRole saved = wm_enter_table_reader(rescan);
-	Portal portal;
-
-	SPI_connect();
-	portal = SPI_cursor_open_with_args(NULL, sql, 0, NULL, NULL, NULL, true, CURSOR_OPT_NO_SCROLL);
-	SPI_finish();
-	wm_leave_table_reader(saved);
-	(void) PortalRunFetch(portal, FETCH_FORWARD, FETCH_ALL, receiver);
-	SPI_cursor_close(portal);
 }
 
 static void
@@ -373,7 +323,7 @@ wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 	reader.accumulator.lookup.snapshot = rescan->snapshot;
 	sql = scan_query(rescan->flush->stream, range);
 	if (!wm_rescan_in_parallel(rescan, into, range, sql, &reader.receiver))
-		wm_query_stored_rows(rescan, sql, &reader.receiver);
+		wm_query_stored_rows(rescan->flush->stream, rescan->snapshot, sql, &reader.receiver);
 	spill(&reader);
 	MemoryContextDelete(reader.accumulator.panes.home);
 

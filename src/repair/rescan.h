@@ -44,15 +44,6 @@ extern bool wm_row_is_future(const WmRescan *rescan, const TupleTableSlot *row, 
 /* Adds to "rows", with a NOTICE for each million. */
 extern void wm_note_rows_read(WmRescan *rescan, int64 count);
 
-/* Between these a query of the stream's table is planned, as its owner, to read all rows or none.
- */
-extern WmSavedRole wm_enter_table_reader(const WmRescan *rescan);
-extern void wm_leave_table_reader(WmSavedRole saved);
-
-/* Runs a query of the stream's table, as its owner, until it ends or the receiver has enough. */
-extern void wm_query_stored_rows(const WmRescan *rescan, const char *sql, DestReceiver *receiver);
-extern DestReceiver wm_receiver(bool (*receive)(TupleTableSlot *row, DestReceiver *self));
-
 /* Whether an event that was scanned has been left out after all. */
 typedef bool (*WmLeftOut)(const WmRescan *rescan, WmKey key, TimestampTz time);
 

@@ -16,8 +16,10 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "base/receiver.h"
 #include "base/settings.h"
 #include "catalog/owner.h"
+#include "catalog/stored_rows.h"
 #include "repair/steps.h"
 
 /* So many pages are quickly read. A table that has more, and no index, is sampled. */
@@ -121,7 +123,7 @@ collect(Collector *collector, const WmRescan *rescan, const WmTimeReader *reader
 	collector->limit = collector->count + most;
 	collector->times = repalloc_huge(collector->times, collector->limit * sizeof(TimestampTz));
 	wm_query_stored_rows(
-		rescan,
+		stream, rescan->snapshot,
 		psprintf(
 			"SELECT %s FROM %s %s WHERE %s %s", column, wm_stream_table_sql(stream->relid), sample,
 			wm_time_range_sql(reader, column, collector->range.start, collector->range.end), order),

@@ -1,10 +1,11 @@
 """Updates of stored rows, under on_change => 'follow'."""
 
+import tempfile
 from functools import partial
 
 import work
 from method import Bench, Benchmark, Result, expect_equal, short
-from session import Session
+from session import Session, released_server
 
 COLUMNS = "ts timestamptz, value bigint, key text"
 SUMS = "count(*) AS n, sum(value) AS total"
@@ -85,4 +86,31 @@ def one_update(bench: Bench) -> list[Result]:
     return results
 
 
-BENCHMARKS: dict[str, Benchmark] = {"upserts": upserts, "one-update": one_update}
+def ignoring(bench: Bench) -> list[Result]:
+    """What noticing changes costs a stream that has none."""
+    count = bench.scaled(1_000_000)
+    results = []
+
+    def load(db: Session, statement: str) -> float:
+        work.new_stream(db, "ours")
+        db.run("ALTER TABLE ours.stream SET (autovacuum_enabled = off)")
+        return work.timed(db, statement + work.flush("ours"))
+
+    with released_server() as old, tempfile.NamedTemporaryFile() as file:
+        for db in bench.db, old:
+            work.make_events(db, count)
+        old.run(f"\\copy events TO '{file.name}'")
+        for name, statement in (("INSERT", "INSERT INTO ours.stream TABLE events;"),
+                                ("COPY", f"\\copy ours.stream FROM '{file.name}'\n")):
+            now, then = bench.interleave(partial(load, bench.db, statement),
+                                         partial(load, old, statement))
+            for db in bench.db, old:
+                expect_equal(db, "ours.result", f"({work.grouped('events')})", work.RESULT)
+            results.append(Result(
+                f"`{name}` of {short(count)} rows under `on_change => 'ignore'`, against 0.1.0",
+                "s", now, then, at_least=1, part=name.lower()))
+    return results
+
+
+BENCHMARKS: dict[str, Benchmark] = {
+    "upserts": upserts, "one-update": one_update, "ignoring": ignoring}

@@ -3,10 +3,13 @@
 import contextlib
 import os
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+TOP = Path(__file__).resolve().parents[2]
+RELEASE = "60dbf1b87d70e7ce957392d8022534a4684c1f37"  # 0.1.0
 DATABASE = "wm_bench"
 END = "-- end of answer --"
 
@@ -71,7 +74,7 @@ class Session:
 
 def other_server(setting: str) -> Session:
     """A session on a second throwaway server, which ends with it."""
-    with_server = Path(__file__).resolve().parents[2] / "tools" / "with-server"
+    with_server = TOP / "tools" / "with-server"
     return Session("watermark", [str(with_server), "--durable", "-c", setting,
                                  "env", f"PGOPTIONS={SETTINGS}"])
 
@@ -87,3 +90,17 @@ def scratch_database() -> Iterator[Session]:
     finally:
         with contextlib.suppress(BenchError), Session("postgres") as admin:
             admin.run(f"DROP DATABASE {DATABASE} (FORCE)")
+
+
+@contextlib.contextmanager
+def released_server() -> Iterator[Session]:
+    """A session on a throwaway server that has the last release, which is built from git."""
+    with tempfile.TemporaryDirectory() as tree:
+        archive = subprocess.run(["git", "-C", TOP, "archive", RELEASE], capture_output=True)
+        if archive.returncode != 0:
+            raise BenchError("this benchmark needs a clone with the git history")
+        subprocess.run(["tar", "-x", "-C", tree], input=archive.stdout, check=True)
+        quietly = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh", "env", "-u", "WM_BINDIR"]
+        with Session("watermark", [*quietly, f"{tree}/tools/with-server", "--durable",
+                                   "env", f"PGOPTIONS={SETTINGS}"]) as db:
+            yield db

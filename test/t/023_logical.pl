@@ -105,6 +105,37 @@ subtest 'streams fed by a subscription' => sub {
 	subscriber_sql('DROP SUBSCRIPTION feed');
 };
 
+subtest 'a subscriber that follows changes' => sub {
+	my $plain = q{SELECT date_bin('1 minute', ts, 'epoch'), count(*), sum(v), max(v) FROM followed GROUP BY 1 ORDER BY 1};
+
+	publisher_sql(<<~'SQL');
+		CREATE TABLE followed (id integer PRIMARY KEY, ts timestamptz, v integer);
+		CREATE PUBLICATION changes FOR TABLE followed;
+		SQL
+	subscriber_sql(<<~"SQL");
+		CREATE TABLE followed (id integer PRIMARY KEY, ts timestamptz, v integer) PARTITION BY RANGE (id);
+		CREATE TABLE followed_0 PARTITION OF followed FOR VALUES FROM (0) TO (1000);
+		CREATE TABLE followed_1 PARTITION OF followed DEFAULT;
+		SELECT wm_create_stream('followed', 'ts', on_change => 'follow');
+		SELECT wm_create_rollup('sums', 'SELECT count(*) AS n, sum(v) FROM followed', size => '1 minute');
+		SELECT wm_create_rollup('tops', 'SELECT max(v) FROM followed', size => '1 minute');
+		CREATE SUBSCRIPTION changes CONNECTION '$source' PUBLICATION changes;
+		SQL
+	$subscriber->wait_for_subscription_sync($publisher, 'changes');
+	for my $changes (
+		q{INSERT INTO followed SELECT i, timestamptz '2020-01-01' + i * interval '1 s', i FROM generate_series(1, 300) i},
+		'UPDATE followed SET v = -v WHERE id % 3 = 0; DELETE FROM followed WHERE id % 60 = 59',
+		'UPDATE followed SET id = id + 1000, v = v + id % 2 WHERE id % 5 = 0',
+		q{TRUNCATE followed; INSERT INTO followed VALUES (1, '2020-01-02', 7)})
+	{
+		publisher_sql($changes);
+		$publisher->wait_for_catchup('changes');
+		is(subscriber_sql('SELECT window_start, n, sum, max FROM sums_live FULL JOIN tops_live USING (window_start) ORDER BY 1'),
+			publisher_sql($plain), $changes);
+	}
+	subscriber_sql('DROP SUBSCRIPTION changes');
+};
+
 my $ledger = Ledger->new($publisher);
 
 subtest 'a database under FOR ALL TABLES' => sub {
