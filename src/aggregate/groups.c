@@ -310,3 +310,18 @@ wm_group_negate(const WmLayout *layout, WmGroup *group, MemoryContext home)
 			state->kind->negate != NULL && state->kind->negate(group->data + state->offset, home);
 	return is_exact;
 }
+
+static int
+by_key(const void *a, const void *b, void *arg)
+{
+	const WmLayout *layout = arg;
+
+	return wm_key_order(&layout->keys, wm_group_key(layout, *(WmGroup *const *) a),
+						wm_group_key(layout, *(WmGroup *const *) b));
+}
+
+void
+wm_sort_groups(const WmLayout *layout, WmGroup **groups, int count)
+{
+	qsort_interruptible(groups, count, sizeof(WmGroup *), by_key, (void *) layout);
+}

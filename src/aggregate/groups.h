@@ -60,6 +60,9 @@ extern WmGroup *wm_groups_lookup(const WmGroups *groups, WmKey key);
 /* Makes another group with this key, which is the one to be found from now on. */
 extern WmGroup *wm_groups_renew(WmGroups *groups, WmKey key);
 
+/* Into the order of a result table's index. */
+extern void wm_sort_groups(const WmLayout *layout, WmGroup **groups, int count);
+
 /* A group in no table. */
 extern WmGroup *wm_group_create(const WmLayout *layout, WmKey key, MemoryContext home);
 

@@ -22,6 +22,7 @@
 #include "catalog/query.h"
 #include "catalog/watch.h"
 #include "compat.h"
+#include "storage/streams.h"
 
 #define ROW_HINT                                                                                   \
 	"Cast the row to a composite type, as in ROW(a, b)::my_type, or give each field a column of its own."
@@ -464,13 +465,15 @@ wm_check_result_table(const WmPlan *plan, Relation result)
 static void
 watch_surroundings(const Query *query, const WmRollupRow *row)
 {
-	Oid stream = linitial_node(RangeTblEntry, query->rtable)->relid;
+	WmStreamRow stream;
 	ListCell *cell;
 
-	wm_watch_relation(row->relid, stream);
-	wm_watch_relation(row->live_view, stream);
+	if (!wm_find_stream_row_by_id(row->stream_id, &stream))
+		return;
+	wm_watch_relation(row->relid, stream.relid);
+	wm_watch_relation(row->live_view, stream.relid);
 	foreach(cell, wm_kept_types(query))
-		wm_watch_type(lfirst_oid(cell), stream);
+		wm_watch_type(lfirst_oid(cell), stream.relid);
 }
 
 void

@@ -91,13 +91,88 @@ SysScanDesc
 wm_scan_for_result(WmResultIndex *results, WmWindow window, const Datum *keys, const bool *nulls,
 				   Snapshot snapshot)
 {
+	return wm_scan_by_leading_keys(results, window,
+								   keys == NULL ? 0 : results->rollup->plan.layout.keys.count, keys,
+								   nulls, snapshot);
+}
+
+SysScanDesc
+wm_scan_results_from(WmResultIndex *results, WmWindow range, Snapshot snapshot)
+{
+	ScanKeyData bounds[2];
+
+	bound_column(&bounds[0], index_of(results), 0, BTGreaterEqualStrategyNumber,
+				 TimestampTzGetDatum(range.start), false);
+	bound_column(&bounds[1], results->index, 0, BTLessStrategyNumber,
+				 TimestampTzGetDatum(range.end), false);
+	return begin_scan(results, bounds, 2, NULL, NULL, snapshot);
+}
+
+SysScanDesc
+wm_scan_by_leading_keys(WmResultIndex *results, WmWindow window, int count, const Datum *keys,
+						const bool *nulls, Snapshot snapshot)
+{
 	ScanKeyData bounds[WM_WINDOW_COLUMNS + WM_MAX_KEYS];
 
 	bound_column(&bounds[0], index_of(results), 0, BTEqualStrategyNumber,
 				 TimestampTzGetDatum(window.start), false);
 	bound_column(&bounds[1], results->index, 1, BTEqualStrategyNumber,
 				 TimestampTzGetDatum(window.end), false);
-	return begin_scan(results, bounds, WM_WINDOW_COLUMNS, keys, nulls, snapshot);
+	for (int i = 0; i < count; i++)
+		bound_column(&bounds[WM_WINDOW_COLUMNS + i], results->index, WM_WINDOW_COLUMNS + i,
+					 BTEqualStrategyNumber, keys[i], nulls[i]);
+	return begin_scan(results, bounds, WM_WINDOW_COLUMNS + count, NULL, NULL, snapshot);
+}
+
+static bool
+first_window(const WmResultIndex *results, SysScanDesc scan, WmWindow *window)
+{
+	HeapTuple tuple = systable_getnext_ordered(scan, ForwardScanDirection);
+	TupleDesc columns = RelationGetDescr(results->table);
+	bool is_null;
+
+	if (tuple != NULL)
+		*window = (WmWindow){DatumGetTimestampTz(heap_getattr(tuple, 1, columns, &is_null)),
+							 DatumGetTimestampTz(heap_getattr(tuple, 2, columns, &is_null))};
+	systable_endscan_ordered(scan);
+	return tuple != NULL;
+}
+
+bool
+wm_next_result_window(WmResultIndex *results, WmWindow *window, TimestampTz before,
+					  Snapshot snapshot)
+{
+	ScanKeyData bounds[WM_WINDOW_COLUMNS];
+
+	bound_column(&bounds[0], index_of(results), 0, BTEqualStrategyNumber,
+				 TimestampTzGetDatum(window->start), false);
+	bound_column(&bounds[1], results->index, 1, BTGreaterStrategyNumber,
+				 TimestampTzGetDatum(window->end), false);
+	return first_window(results,
+						begin_scan(results, bounds, WM_WINDOW_COLUMNS, NULL, NULL, snapshot),
+						window) ||
+		   first_window(
+			   results,
+			   wm_scan_results_from(results, (WmWindow){window->start + 1, before}, snapshot),
+			   window);
+}
+
+WmKey
+wm_key_of_result(const WmResultIndex *results, HeapTuple row)
+{
+	const WmPlan *plan = &results->rollup->plan;
+	StringInfo key = makeStringInfo();
+
+	for (int i = 0; i < plan->layout.keys.count; i++)
+	{
+		bool is_null;
+		Datum value = heap_getattr(
+			row, wm_result_column(plan->result_columns, WM_WINDOW_COLUMNS + plan->key_outputs[i]),
+			RelationGetDescr(results->table), &is_null);
+
+		(void) wm_key_pack(&plan->layout.keys.columns[i], value, is_null, key);
+	}
+	return wm_key(&plan->layout.keys, key->data, key->len);
 }
 
 bool
@@ -165,11 +240,22 @@ wm_make_result_triggers(Oid relid, bool for_sessions)
 				   table);
 }
 
+void
+wm_make_stack_trigger(Oid relid)
+{
+	const char *table = wm_qualified_name(relid);
+
+	wm_execute_sql("CREATE OR REPLACE TRIGGER " WM_STACK_TRIGGER " AFTER INSERT OR UPDATE OR DELETE"
+				   " ON %s FOR EACH ROW EXECUTE FUNCTION wm_catalog.follow_results();"
+				   "ALTER TABLE %s ENABLE ALWAYS TRIGGER " WM_STACK_TRIGGER,
+				   table, table);
+}
+
 /* The stream's owner may do this, whoever has come to own the table. */
 void
 wm_drop_result_triggers(Oid relid)
 {
-	const char *const names[] = {WM_IMPORT_TRIGGER, WM_TRUNCATE_TRIGGER};
+	const char *const names[] = {WM_IMPORT_TRIGGER, WM_TRUNCATE_TRIGGER, WM_STACK_TRIGGER};
 
 	for (size_t i = 0; i < lengthof(names); i++)
 	{

@@ -27,6 +27,21 @@ extern void wm_close_result_index(WmResultIndex *results, LOCKMODE mode);
 extern SysScanDesc wm_scan_for_result(WmResultIndex *results, WmWindow window, const Datum *keys,
 									  const bool *nulls, Snapshot snapshot);
 
+/* The same for the rows with these values of the first "count" keys. */
+extern SysScanDesc wm_scan_by_leading_keys(WmResultIndex *results, WmWindow window, int count,
+										   const Datum *keys, const bool *nulls, Snapshot snapshot);
+
+/* Moves on to the next window that has rows, by start and then end, if it starts before that time.
+ */
+extern bool wm_next_result_window(WmResultIndex *results, WmWindow *window, TimestampTz before,
+								  Snapshot snapshot);
+
+/* Scans, in order, the rows whose windows start within the range. */
+extern SysScanDesc wm_scan_results_from(WmResultIndex *results, WmWindow range, Snapshot snapshot);
+
+/* In the current memory context. */
+extern WmKey wm_key_of_result(const WmResultIndex *results, HeapTuple row);
+
 /* These two see what has been committed, and take no predicate lock. */
 extern bool wm_window_has_results(WmResultIndex *results, WmWindow window);
 
@@ -43,6 +58,11 @@ extern bool wm_has_result_triggers(Oid relid);
 
 /* Making them takes the rights of the table's owner. */
 extern void wm_make_result_triggers(Oid relid, bool for_sessions);
+
+/* A third, once a rollup has been stacked on the table, tells of each row that is changed by hand.
+ */
+#define WM_STACK_TRIGGER "wm_stacked"
+extern void wm_make_stack_trigger(Oid relid);
 
 extern void wm_drop_result_triggers(Oid relid);
 

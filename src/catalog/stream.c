@@ -23,6 +23,7 @@
 #include "catalog/joins.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
+#include "catalog/stack.h"
 #include "catalog/stream.h"
 #include "storage/backfills.h"
 #include "storage/ids.h"
@@ -169,6 +170,7 @@ wm_compile_window(WmRollup *rollup, const WmRollupRow *row)
 {
 	*rollup = (WmRollup){
 		.id = row->id,
+		.base_id = row->id,
 		.relid = row->relid,
 		.live_view = row->live_view,
 		.search_path = text_to_cstring(row->search_path),
@@ -242,14 +244,32 @@ columns_read(const WmPlan *plan)
 	return columns;
 }
 
+/* A stack is as final as its base. */
+static void
+compile_stacking(WmRollup *rollup, const WmRollupRow *beneath)
+{
+	WmRollupRow base = wm_base_of(beneath);
+
+	rollup->beneath = beneath->relid;
+	rollup->beneath_id = beneath->id;
+	rollup->base_id = base.id;
+	rollup->has_own_lateness = base.allowed_lateness != NULL;
+	if (rollup->has_own_lateness)
+		rollup->allowed_lateness = wm_interval_length(base.allowed_lateness, "allowed_lateness");
+}
+
 static void
 compile_rollup(WmRollup *rollup, const WmRollupRow *row, Oid stream)
 {
 	const Query *query = wm_rollup_query(row->live_view);
+	Oid table = query == NULL ? InvalidOid : linitial_node(RangeTblEntry, query->rtable)->relid;
+	WmRollupRow beneath;
 	WmSavedRole saved;
 
 	wm_compile_window(rollup, row);
-	if (query == NULL || linitial_node(RangeTblEntry, query->rtable)->relid != stream)
+	if (table != stream && wm_find_beneath(row, &beneath))
+		compile_stacking(rollup, &beneath);
+	else if (table != stream)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("a rollup of stream \"%s\" has lost its live view", get_rel_name(stream)),
 				errhint("Drop it with wm_drop_rollup(%u).", row->relid));
@@ -268,9 +288,30 @@ columns_in_use(const WmStream *stream)
 
 	if (stream->source_column >= 0)
 		columns = bms_add_member(columns, stream->source_column);
-	for (int i = 0; i < stream->rollup_count; i++)
+	for (int i = 0; i < stream->rollup_count && !wm_is_stacked(&stream->rollups[i]); i++)
 		columns = bms_add_members(columns, stream->rollups[i].columns);
 	return columns;
+}
+
+static void
+put_stacked_last(WmStream *stream)
+{
+	const WmRollup *compiled = stream->rollups;
+	int count = stream->rollup_count;
+
+	stream->rollups = palloc(count * sizeof(WmRollup));
+	stream->rollup_count = 0;
+	for (int i = 0; i < count; i++)
+	{
+		if (!wm_is_stacked(&compiled[i]))
+			stream->rollups[stream->rollup_count++] = compiled[i];
+	}
+	stream->stacked = stream->rollups + stream->rollup_count;
+	for (int i = 0; i < count; i++)
+	{
+		if (wm_is_stacked(&compiled[i]))
+			stream->stacked[stream->stacked_count++] = compiled[i];
+	}
 }
 
 static WmStream *
@@ -315,6 +356,8 @@ load_stream(Oid relid, int32 only_rollup)
 			rollup->allowed_lateness = stream->allowed_lateness;
 		rollup->is_backfilling = wm_find_backfill(state.backfills, rollup->id) != NULL;
 	}
+	if (only_rollup == 0)
+		put_stacked_last(stream);
 	stream->columns_in_use = columns_in_use(stream);
 	return stream;
 }
@@ -502,6 +545,11 @@ wm_stream_rollup(const WmStream *stream, int32 id)
 	{
 		if (stream->rollups[i].id == id)
 			return &stream->rollups[i];
+	}
+	for (int i = 0; i < stream->stacked_count; i++)
+	{
+		if (stream->stacked[i].id == id)
+			return &stream->stacked[i];
 	}
 	return NULL;
 }

@@ -58,7 +58,18 @@ typedef struct WmRollup
 	int64 longest_window; /* no window that a flush publishes is longer; 0 for sessions */
 	WmPlan plan;
 	Bitmapset *columns; /* of the stream, from 0: those that the plan reads */
+
+	/* See stack.h. The plan of a stacked rollup reads the columns of the table beneath. */
+	Oid beneath; /* InvalidOid unless it is stacked */
+	int32 beneath_id;
+	int32 base_id; /* of the rollup at the bottom of its stack, which may be itself */
 } WmRollup;
+
+static inline bool
+wm_is_stacked(const WmRollup *rollup)
+{
+	return OidIsValid(rollup->beneath);
+}
 
 typedef struct WmStream
 {
@@ -96,8 +107,18 @@ typedef struct WmStream
 
 	int32 only_rollup; /* the id given to wm_open_rollup; else 0 */
 	int rollup_count;
-	WmRollup *rollups;
+	WmRollup *rollups; /* those that take events, or else the only one */
+
+	/* These follow in the same array, each after the one beneath it. */
+	int stacked_count;
+	WmRollup *stacked;
 } WmStream;
+
+static inline int
+wm_all_rollups(const WmStream *stream)
+{
+	return stream->rollup_count + stream->stacked_count;
+}
 
 /*
  * The caller holds at least WM_WRITE_LOCK on the table: under a lesser one, any rollup may be

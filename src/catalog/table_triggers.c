@@ -170,7 +170,8 @@ wm_drop_table_triggers(Oid relid)
 bool
 wm_is_trigger_name(const char *name)
 {
-	bool listed = strcmp(name, WM_IMPORT_TRIGGER) == 0 || strcmp(name, WM_TRUNCATE_TRIGGER) == 0;
+	bool listed = strcmp(name, WM_IMPORT_TRIGGER) == 0 || strcmp(name, WM_TRUNCATE_TRIGGER) == 0 ||
+				  strcmp(name, WM_STACK_TRIGGER) == 0;
 
 	for (int i = 0; i < (int) lengthof(names); i++)
 		listed |= strcmp(name, names[i]) == 0;

@@ -24,9 +24,11 @@
 #include "flush/expire.h"
 #include "flush/expired.h"
 #include "flush/flush.h"
+#include "flush/stack.h"
 #include "flush/statements.h"
 #include "flush/withheld.h"
 #include "ingest/imports.h"
+#include "pane/stack.h"
 #include "storage/streams.h"
 #include "trigger/trigger.h"
 
@@ -318,6 +320,17 @@ begin_rescan(WmFlush *flush, const WmChange *change)
 	return wm_rescan(flush, rollup, RegisterSnapshot(GetLatestSnapshot()), false);
 }
 
+/* A stacked rollup's windows are complete, unless retention has deleted rows beneath them. */
+static void
+judge_stacked(WmChange *change, const WmRollup *rollup)
+{
+	WmSpans purged = wm_spoiled_spans(rollup);
+
+	if (change->adds_key && purged.count > 0)
+		change->lineage.lacking_before =
+			Max(change->lineage.lacking_before, purged.all[purged.count - 1].end);
+}
+
 static void
 judge_history(WmFlush *flush, void *arg)
 {
@@ -325,12 +338,15 @@ judge_history(WmFlush *flush, void *arg)
 	WmRescan rescan = begin_rescan(flush, change);
 
 	change->expired_through =
-		rescan.rollup->retention > 0 ? wm_retention_cut(&flush->state, rescan.rollup) : WM_NO_TIME;
+		wm_hold_for_stacks(flush, rescan.rollup, wm_retention_cut(&flush->state, rescan.rollup));
 	check_special_rows(change, flush, rescan.rollup);
 	if (change->adds_key)
 		change->lineage.lacking_before = rescan.rollup->imported_before;
-	(rescan.rollup->window.kind == WM_SESSION ? wm_judge_sessions : wm_judge_panes)(change,
-																					&rescan);
+	if (wm_is_stacked(rescan.rollup))
+		judge_stacked(change, rescan.rollup);
+	else
+		(rescan.rollup->window.kind == WM_SESSION ? wm_judge_sessions : wm_judge_panes)(change,
+																						&rescan);
 	UnregisterSnapshot(rescan.snapshot);
 
 	/*
@@ -369,21 +385,40 @@ clear_redefined(const WmChange *change, const WmFlush *flush, const WmRollup *ro
 }
 
 static void
-change_history(WmFlush *flush, void *arg)
+change_own_history(WmFlush *flush, WmChange *change)
 {
-	WmChange *change = arg;
-	WmRescan rescan;
+	WmRescan rescan = begin_rescan(flush, change);
 
-	wm_flush_redefined(flush);
-	if (change->reach == WM_REACH_NOTHING)
-		return;
-	rescan = begin_rescan(flush, change);
 	(rescan.rollup->window.kind == WM_SESSION ? wm_change_sessions : wm_change_panes)(change,
 																					  &rescan);
 	UnregisterSnapshot(rescan.snapshot);
 	if (change->redefined != NIL)
 		clear_redefined(change, flush, rescan.rollup);
 	wm_forget_final(flush, rescan.rollup);
+}
+
+static void
+change_history(WmFlush *flush, void *arg)
+{
+	WmWindow always = {WM_NO_TIME, WM_NEVER};
+	WmChange *change = arg;
+	const WmRollup *rollup;
+
+	wm_flush_redefined(flush);
+	if (change->reach == WM_REACH_NOTHING)
+		return;
+	rollup = wm_stream_rollup(flush->stream, change->rollup_id);
+	if (wm_is_stacked(rollup))
+	{
+		wm_act_for(flush, rollup);
+		if (change->redefined != NIL)
+			clear_redefined(change, flush, rollup);
+		wm_make_history_due(flush, rollup, always);
+	}
+	else
+		change_own_history(flush, change);
+	wm_note_changed_history(flush, rollup, always);
+	wm_settle_stack(flush, rollup, WM_NO_RANGE);
 }
 
 /* Unlike an ordinary flush, this one cannot leave a failing rollup's events in the journal. */

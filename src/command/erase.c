@@ -23,6 +23,7 @@
 #include "command/claim.h"
 #include "command/erase_polled.h"
 #include "ingest/changes.h"
+#include "pane/stack.h"
 #include "repair/erase.h"
 #include "storage/installation.h"
 
@@ -116,6 +117,8 @@ erase_in_flush(WmFlush *flush, void *arg)
 	Erase *erase = arg;
 
 	erase->results_deleted = wm_erase_matches(flush, erase->match, erase->rows);
+	for (int i = 0; i < flush->stream->rollup_count; i++)
+		wm_settle_stack(flush, &flush->stream->rollups[i], WM_NO_RANGE);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_erase);

@@ -84,10 +84,10 @@ plan_search(Search *search, const WmTriggerRow *trigger)
 {
 	const WmStream *stream = search->stream;
 
-	for (int i = 0; wm_fires_on_windows(trigger) && i < stream->rollup_count; i++)
+	for (int i = 0; wm_fires_on_windows(trigger) && i < wm_all_rollups(stream); i++)
 	{
 		if (stream->rollups[i].relid == trigger->source.relid &&
-			(search->keys = wm_match_keys(search->match, &stream->rollups[i])) != NULL)
+			(search->keys = wm_match_keys(search->match, stream, &stream->rollups[i])) != NULL)
 			search->rollup = &stream->rollups[i];
 	}
 	return search->rollup != NULL || wm_resolve_relation(&trigger->stream) == stream->relid;

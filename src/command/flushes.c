@@ -15,6 +15,7 @@
 #include "command/claim.h"
 #include "flush/advance.h"
 #include "flush/flush.h"
+#include "pane/stack.h"
 #include "repair/backfill.h"
 #include "repair/refresh.h"
 #include "state/shared.h"
@@ -156,7 +157,17 @@ refresh(WmFlush *flush, void *arg)
 {
 	const Refresh *request = arg;
 
-	wm_refresh(flush, request->rollup_id, request->range, request->force);
+	if (!wm_is_stacked(wm_stream_rollup(flush->stream, request->rollup_id)))
+	{
+		wm_refresh(flush, request->rollup_id, request->range, request->force);
+		wm_settle_stack(flush, wm_stream_rollup(flush->stream, request->rollup_id), request->range);
+		return;
+	}
+	UnregisterSnapshot(wm_flush_take_in(flush, (WmFlushOptions){0}));
+	wm_flush_give_out(flush, false);
+	if (request->range.start < request->range.end)
+		wm_refresh_stacked(flush, wm_stream_rollup(flush->stream, request->rollup_id),
+						   request->range, request->force);
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_refresh);

@@ -30,6 +30,7 @@
 #include "command/protect.h"
 #include "command/publications.h"
 #include "command/results.h"
+#include "command/stack.h"
 #include "command/widen.h"
 #include "flush/frame.h"
 #include "ingest/buffer.h"
@@ -86,8 +87,9 @@ is_named(const NameData *column, const char *name)
 }
 
 static void
-follow_rollup_drop(WmRollupRow *rollup, const List *columns)
+follow_rollup_drop(const WmDdl *ddl, WmRollupRow *rollup)
 {
+	const List *columns = ddl->dropped_columns;
 	WmStreamRow stream;
 
 	if (!wm_find_stream_row_by_id(rollup->stream_id, &stream) ||
@@ -98,6 +100,7 @@ follow_rollup_drop(WmRollupRow *rollup, const List *columns)
 	if (wm_find_dropped(columns, rollup->relid) != NULL)
 		refuse_column_drop(rollup->relid);
 
+	wm_follow_drop_beneath(ddl, &stream, rollup);
 	wm_warn_of_lost_events(rollup);
 	wm_delete_rollup(&stream, rollup);
 	if (get_rel_name(rollup->relid) != NULL)
@@ -120,7 +123,7 @@ follow_column_drop(Oid relid, const char *column)
 }
 
 static void
-follow_table_drop(Oid relid)
+follow_table_drop(const WmDdl *ddl, Oid relid)
 {
 	WmStreamRow stream;
 	ListCell *cell;
@@ -128,7 +131,10 @@ follow_table_drop(Oid relid)
 	if (!lock_stream(relid, &stream))
 		return;
 	foreach(cell, wm_rollup_rows(stream.id))
+	{
+		wm_follow_drop_beneath(ddl, &stream, lfirst(cell));
 		wm_warn_of_lost_events(lfirst(cell));
+	}
 	wm_delete_stream(&stream);
 }
 
@@ -142,12 +148,12 @@ follow_drops(const WmDdl *ddl)
 		follow_column_drop(((WmDropped *) lfirst(cell))->relid,
 						   ((WmDropped *) lfirst(cell))->column);
 	foreach(cell, ddl->dropped_relations)
-		follow_table_drop(((WmDropped *) lfirst(cell))->relid);
+		follow_table_drop(ddl, ((WmDropped *) lfirst(cell))->relid);
 	foreach(cell, ddl->dropped_relations == NIL ? NIL : wm_all_rollup_rows())
 	{
 		if (wm_find_dropped(ddl->dropped_relations, ((WmRollupRow *) lfirst(cell))->live_view) !=
 			NULL)
-			follow_rollup_drop(lfirst(cell), ddl->dropped_columns);
+			follow_rollup_drop(ddl, lfirst(cell));
 	}
 }
 

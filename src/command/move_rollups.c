@@ -22,9 +22,25 @@
 #include "catalog/live_view.h"
 #include "catalog/owner.h"
 #include "catalog/query.h"
+#include "catalog/stack.h"
 #include "command/move.h"
 #include "compat.h"
 #include "storage/streams.h"
+
+/* Those that are stacked read no column of the stream, and move with the rollups beneath them. */
+static List *
+rollups_reading(const WmStreamRow *stream)
+{
+	List *rollups = wm_rollup_rows(stream->id);
+	ListCell *cell;
+
+	foreach(cell, rollups)
+	{
+		if (wm_find_beneath(lfirst(cell), &(WmRollupRow){0}))
+			rollups = foreach_delete_current(rollups, cell);
+	}
+	return rollups;
+}
 
 /* As they are written: planning may find some of them needless, but the live view names them. */
 static Bitmapset *
@@ -40,7 +56,7 @@ columns_named(const WmStreamRow *stream)
 			bms_add_member(columns, get_attnum(stream->relid, NameStr(*stream->source_column)));
 	foreach(cell, stream->id_columns)
 		columns = bms_add_member(columns, get_attnum(stream->relid, lfirst(cell)));
-	foreach(rollup, wm_rollup_rows(stream->id))
+	foreach(rollup, rollups_reading(stream))
 	{
 		Query *query = wm_rollup_query(((WmRollupRow *) lfirst(rollup))->live_view);
 		List *expressions = wm_query_expressions(query);
@@ -187,7 +203,7 @@ wm_move_rollups(const WmStreamRow *stream, Oid target)
 	const AttrMap *map = map_columns(stream->relid, target);
 	ListCell *cell;
 
-	foreach(cell, wm_rollup_rows(stream->id))
+	foreach(cell, rollups_reading(stream))
 	{
 		WmRollupRow *rollup = lfirst(cell);
 

@@ -15,9 +15,11 @@
 #include "command/claim.h"
 #include "command/delete.h"
 #include "command/results.h"
+#include "command/stack.h"
 #include "flush/due.h"
 #include "flush/flush.h"
 #include "flush/methods.h"
+#include "flush/stack.h"
 #include "flush/statements.h"
 #include "ingest/imports.h"
 #include "repair/rescan.h"
@@ -25,6 +27,7 @@
 #include "storage/installation.h"
 #include "storage/letters.h"
 #include "storage/streams.h"
+#include "storage/windows.h"
 
 /* False when the table is no rollup's, as after a drop, or while a restore is loading it. */
 static bool
@@ -112,6 +115,7 @@ wm_follow_enabled_triggers(Oid relid)
 static void
 forget_results(WmFlush *flush, void *id)
 {
+	WmWindow always = {WM_NO_TIME, WM_NEVER};
 	const WmRollup *rollup;
 	WmStore store;
 
@@ -119,8 +123,17 @@ forget_results(WmFlush *flush, void *id)
 	rollup = wm_stream_rollup(flush->stream, *(int32 *) id);
 	store = wm_flush_store(flush, rollup);
 	(void) wm_scan_delete_all(wm_scan_withheld(rollup->id, NULL, WM_NO_TIME, WM_NEVER));
-	wm_methods(rollup)->truncate(flush, &store);
-	wm_doubt_stored_rows(flush, rollup->id);
+	wm_note_changed_history(flush, rollup, always);
+	if (wm_is_stacked(rollup))
+	{
+		wm_delete_windows(rollup->id);
+		wm_make_history_due(flush, rollup, always);
+	}
+	else
+	{
+		wm_methods(rollup)->truncate(flush, &store);
+		wm_doubt_stored_rows(flush, rollup->id);
+	}
 	flush->changed = true;
 }
 
@@ -140,11 +153,12 @@ wm_sql_follow_results(PG_FUNCTION_ARGS)
 {
 	const TriggerData *event = (TriggerData *) fcinfo->context;
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(event->tg_event) ||
-		!TRIGGER_FIRED_FOR_STATEMENT(event->tg_event))
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(event->tg_event))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("wm_catalog.follow_results must be fired after a statement"));
-	if (TRIGGER_FIRED_BY_TRUNCATE(event->tg_event))
+				errmsg("wm_catalog.follow_results must be fired after a change"));
+	if (TRIGGER_FIRED_FOR_ROW(event->tg_event))
+		wm_follow_row_by_hand(event);
+	else if (TRIGGER_FIRED_BY_TRUNCATE(event->tg_event))
 		follow_truncate(RelationGetRelid(event->tg_relation));
 	else if (TRIGGER_FIRED_BY_INSERT(event->tg_event))
 		follow_insert(event);

@@ -241,7 +241,7 @@ reset(WmFlush *flush, void *arg)
 	WmStreamStateRow state = empty_state(flush->stream->id);
 	ListCell *cell;
 
-	for (int i = 0; i < flush->stream->rollup_count; i++)
+	for (int i = 0; i < wm_all_rollups(flush->stream); i++)
 	{
 		wm_act_for(flush, &flush->stream->rollups[i]);
 		wm_delete_results_through(&flush->stream->rollups[i], WM_NEVER);
@@ -256,8 +256,9 @@ reset(WmFlush *flush, void *arg)
 		rollup->imported_before = WM_NO_TIME;
 		rollup->sealed_before = rollup->sealed_from = rollup->sealed_to = WM_NO_TIME;
 		wm_save_rollup_row(rollup);
-		wm_doubt_stored_rows(flush, rollup->id);
 	}
+	for (int i = 0; i < flush->stream->rollup_count; i++)
+		wm_doubt_stored_rows(flush, flush->stream->rollups[i].id);
 
 	state.tid = flush->state.tid;
 	state.version = flush->state.version;
@@ -320,12 +321,16 @@ wm_sql_drop_stream(PG_FUNCTION_ARGS)
 			refuse_dependent(&row, "trigger", lfirst(cell));
 		wm_trigger_drop(lfirst(cell));
 	}
-	foreach(cell, wm_rollup_rows(row.id))
+
+	/* From the top of each stack down. */
+	for (List *rollups = wm_rollup_rows(row.id); rollups != NIL;
+		 rollups = list_delete_last(rollups))
 	{
-		const WmRollupRow *rollup = lfirst(cell);
+		const WmRollupRow *rollup = llast(rollups);
 
 		if (!cascade && get_rel_name(rollup->relid) != NULL && get_rel_name(relid) != NULL)
-			refuse_dependent(&row, "rollup", get_rel_name(rollup->relid));
+			refuse_dependent(&row, "rollup",
+							 get_rel_name(((WmRollupRow *) linitial(rollups))->relid));
 		wm_drop_rollup(&row, rollup, false);
 	}
 	wm_delete_stream_ids(&row);

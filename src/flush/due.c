@@ -200,7 +200,7 @@ wm_tell_triggers(const WmFlush *flush)
 	{
 		const WmTriggerRow *trigger = lfirst(cell);
 
-		for (int i = 0; i < stream->rollup_count; i++)
+		for (int i = 0; i < wm_all_rollups(stream); i++)
 		{
 			if (stream->rollups[i].relid == trigger->source.relid)
 				tell_trigger(flush, trigger->id,

@@ -18,6 +18,7 @@
 #include "flush/expired.h"
 #include "flush/ids.h"
 #include "flush/methods.h"
+#include "flush/stack.h"
 #include "flush/statements.h"
 #include "state/cuts.h"
 #include "state/letters.h"
@@ -72,7 +73,7 @@ apply_retention(WmFlush *flush, const WmRollup *rollup)
 	List *spans = wm_expired_spans(&flush->state, rollup);
 
 	CommandCounterIncrement();
-	through = wm_hold_for_triggers(rollup, through);
+	through = wm_hold_for_stacks(flush, rollup, wm_hold_for_triggers(rollup, through));
 	if (!wm_methods(rollup)->expire(rollup, through, &spans))
 		return;
 	wm_act_for(flush, rollup);
@@ -88,6 +89,7 @@ apply_retention(WmFlush *flush, const WmRollup *rollup)
 	wm_set_expired_spans(flush, rollup, spans);
 	flush->changed = true;
 	(void) wm_scan_delete_all(wm_scan_withheld(rollup->id, NULL, WM_NO_TIME, through));
+	wm_note_expiring_rows(flush, rollup, through);
 	wm_delete_results_through(rollup, through);
 }
 
@@ -163,9 +165,10 @@ wm_expire(WmFlush *flush)
 {
 	const Bitmapset *moved = move_final_before(flush);
 
-	for (int i = 0; i < flush->stream->rollup_count; i++)
+	for (int i = 0; i < wm_all_rollups(flush->stream); i++)
 	{
-		bool has_moved = bms_is_member(i, moved);
+		const WmRollup *base = wm_stream_rollup(flush->stream, flush->stream->rollups[i].base_id);
+		bool has_moved = bms_is_member((int) (base - flush->stream->rollups), moved);
 
 		if (has_moved || flush->stream->rollups[i].retention > 0)
 			wm_work_on_rollup(flush, i, expire_rollup, &has_moved);

@@ -48,7 +48,7 @@ publish(WmFlush *flush, const WmRollup *rollup, void *force)
 void
 wm_flush_give_out(WmFlush *flush, bool force)
 {
-	for (int i = 0; i < flush->stream->rollup_count; i++)
+	for (int i = 0; i < wm_all_rollups(flush->stream); i++)
 		wm_work_on_rollup(flush, i, publish, &force);
 	wm_wait_point("flush:published");
 	wm_expire(flush);
@@ -70,7 +70,7 @@ all_steps(WmFlush *flush, void *arg)
 	wm_limit_lag(flush);
 	wm_flush_give_out(flush, options->force);
 
-	for (int i = 0; i < flush->stream->rollup_count; i++)
+	for (int i = 0; i < wm_all_rollups(flush->stream); i++)
 	{
 		WmSlotKey key = wm_slot_key(flush->stream->rollups[i].id);
 

@@ -31,17 +31,23 @@
 
 static WmFlush *innermost;
 
+WmFlush *
+wm_running_flush(Oid relid)
+{
+	WmFlush *flush = innermost;
+
+	while (flush != NULL && flush->stream->relid != relid)
+		flush = flush->outer;
+	return flush;
+}
+
 void
 wm_refuse_during_flush(Oid relid)
 {
-	for (const WmFlush *flush = innermost; flush != NULL; flush = flush->outer)
-	{
-		if (flush->stream->relid == relid)
-			ereport(
-				ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+	if (wm_running_flush(relid) != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("stream \"%s\" is being flushed by this session", get_rel_name(relid)),
 				errhint("A trigger on a result table cannot flush, change or drop its stream."));
-	}
 }
 
 WmNewest *
@@ -157,9 +163,12 @@ wm_work_on_rollup(WmFlush *flush, int position, WmRollupWork work, void *arg)
 	WmFlush before = *flush;
 	const ErrorData *error;
 
+	/* It would publish a part of a window as the whole. */
+	if (wm_is_stacked(rollup) && list_member_int(flush->failed, rollup->beneath_id))
+		flush->failed = list_append_unique_int(flush->failed, rollup->id);
 	if (list_member_int(flush->failed, rollup->id))
 		return;
-	if (flush->isolation == WM_ISOLATE_NONE || flush->stream->rollup_count == 1)
+	if (flush->isolation == WM_ISOLATE_NONE || wm_all_rollups(flush->stream) == 1)
 	{
 		work(flush, rollup, arg);
 		return;
@@ -225,7 +234,7 @@ next_close(const WmStream *stream)
 {
 	TimestampTz next = WM_NEVER;
 
-	for (int i = 0; i < stream->rollup_count; i++)
+	for (int i = 0; i < wm_all_rollups(stream); i++)
 	{
 		TimestampTz end = wm_methods(&stream->rollups[i])->next_end(&stream->rollups[i]);
 
@@ -259,7 +268,7 @@ due_at(const WmFlush *flush)
 		wm_is_closed(flush->state.next_close, flush->state.watermark))
 		return WM_NO_TIME;
 	due = Min(due, flush->look_again_at);
-	for (int i = 0; i < stream->rollup_count; i++)
+	for (int i = 0; i < wm_all_rollups(stream); i++)
 	{
 		TimestampTz early = wm_early_due_at(flush, &stream->rollups[i]);
 

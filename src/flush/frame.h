@@ -31,7 +31,8 @@ typedef struct WmFlush
 	TimestampTz *safe_cuts;     /* see wm_find_safe_cuts */
 	int64 rows_written;
 	WmIsolation isolation;
-	List *failed; /* the ids of the rollups whose work has failed */
+	List *failed;    /* the ids of the rollups whose work has failed */
+	List *revisions; /* see wm_revised_groups */
 
 	struct WmFlush *outer;
 	WmSavedRole caller;
@@ -62,6 +63,9 @@ extern WmStore wm_flush_store(const WmFlush *flush, const WmRollup *rollup);
 /* Tells every backend that the stream's or a rollup's row has changed, and reloads flush->stream.
  */
 extern void wm_flush_redefined(WmFlush *flush);
+
+/* The run that this session is in the middle of for that stream, or NULL. */
+extern WmFlush *wm_running_flush(Oid relid);
 
 /* Refuses to come back into a stream from user code that its flush is running. */
 extern void wm_refuse_during_flush(Oid relid);

@@ -26,7 +26,7 @@ wm_lag_due_at(const WmFlush *flush)
 	const WmStream *stream = flush->stream;
 	TimestampTz next = WM_NEVER;
 
-	for (int i = 0; stream->max_lag > 0 && i < stream->rollup_count; i++)
+	for (int i = 0; stream->max_lag > 0 && i < wm_all_rollups(stream); i++)
 	{
 		TimestampTz change = next_change(flush, &stream->rollups[i]);
 

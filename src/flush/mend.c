@@ -110,7 +110,7 @@ needs_a_look(const WmRollup *rollup)
 void
 wm_mend_state(WmFlush *flush)
 {
-	for (int i = 0; i < flush->stream->rollup_count; i++)
+	for (int i = 0; i < wm_all_rollups(flush->stream); i++)
 	{
 		if (needs_a_look(&flush->stream->rollups[i]))
 			wm_work_on_rollup(flush, i, mend_rollup, NULL);

@@ -20,6 +20,7 @@
 #include "flush/append.h"
 #include "flush/due.h"
 #include "flush/result.h"
+#include "flush/stack.h"
 #include "flush/statements.h"
 #include "flush/withheld.h"
 #include "merge/finish.h"
@@ -50,6 +51,8 @@ struct WmResults
 	int64 written;
 	WmWritten windows;
 	bool any_removed;
+	bool is_stacked_on;
+	WmChangedRows changed; /* only then */
 
 	bool can_append;
 
@@ -76,8 +79,21 @@ wm_results_open(WmFlush *flush, const WmRollup *rollup)
 	results->flush = flush;
 	results->rollup = rollup;
 	results->context = CurrentMemoryContext;
+	results->is_stacked_on = wm_stacked_on(flush->stream, rollup) != NIL;
 	wm_act_for(flush, rollup);
 	return results;
+}
+
+WmFlush *
+wm_results_flush(const WmResults *results)
+{
+	return results->flush;
+}
+
+const WmRollup *
+wm_results_rollup(const WmResults *results)
+{
+	return results->rollup;
 }
 
 static WmFinisher *
@@ -220,6 +236,8 @@ queue_row(WmResults *results, WmWindow window, WmKey key, int64 revision, bool i
 	MemoryContext caller;
 
 	wm_add_written(&results->windows, window);
+	if (results->is_stacked_on)
+		wm_add_changed_row(results->flush, &results->changed, window, key);
 	finisher->values[results->columns->natts - 2] = Int64GetDatum(revision);
 	finisher->values[results->columns->natts - 1] = Int64GetDatum(results->flush->flush_id);
 	if (results->count == results->capacity)
@@ -287,6 +305,30 @@ wm_put_result(WmResults *results, WmWindow window, WmGroup *group, MemoryContext
 	return true;
 }
 
+void
+wm_revise_result(WmResults *results, WmWindow window, WmGroup *group, MemoryContext home)
+{
+	WmKey key = wm_group_key(&results->rollup->plan.layout, group);
+
+	if (!finish_row(results, window, group, home, false))
+		return;
+	if (!results->finisher->has_row)
+		wm_remove_result(results, window, key);
+	else if (!wm_row_is_stored(results->finisher, window, GetLatestSnapshot()))
+		queue_row(results, window, key, 1, false);
+	else if (results->any_withheld)
+		wm_release_withheld(results->rollup, window, key);
+}
+
+void
+wm_withhold_result(WmResults *results, WmWindow window, const WmGroup *group, const char *failure)
+{
+	WmKey key = wm_group_key(&results->rollup->plan.layout, group);
+
+	wm_begin_row(finisher_of(results), window, key);
+	wm_withhold(results->flush->stream, results->finisher, window, key, failure);
+}
+
 static bool
 may_refuse(WmResults *results)
 {
@@ -352,6 +394,8 @@ void
 wm_remove_result(WmResults *results, WmWindow window, WmKey key)
 {
 	wm_begin_row(finisher_of(results), window, key);
+	if (results->is_stacked_on)
+		wm_add_changed_row(results->flush, &results->changed, window, key);
 	(void) retire_row(results, window, true);
 	if (results->any_withheld)
 		wm_release_withheld(results->rollup, window, key);
@@ -383,6 +427,8 @@ wm_results_close(WmResults *results)
 		notify(results);
 	if (results->written > 0)
 		wm_note_written(results->flush, results->rollup, &results->windows);
+	if (results->changed.count > 0)
+		wm_note_changed_rows(results->flush, results->rollup, &results->changed);
 	results->flush->rows_written += results->written;
 	pfree(results);
 }

@@ -12,6 +12,8 @@ typedef struct WmResults WmResults;
 
 /* Costs nothing until the first row. */
 extern WmResults *wm_results_open(WmFlush *flush, const WmRollup *rollup);
+extern WmFlush *wm_results_flush(const WmResults *results);
+extern const WmRollup *wm_results_rollup(const WmResults *results);
 
 /*
  * Queues the group's row, or writes a result_error dead letter and returns false. Spoils the group.
@@ -21,9 +23,17 @@ extern WmResults *wm_results_open(WmFlush *flush, const WmRollup *rollup);
 extern bool wm_put_result(WmResults *results, WmWindow window, WmGroup *group, MemoryContext home,
 						  bool is_new);
 
+/* The same, but writes nothing if the table has that very row. */
+extern void wm_revise_result(WmResults *results, WmWindow window, WmGroup *group,
+							 MemoryContext home);
+
+/* Writes a result_error dead letter for a group that could not be computed. */
+extern void wm_withhold_result(WmResults *results, WmWindow window, const WmGroup *group,
+							   const char *failure);
+
 /*
- * The same for a session, which replaces the group's rows in these windows. Its revision is greater
- * than theirs and than "revision".
+ * As wm_put_result, for a session, which replaces the group's rows in these windows. Its revision
+ * is greater than theirs and than "revision".
  */
 extern bool wm_put_session_result(WmResults *results, WmWindow window, WmGroup *group,
 								  MemoryContext home, const WmWindow *replaced, int count,
@@ -33,7 +43,7 @@ extern bool wm_put_session_result(WmResults *results, WmWindow window, WmGroup *
 extern int64 wm_result_revision(WmResults *results, WmWindow window, WmKey key);
 extern void wm_remove_result(WmResults *results, WmWindow window, WmKey key);
 
-/* Writes what is buffered, counts it in the run, and notifies. */
+/* Writes what is buffered, counts it in the run, notifies, and tells the rollups above. */
 extern void wm_results_close(WmResults *results);
 
 #endif

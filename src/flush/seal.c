@@ -14,6 +14,7 @@
 #include "flush/ids.h"
 #include "flush/methods.h"
 #include "flush/seal.h"
+#include "flush/stack.h"
 #include "state/cuts.h"
 #include "storage/streams.h"
 
@@ -92,8 +93,6 @@ add_forgotten_ids(List *expired, const WmRollup *rollup, const WmStreamStateRow 
 	int count;
 	const WmWindow *spans = wm_forgotten_id_spans(before, &count);
 
-	if (count == 0)
-		return expired;
 	for (int i = 0; i < count && spans[i].start < was_final; i++)
 	{
 		WmExpired *more = palloc0(sizeof(WmExpired));
@@ -104,7 +103,6 @@ add_forgotten_ids(List *expired, const WmRollup *rollup, const WmStreamStateRow 
 		more->span = (WmWindow){spans[i].start, Min(end, was_final)};
 		expired = lappend(expired, more);
 	}
-	list_sort(expired, by_start);
 	return expired;
 }
 
@@ -117,6 +115,9 @@ new_seal(const WmFlush *flush, const WmRollup *rollup, const WmStreamStateRow *b
 					 .expired =
 						 add_forgotten_ids(wm_expired_spans(before, rollup), rollup, before)};
 
+	/* A window above that has lost rows to retention can take no other. */
+	sealer.expired = wm_add_purged_above(sealer.expired, flush->stream, rollup);
+	list_sort(sealer.expired, by_start);
 	wm_methods(rollup)->visit_forgotten(flush, rollup, sealer.cut, seal_forgotten, &sealer);
 	seal_expired(&sealer, sealer.cut, WM_NEVER);
 	return sealer.seal;
@@ -137,7 +138,7 @@ wm_seal_forgotten_windows(WmFlush *flush, const WmStreamStateRow *before)
 
 		if (cuts.final_cut >= cuts.final_before)
 			continue;
-		seal = new_seal(flush, rollup, before);
+		seal = new_seal(flush, wm_stream_rollup(flush->stream, rollup->base_id), before);
 		row->sealed_before = seal.before;
 		row->sealed_from = seal.from;
 		row->sealed_to = seal.to;

@@ -23,6 +23,7 @@
 #include "compat.h"
 #include "flush/expired.h"
 #include "inspect/verify.h"
+#include "live/rows.h"
 #include "state/image.h"
 #include "state/letters.h"
 #include "storage/backfills.h"
@@ -357,6 +358,24 @@ choose_runner(const WmVerification *check, Oid stream_owner)
 	return stream_owner;
 }
 
+/* A stacked rollup's events are the rows of the live view beneath, at the starts of their windows.
+ */
+static void
+open_beneath(WmVerification *check)
+{
+	WmStream *stream = palloc(sizeof(WmStream));
+	Relation table;
+
+	check->beneath = wm_open_live_rollup(check->rollup->beneath)->rollups;
+	table = relation_open(check->beneath->relid, AccessShareLock);
+	*stream = *check->stream;
+	stream->columns = CreateTupleDescCopy(RelationGetDescr(table));
+	stream->time_column = WM_START_COLUMN;
+	stream->time.type = TIMESTAMPTZOID;
+	check->stream = stream;
+	relation_close(table, NoLock);
+}
+
 /* A rewritten table looks empty to an older snapshot, so all is locked before that is taken. */
 static void
 verify(WmVerification *check, ReturnSetInfo *out)
@@ -369,9 +388,14 @@ verify(WmVerification *check, ReturnSetInfo *out)
 	(void) find_all_inheritors(check->stream->relid, AccessShareLock, NULL);
 	LockRelationOid(rollup->relid, AccessShareLock);
 	wm_lock_joined_tables(rollup->plan.joins);
+	if (wm_is_stacked(rollup))
+		open_beneath(check);
 	wm_lock_state_tables();
 	runner = choose_runner(check, reader);
-	refuse_row_security(check, check->stream->relid, reader);
+	refuse_row_security(check, wm_is_stacked(rollup) ? rollup->beneath : check->stream->relid,
+						reader);
+	if (wm_is_stacked(rollup))
+		refuse_row_security(check, rollup->beneath, runner);
 	refuse_row_security(check, rollup->relid, reader);
 	refuse_row_security(check, rollup->relid, runner);
 

@@ -33,6 +33,7 @@ typedef struct WmVerification
 {
 	const WmStream *stream;
 	const WmRollup *rollup;
+	const WmRollup *beneath; /* if it is stacked; "stream" then has the columns of that table */
 	Snapshot snapshot;
 	WmWindow range;
 	TimestampTz expired;       /* windows that end by then are past retention */
@@ -137,7 +138,7 @@ extern void wm_select_counted_rows(const WmVerification *check, WmWindow times, 
 								   WmVerifyQuery *query);
 extern void wm_release_letters(WmVerifyQuery *query);
 
-/* A name that begins so, and that no column of the stream has. */
+/* A name that begins so, and that no column of the table that the query reads has. */
 extern const char *wm_unused_name(const WmVerification *check, const char *name);
 
 /* verify_exceptions.c: what is reported whatever its values. Both are sorted. */

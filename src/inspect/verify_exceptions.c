@@ -11,6 +11,7 @@
 #include "inspect/verify.h"
 #include "merge/fold.h"
 #include "state/changes.h"
+#include "storage/caveats.h"
 #include "storage/letters.h"
 #include "storage/panes.h"
 #include "storage/sessions.h"
@@ -230,7 +231,8 @@ is_imported(const WmVerification *check, const TupleTableSlot *result)
 							   window);
 	if (wm_find_window(id, check->snapshot, window, &record))
 		return record.events == WM_TRUNCATED;
-	return !wm_scan_first(wm_scan_panes(id, check->snapshot, window.start, window.end), NULL);
+	return check->beneath != NULL ||
+		   !wm_scan_first(wm_scan_panes(id, check->snapshot, window.start, window.end), NULL);
 }
 
 static void
@@ -259,8 +261,28 @@ list_imports(Lister *lister)
 	wm_end_sorted_rows(&results);
 }
 
-WmSortedRows
-wm_unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSortedRows *expected)
+/* No event waits for a stacked rollup, and only retention beneath purges it. */
+static WmSortedRows
+unverifiable_stacked_windows(const WmVerification *check)
+{
+	Lister lister = begin_list(check);
+	int32 id = check->rollup->id;
+	WmSpans purged = wm_caveats(id, WM_PURGED, check->snapshot, (WmWindow){WM_NO_TIME, WM_NEVER});
+	WmScan *scan = wm_scan_windows(id, check->snapshot, check->range.start, WM_NEVER);
+	WmWindowRow record;
+
+	while (wm_scan_next(scan, &record))
+	{
+		if (wm_spans_overlap(&purged, (WmWindow){record.start, record.end}))
+			list_window((WmWindow){record.start, record.end}, &lister);
+	}
+	wm_scan_end(scan);
+	list_imports(&lister);
+	return end_list(&lister);
+}
+
+static WmSortedRows
+unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSortedRows *expected)
 {
 	Lister lister = begin_list(check);
 	WmStreamStateRow state = {.stream_id = check->stream->id};
@@ -286,6 +308,13 @@ wm_unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSor
 	wm_close_changes(fold.changes);
 	wm_list_purged(check, actual, expected, lister.unflushed, fold.tally.unclean, &lister.rows);
 	return end_list(&lister);
+}
+
+WmSortedRows
+wm_unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSortedRows *expected)
+{
+	return check->beneath != NULL ? unverifiable_stacked_windows(check)
+								  : unverifiable_windows(check, actual, expected);
 }
 
 WmSortedRows

@@ -90,8 +90,9 @@ const char *
 wm_unused_name(const WmVerification *check, const char *name)
 {
 	const char *unused = name;
+	Oid table = check->beneath != NULL ? check->beneath->relid : check->stream->relid;
 
-	for (int i = 1; get_attnum(check->stream->relid, unused) != InvalidAttrNumber; i++)
+	for (int i = 1; get_attnum(table, unused) != InvalidAttrNumber; i++)
 		unused = psprintf("%s_%d", name, i);
 	return unused;
 }

@@ -241,6 +241,28 @@ with_join(const WmVerification *check, const char *rows, const WmJoin *join)
 					condition_sql(check, join->where));
 }
 
+/* The rows of the live view beneath, under the names that its table has for their columns. */
+static void
+select_rows_beneath(const WmVerification *check, WmWindow times, const char *time,
+					WmVerifyQuery *query)
+{
+	const WmRollup *beneath = check->beneath;
+	StringInfo names = makeStringInfo();
+
+	for (int i = 0; i < WM_WINDOW_COLUMNS + beneath->plan.output_count; i++)
+		appendStringInfo(
+			names, "%s%s", i == 0 ? "" : ", ",
+			quote_identifier(get_attname(
+				beneath->relid, wm_result_column(beneath->plan.result_columns, i), false)));
+	query->parameters =
+		time_parameters((TimestampTz[]){times.start, Min(times.end, WM_TIME_MAX + 1)}, 2);
+	appendStringInfo(query->sql,
+					 "SELECT * FROM (SELECT * FROM %s v (%s) WHERE %s >= $1 AND %s < $2 OFFSET 0) e"
+					 " WHERE %s",
+					 wm_qualified_name(beneath->live_view), names->data, time, time,
+					 check->where == NULL ? "true" : wm_verify_sql(check, check->where));
+}
+
 WmWindow
 wm_read_expected(const WmVerification *check, WmWindow times, const List *measures,
 				 WmSortedRows *rows)
@@ -256,7 +278,10 @@ wm_read_expected(const WmVerification *check, WmWindow times, const List *measur
 	WmWindow span;
 	ListCell *cell;
 
-	wm_select_counted_rows(check, times, time, &query);
+	if (check->beneath != NULL)
+		select_rows_beneath(check, times, time, &query);
+	else
+		wm_select_counted_rows(check, times, time, &query);
 	source = query.sql->data;
 	for (int i = 0; wm_has_joins(&rollup->plan) && i < rollup->plan.joins->count; i++)
 		source = with_join(check, source, &rollup->plan.joins->all[i]);
@@ -295,6 +320,7 @@ wm_read_expected(const WmVerification *check, WmWindow times, const List *measur
 
 	*rows = wm_sorted_rows(check, types);
 	span = wm_add_query_rows(check, &query, rows);
-	wm_release_letters(&query);
+	if (check->beneath == NULL)
+		wm_release_letters(&query);
 	return span;
 }

@@ -14,6 +14,7 @@
 #include "catalog/owner.h"
 #include "flush/methods.h"
 #include "live/rows.h"
+#include "live/stack.h"
 #include "merge/finish.h"
 #include "storage/installation.h"
 
@@ -98,6 +99,22 @@ wm_live_rows_begin(WmLiveRows *rows, const WmStream *stream, Snapshot snapshot)
 	rows->has_read_journal = false;
 }
 
+WmKey
+wm_chosen_key(const WmKeyLayout *layout, const WmKeyValues *keys, int choice, StringInfo packed)
+{
+	resetStringInfo(packed);
+	for (int i = 0; i < layout->count; i++)
+	{
+		bool is_null = keys[i].count == 0;
+
+		(void) wm_key_pack(&layout->columns[i],
+						   is_null ? (Datum) 0 : keys[i].values[choice % keys[i].count], is_null,
+						   packed);
+		choice /= Max(keys[i].count, 1);
+	}
+	return wm_key(layout, packed->data, packed->len);
+}
+
 static WmHashFilter
 filter_of(const WmKeyLayout *layout, const WmKeyValues *keys)
 {
@@ -114,20 +131,8 @@ filter_of(const WmKeyLayout *layout, const WmKeyValues *keys)
 	filter.only = hashes = palloc((Size) count * sizeof(uint32));
 	for (; filter.only_count < count; filter.only_count++)
 	{
-		int choice = filter.only_count;
-
 		CHECK_FOR_INTERRUPTS();
-		resetStringInfo(packed);
-		for (int i = 0; i < layout->count; i++)
-		{
-			bool is_null = keys[i].count == 0;
-
-			(void) wm_key_pack(&layout->columns[i],
-							   is_null ? (Datum) 0 : keys[i].values[choice % keys[i].count],
-							   is_null, packed);
-			choice /= Max(keys[i].count, 1);
-		}
-		hashes[filter.only_count] = wm_key(layout, packed->data, packed->len).hash;
+		hashes[filter.only_count] = wm_chosen_key(layout, keys, filter.only_count, packed).hash;
 	}
 	wm_sort_hashes(hashes, filter.only_count);
 	return filter;
@@ -165,11 +170,17 @@ read_as_owner(WmLiveRows *rows, const WmKeyValues *keys)
 	MemoryContextSwitchTo(scratch);
 	reader->hashes = keys == NULL ? WM_ALL_HASHES : filter_of(&rollup->plan.layout.keys, keys);
 	MemoryContextSwitchTo(rows->context);
-	read_journal(rows);
+	if (wm_is_stacked(rollup))
+		reader->whole_through = WM_NEVER;
+	else
+		read_journal(rows);
 
 	MemoryContextSwitchTo(scratch);
 	rows->finisher = wm_finisher_open(rollup, AccessShareLock);
-	wm_methods(rollup)->visit_unpublished(reader);
+	if (wm_is_stacked(rollup))
+		wm_visit_unpublished_stacked(reader, keys);
+	else
+		wm_methods(rollup)->visit_unpublished(reader);
 	wm_finisher_close(rows->finisher);
 
 	MemoryContextSwitchTo(rows->context);

@@ -16,6 +16,10 @@ typedef struct WmKeyValues
 	int count;
 } WmKeyValues;
 
+/* One of their combinations, numbered from 0. It points into "packed". */
+extern WmKey wm_chosen_key(const WmKeyLayout *layout, const WmKeyValues *keys, int choice,
+						   StringInfo packed);
+
 typedef struct WmLiveRows
 {
 	/* Set by the caller. The values are the view's columns. Both run as the rollup's owner. */

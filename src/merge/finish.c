@@ -6,6 +6,7 @@
 #include "access/genam.h"
 #include "access/table.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/expandeddatum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -173,4 +174,33 @@ wm_find_result(WmFinisher *finisher, WmWindow window, Snapshot snapshot, ItemPoi
 	systable_endscan_ordered(scan);
 	MemoryContextSwitchTo(caller);
 	return tuple != NULL;
+}
+
+bool
+wm_row_is_stored(WmFinisher *finisher, WmWindow window, Snapshot snapshot)
+{
+	MemoryContext caller =
+		MemoryContextSwitchTo(finisher->evaluator.context->ecxt_per_tuple_memory);
+	const WmPlan *plan = &finisher->rollup->plan;
+	TupleDesc columns = RelationGetDescr(finisher->result);
+	SysScanDesc scan =
+		wm_scan_for_result(&finisher->results, window, finisher->group_row->tts_values,
+						   finisher->group_row->tts_isnull, snapshot);
+	HeapTuple tuple = systable_getnext_ordered(scan, ForwardScanDirection);
+	bool same = tuple != NULL;
+
+	for (int i = WM_WINDOW_COLUMNS; same && i < WM_WINDOW_COLUMNS + plan->output_count; i++)
+	{
+		AttrNumber number = wm_result_column(plan->result_columns, i);
+		Form_pg_attribute column = TupleDescAttr(columns, number - 1);
+		bool is_null;
+		Datum stored = heap_getattr(tuple, number, columns, &is_null);
+
+		same = is_null == finisher->nulls[i] &&
+			   (is_null ||
+				datum_image_eq(stored, finisher->values[i], column->attbyval, column->attlen));
+	}
+	systable_endscan_ordered(scan);
+	MemoryContextSwitchTo(caller);
+	return same;
 }

@@ -40,4 +40,7 @@ extern const char *wm_finish_row(WmFinisher *finisher, WmGroup *group, MemoryCon
 extern bool wm_find_result(WmFinisher *finisher, WmWindow window, Snapshot snapshot,
 						   ItemPointer tid, int64 *revision);
 
+/* Whether the result table has the completed row already, bit for bit. */
+extern bool wm_row_is_stored(WmFinisher *finisher, WmWindow window, Snapshot snapshot);
+
 #endif

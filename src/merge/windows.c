@@ -54,15 +54,6 @@ new_groups(const Chain *chain)
 		chain->expected_groups);
 }
 
-static int
-by_key(const void *a, const void *b, void *arg)
-{
-	const WmLayout *layout = arg;
-
-	return wm_key_order(&layout->keys, wm_group_key(layout, *(WmGroup *const *) a),
-						wm_group_key(layout, *(WmGroup *const *) b));
-}
-
 /* In the order of the result's index, which then grows at its end and fills its pages. */
 static void
 visit_changed(const WmSurveyedWindow *window, WmGroups *groups, WmGroupVisitor visit, void *arg)
@@ -74,7 +65,7 @@ visit_changed(const WmSurveyedWindow *window, WmGroups *groups, WmGroupVisitor v
 		if (groups->all[i]->changed_by > window->since)
 			groups->all[changed++] = groups->all[i];
 	}
-	qsort_interruptible(groups->all, changed, sizeof(WmGroup *), by_key, (void *) groups->layout);
+	wm_sort_groups(groups->layout, groups->all, changed);
 	for (int i = 0; i < changed; i++)
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -14,6 +14,7 @@
 #include "catalog/owner.h"
 #include "flush/flush.h"
 #include "flush/methods.h"
+#include "flush/stack.h"
 #include "flush/statements.h"
 #include "ingest/accumulate.h"
 #include "ingest/ids.h"
@@ -257,11 +258,75 @@ has_unsplit_key(const WmErasure *erasure, bool is_null)
 	return false;
 }
 
+static void
+warn_of_unsplit_key(const WmRollup *rollup)
+{
+	ereport(WARNING,
+			errmsg("rollup \"%s\" may keep matching events in its earlier figures",
+				   get_rel_name(rollup->relid)),
+			errdetail(UNSPLIT_DETAIL), errhint(REFRESH_HINT));
+}
+
+/* Whether some of a stacked rollup's windows do not follow the rows beneath. */
+static bool
+has_fixed_windows(const WmRollup *rollup)
+{
+	return rollup->imported_before != WM_NO_TIME ||
+		   wm_is_purged_beneath(rollup, (WmWindow){WM_NO_TIME, WM_NEVER});
+}
+
+/*
+ * A stacked rollup that has the keys loses their rows. Any other is computed again where rows
+ * beneath it have gone. "kept" says that the rollup beneath may still hold something of the match.
+ */
+static int64
+erase_above(const WmErasure *beneath, bool kept)
+{
+	WmFlush *flush = beneath->flush;
+	int64 deleted = 0;
+	ListCell *cell;
+
+	foreach(cell, wm_stacked_on(flush->stream, beneath->rollup))
+	{
+		const WmRollup *rollup = lfirst(cell);
+		WmErasure erasure = {flush, rollup, beneath->match, NULL, wm_counts(), wm_counts()};
+		bool keeps = kept;
+
+		wm_act_for(flush, rollup);
+		erasure.keys = kept ? NULL : wm_match_keys(erasure.match, flush->stream, rollup);
+		if (erasure.keys != NULL && !has_unsplit_key(&erasure, true))
+		{
+			deleted += erase_results(&erasure);
+			CommandCounterIncrement();
+			erase_withheld(&erasure);
+			if (has_unsplit_key(&erasure, false))
+				warn_of_unsplit_key(rollup);
+		}
+		else
+		{
+			keeps |= has_fixed_windows(rollup);
+			for (int i = 0; i < beneath->results.length; i++)
+				wm_make_due(flush, rollup,
+							(WmWindow){wm_time_add(beneath->results.all[i].time, -1),
+									   beneath->results.all[i].time});
+		}
+		if (keeps)
+			ereport(WARNING, errmsg("rollup \"%s\" keeps its figures", get_rel_name(rollup->relid)),
+					kept ? errdetail("So does \"%s\", on which it is stacked.",
+									 get_rel_name(rollup->beneath))
+						 : errdetail("It does not have every column of the match as a plain key, "
+									 "and some of its windows cannot be computed again."));
+		deleted += erase_above(&erasure, keeps);
+	}
+	return deleted;
+}
+
 static int64
 erase_from_rollup(WmFlush *flush, const WmRollup *rollup, const WmMatch *match,
 				  Tuplestorestate *rows, const List *letter_ids)
 {
-	WmErasure erasure = {flush,       rollup,     match, wm_match_keys(match, rollup),
+	WmErasure erasure = {flush,       rollup,
+						 match,       wm_match_keys(match, flush->stream, rollup),
 						 wm_counts(), wm_counts()};
 	int64 deleted;
 
@@ -270,24 +335,21 @@ erase_from_rollup(WmFlush *flush, const WmRollup *rollup, const WmMatch *match,
 	if (erasure.keys == NULL)
 	{
 		keep_figures(&erasure, "It does not have every column of the match as a plain key.");
-		return 0;
+		return erase_above(&erasure, true);
 	}
 	if (has_unsplit_key(&erasure, true))
 	{
 		keep_figures(&erasure, UNSPLIT_DETAIL);
-		return 0;
+		return erase_above(&erasure, true);
 	}
 	if (has_unsplit_key(&erasure, false))
-		ereport(WARNING,
-				errmsg("rollup \"%s\" may keep matching events in its earlier figures",
-					   get_rel_name(rollup->relid)),
-				errdetail(UNSPLIT_DETAIL), errhint(REFRESH_HINT));
+		warn_of_unsplit_key(rollup);
 	deleted = erase_results(&erasure);
 	CommandCounterIncrement();
 	erase_withheld(&erasure);
 	wm_methods(rollup)->erase(&erasure);
 	CommandCounterIncrement();
-	return deleted;
+	return deleted + erase_above(&erasure, false);
 }
 
 /* A source stays if the match has further columns, since it may have sent other events too. */

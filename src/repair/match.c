@@ -16,6 +16,7 @@
 
 #include "base/columns.h"
 #include "catalog/joins.h"
+#include "catalog/stack.h"
 #include "repair/match.h"
 
 #define EXAMPLE_HINT "Give one or more columns with their values, as in {\"customer\": \"acme\"}."
@@ -234,14 +235,32 @@ plain_key(const WmMatchTerm *term, const WmPlan *plan)
 	return -1;
 }
 
+static int
+matching_key(const WmMatchTerm *term, const WmStream *stream, const WmRollup *rollup)
+{
+	const WmRollup *beneath;
+	int key;
+
+	if (!wm_is_stacked(rollup))
+		return plain_key(term, &rollup->plan);
+	beneath = wm_stream_rollup(stream, rollup->beneath_id);
+	key = matching_key(term, stream, beneath);
+	for (int i = 0; key >= 0 && i < rollup->plan.layout.keys.count; i++)
+	{
+		if (wm_key_beneath(rollup, beneath, i) == key)
+			return i;
+	}
+	return -1;
+}
+
 int *
-wm_match_keys(const WmMatch *match, const WmRollup *rollup)
+wm_match_keys(const WmMatch *match, const WmStream *stream, const WmRollup *rollup)
 {
 	int *positions = palloc(match->count * sizeof(int));
 
 	for (int i = 0; i < match->count; i++)
 	{
-		positions[i] = plain_key(&match->terms[i], &rollup->plan);
+		positions[i] = matching_key(&match->terms[i], stream, rollup);
 		if (positions[i] < 0)
 			return NULL;
 	}

@@ -34,8 +34,9 @@ typedef struct WmMatch
 /* Raises errors for the user. Values are read under the session's settings, as literals are. */
 extern WmMatch *wm_parse_match(const WmStream *stream, Jsonb *object);
 
-/* Which of the rollup's keys each term is. NULL unless all of them are plain keys. */
-extern int *wm_match_keys(const WmMatch *match, const WmRollup *rollup);
+/* Which of the rollup's keys each term is. NULL unless all of them are plain keys, at each level of
+ * its stack. */
+extern int *wm_match_keys(const WmMatch *match, const WmStream *stream, const WmRollup *rollup);
 
 /* The rest may allocate in the current memory context. */
 

@@ -17,6 +17,7 @@
 #include "flush/flush.h"
 #include "flush/methods.h"
 #include "flush/publish.h"
+#include "flush/stack.h"
 #include "repair/refresh.h"
 #include "repair/rescan.h"
 #include "storage/backfills.h"
@@ -98,6 +99,7 @@ wm_refresh(WmFlush *flush, int32 rollup_id, WmWindow range, bool force)
 	{
 		check_expired(&rescan, range);
 		methods->refresh(&rescan, range);
+		wm_note_changed_history(flush, rollup, range);
 	}
 	UnregisterSnapshot(snapshot);
 

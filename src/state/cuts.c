@@ -55,14 +55,14 @@ wm_any_own_cut_is_held(ArrayType *own_cuts)
 }
 
 /*
- * A rollup that is just being given a lateness of its own begins with the common cuts. A draft of a
- * rollup has its id, negated.
+ * A rollup that is just being given a lateness of its own begins with the common cuts. A stacked
+ * rollup has those of its base.
  */
 WmCuts
 wm_cuts(const WmStreamStateRow *state, const WmRollup *rollup)
 {
 	const WmCuts *own = rollup != NULL && rollup->has_own_lateness
-							? wm_find_own_cuts(state->own_cuts, abs(rollup->id))
+							? wm_find_own_cuts(state->own_cuts, rollup->base_id)
 							: NULL;
 	WmCuts cuts = own != NULL ? *own : state->common;
 

@@ -1,0 +1,13 @@
+/*
+ * The unpublished rows of a stacked rollup's live view: its query over the live view beneath, in
+ * the windows that await publishing and those in which that view differs from its table.
+ */
+#ifndef WM_LIVE_STACK_H
+#define WM_LIVE_STACK_H
+
+#include "live/rows.h"
+
+/* Stands in for visit_unpublished, with the reader's bounds, hashes and visitor. */
+extern void wm_visit_unpublished_stacked(const WmUnpublished *reader, const WmKeyValues *keys);
+
+#endif
