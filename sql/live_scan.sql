@@ -49,6 +49,9 @@ SELECT condition, compare('SELECT * FROM %s WHERE ' || condition) FROM (VALUES
 	('window_start = t(0) OR id = 1'), ('n > 1 AND random() < 2'), ('id IS NULL'), ('id = 2'),
 	($$id = 2 AND name = 'n2' AND price = 1$$), ($$id = 2::int2 AND 'n2' = name AND price = 1.000$$),
 	($$id = 2 AND name = 'n2' AND price = 1 AND window_end > t(40)$$),
+	($$id = 2 AND name = 'n2' AND price = 1 AND window_end = t(30)$$),
+	($$id = 2 AND name = 'n2' AND price = 1 AND window_start = t(0)$$),
+	($$id = 2 AND name = 'n2' AND price = 1 AND window_start = '294276-12-31 23:59:59'$$),
 	($$id = 2 AND name = 'n1' AND price = 1$$), ($$id >= 2 AND name = 'n3' AND price = 1$$),
 	($$id IN (SELECT 1 UNION SELECT 2) OR n = 9$$)) v (condition);
 

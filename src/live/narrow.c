@@ -296,39 +296,68 @@ time_constant(TimestampTz time)
 					 true);
 }
 
-/* window_start >= greatest(end, year 1) - length, which cannot overflow. */
+/*
+ * Compares one of the window's columns with where it would be, in a window of that length whose
+ * other column is "other". That is first brought within the years 1 to 9999, on the side where the
+ * sum could overflow.
+ */
 static Expr *
-starts_in_time_for(Expr *end, int64 length, int varno)
+compare_with_other(int column, int strategy, Expr *other, int64 length, int varno)
 {
+	bool is_start = column == 0;
 	Interval *interval = palloc0(sizeof(Interval));
 	MinMaxExpr *valid = makeNode(MinMaxExpr);
-	Const *back = makeConst(INTERVALOID, -1, InvalidOid, sizeof(Interval),
-							IntervalPGetDatum(interval), false, false);
+	Const *distance = makeConst(INTERVALOID, -1, InvalidOid, sizeof(Interval),
+								IntervalPGetDatum(interval), false, false);
 	Oid family = lookup_type_cache(TIMESTAMPTZOID, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
 
 	interval->time = length;
 	valid->minmaxtype = TIMESTAMPTZOID;
-	valid->op = IS_GREATEST;
-	valid->args = list_make2(copyObject(end), time_constant(WM_TIME_MIN));
+	valid->op = is_start ? IS_GREATEST : IS_LEAST;
+	valid->args =
+		list_make2(copyObject(other), time_constant(is_start ? WM_TIME_MIN : WM_TIME_MAX));
 	valid->location = -1;
 	return make_opclause(
-		get_opfamily_member(family, TIMESTAMPTZOID, TIMESTAMPTZOID, BTGreaterEqualStrategyNumber),
-		BOOLOID, false, (Expr *) makeVar(varno, 1, TIMESTAMPTZOID, -1, InvalidOid, 0),
-		(Expr *) makeFuncExpr(F_TIMESTAMPTZ_MI_INTERVAL, TIMESTAMPTZOID, list_make2(valid, back),
-							  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+		get_opfamily_member(family, TIMESTAMPTZOID, TIMESTAMPTZOID, (int16) strategy), BOOLOID,
+		false,
+		(Expr *) makeVar(varno, (AttrNumber) (column + 1), TIMESTAMPTZOID, -1, InvalidOid, 0),
+		(Expr *) makeFuncExpr(is_start ? F_TIMESTAMPTZ_MI_INTERVAL : F_TIMESTAMPTZ_PL_INTERVAL,
+							  TIMESTAMPTZOID, list_make2(valid, distance), InvalidOid, InvalidOid,
+							  COERCE_EXPLICIT_CALL),
 		InvalidOid, InvalidOid);
+}
+
+/* NULL unless just one of the window's columns has to equal a value. */
+static const Comparison *
+only_pinned(const List *on_window)
+{
+	const Comparison *pinned[WM_WINDOW_COLUMNS] = {0};
+	ListCell *cell;
+
+	foreach(cell, on_window)
+	{
+		const Comparison *comparison = lfirst(cell);
+
+		if (comparison->strategy == BTEqualStrategyNumber && !comparison->is_list)
+			pinned[comparison->column] = comparison;
+	}
+	return pinned[0] == NULL ? pinned[1] : pinned[1] == NULL ? pinned[0] : NULL;
 }
 
 List *
 wm_implied_conditions(const WmNarrowing *narrowing, int varno)
 {
 	const WmRollup *rollup = narrowing->rollup;
+	const Comparison *pinned = only_pinned(narrowing->on_window);
+	int64 length = rollup->longest_window;
 	List *implied = NIL;
 	ListCell *cell;
 
-	if (rollup->longest_window == 0 || !rollup->is_described ||
-		rollup->imported_before != WM_NO_TIME)
+	if (length == 0 || !rollup->is_described || rollup->imported_before != WM_NO_TIME)
 		return NIL;
+	if (pinned != NULL && narrowing->on_key != NIL && wm_common_length(&rollup->window) == length)
+		return list_make1(compare_with_other(1 - pinned->column, BTEqualStrategyNumber,
+											 pinned->value, length, varno));
 	foreach(cell, narrowing->on_window)
 	{
 		const Comparison *comparison = lfirst(cell);
@@ -337,8 +366,8 @@ wm_implied_conditions(const WmNarrowing *narrowing, int varno)
 			continue;
 		if (comparison->column == 0)
 			return NIL;
-		implied =
-			lappend(implied, starts_in_time_for(comparison->value, rollup->longest_window, varno));
+		implied = lappend(implied, compare_with_other(0, BTGreaterEqualStrategyNumber,
+													  comparison->value, length, varno));
 	}
 	return implied;
 }

@@ -20,8 +20,8 @@ typedef struct WmNarrowing
 extern WmNarrowing wm_find_narrowing(const WmRollup *rollup, const List *conditions, int varno);
 
 /*
- * What the conditions on window_end imply for window_start, with which the result table's index
- * begins. NIL if the table may hold rows of any length.
+ * What the conditions on one of the window's columns imply for the other. The result table's index
+ * begins with both, and only then has the keys. NIL if the table may hold rows of any length.
  */
 extern List *wm_implied_conditions(const WmNarrowing *narrowing, int varno);
 

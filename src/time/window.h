@@ -75,6 +75,9 @@ extern void wm_window_spec(WmWindowSpec *spec, const Interval *size, const Inter
 						   const Interval *step, const Interval *gap, const WmZoneRules *zone,
 						   const Interval *shift);
 
+/* The length that every window has, or 0 if they differ. */
+extern int64 wm_common_length(const WmWindowSpec *spec);
+
 /* Sessions have a single pane, which holds all of time. */
 extern WmPaneBounds wm_pane_of(const WmWindowSpec *spec, TimestampTz time);
 

@@ -232,3 +232,12 @@ wm_window_spec(WmWindowSpec *spec, const Interval *size, const Interval *slide,
 		lay_out_steps(spec, &length, &part);
 	}
 }
+
+int64
+wm_common_length(const WmWindowSpec *spec)
+{
+	if ((spec->kind != WM_TUMBLING && spec->kind != WM_HOPPING) || spec->starts.in_months ||
+		spec->zone.rules != NULL)
+		return 0;
+	return spec->limits.origin - spec->starts.origin;
+}

@@ -12,6 +12,8 @@ from probes import wal_position
 from session import BenchError, Session, other_server
 
 READS = 200
+BY_START = "window_start = '2024-01-01 00:00Z'"
+BY_END = "window_end = '2024-01-01 00:01Z'"
 TUMBLING = "size => '1 {unit}'"
 HOPPING = "size => '{size}', slide => '1 {unit}'"
 
@@ -23,14 +25,14 @@ def every_key(schema: str, keys: int, first: int, last: int, unit: str = "minute
         f"{work.START} + p * interval '1 {unit}', k, 'k' || k")
 
 
-def read_keys(db: Session, relation: str, keys: int) -> Callable[[], float]:
+def read_keys(db: Session, relation: str, keys: int,
+              window: str = f"{BY_START} AND {BY_END}") -> Callable[[], float]:
     """Each read is of another key, whose total is its number, and is planned afresh."""
     choices = random.Random(1)
 
     def read() -> float:
         numbers = [choices.randint(1, keys) for _ in range(READS)]
-        query = (f"SELECT total / n FROM {relation} WHERE window_start = '2024-01-01 00:00Z'"
-                 " AND window_end = '2024-01-01 00:01Z' AND key = ")
+        query = f"SELECT total / n FROM {relation} WHERE {window} AND key = "
         if db.run(f"{query}'k{numbers[0]}'") != str(numbers[0]):
             raise BenchError(f"{relation} has a wrong row for a key")
         return db.seconds("".join(f"{query}'k{number}';\n" for number in numbers)) / READS
@@ -59,13 +61,17 @@ def one_key(bench: Bench) -> list[Result]:
             raise BenchError("the join has wrong rows")
         return db.seconds(query * 20) / 20
 
-    large, small, table, large_join, small_join = bench.interleave(
+    large, small, table, published, large_join, small_join = bench.interleave(
         read_keys(db, "many.result_live", many), read_keys(db, "few.result_live", few),
-        read_keys(db, "published.result", many), partial(join, "many"), partial(join, "few"))
+        read_keys(db, "published.result", many),
+        read_keys(db, "published.result_live", many, BY_END),
+        partial(join, "many"), partial(join, "few"))
     return [Result(f"one key from a live view with {short(many)} groups in the open window,"
                    f" against {short(few)}", "s", large, small, at_most=2),
             Result("the same, against a lookup in the result table", "s", large, table, at_most=10,
                    part="table"),
+            Result("the same once the window is published, by `window_end` and the key", "s",
+                   published, table, at_most=10, part="published"),
             Result(f"five keys by a join, against {short(few)} groups", "s", large_join, small_join,
                    at_most=2, part="join")]
 
@@ -176,7 +182,7 @@ def backlog(bench: Bench) -> list[Result]:
 
 
 def week(bench: Bench) -> list[Result]:
-    """One key, with a flush for each hour and a vacuum for each six. Indexes count on both sides."""
+    """One key, with a flush each hour and a vacuum every six. Indexes count on both sides."""
     db, hours = bench.db, bench.scaled(168)
     work.new_stream(db, "ours", window=TUMBLING.format(unit="second"))
     for hour in range(hours):
