@@ -1,5 +1,11 @@
 -- wm_panes. A session is shown as a pane with one group.
 
+CREATE FUNCTION wm_catalog.panes_of(rollup regclass)
+	RETURNS TABLE (pane_start timestamptz, pane_end timestamptz, events bigint, bytes bigint,
+		blocks bigint[], changed_at timestamptz)
+	AS 'MODULE_PATHNAME', 'wm_sql_panes_of' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED ROWS 100;
+COMMENT ON FUNCTION wm_catalog.panes_of IS 'the stored panes of a rollup, bundled or not';
+
 CREATE OR REPLACE FUNCTION wm_catalog.pane_groups(rollup regclass, pane_start timestamptz) RETURNS bigint
 	AS 'MODULE_PATHNAME', 'wm_sql_pane_groups' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED;
 COMMENT ON FUNCTION wm_catalog.pane_groups IS 'the number of groups in a pane';
@@ -14,14 +20,11 @@ FROM wm_catalog.rollup r
 	JOIN wm_catalog.stream s ON s.id = r.stream_id
 	CROSS JOIN LATERAL (
 		SELECT n.pane_start, n.pane_end, wm_catalog.pane_groups(r.relid, n.pane_start) AS groups,
-			n.events, b.bytes, b.in_memory, n.changed_at AS last_event_at
-		FROM wm_catalog.pane n
-			CROSS JOIN LATERAL (
-				SELECT pg_catalog.sum(k.bytes) AS bytes,
-					pg_catalog.bool_and(wm_catalog.block_in_memory(s.id, k.id)) AS in_memory
-				FROM wm_catalog.block k
-				WHERE k.rollup_id = n.rollup_id AND k.pane_start = n.pane_start) b
-		WHERE n.rollup_id = r.id
+			n.events, n.bytes,
+			(SELECT pg_catalog.bool_and(wm_catalog.block_in_memory(s.id, k.id))
+			 FROM pg_catalog.unnest(n.blocks) k (id)) AS in_memory,
+			n.changed_at AS last_event_at
+		FROM wm_catalog.panes_of(r.relid) n
 		UNION ALL
 		SELECT o.session_start, o.session_end, 1, o.events,
 			pg_catalog.octet_length(o.data) + (

@@ -18,6 +18,7 @@ int wm_restored_rows = WM_RESTORED_REFUSE;
 int wm_max_memory_kb = 256 * 1024;
 int wm_max_workers = 4;
 int wm_backfill_rows = 100000;
+int wm_loose_panes = 1024;
 bool wm_enabled = true;
 TimestampTz wm_fixed_clock = DT_NOBEGIN;
 bool wm_preloaded = false;
@@ -83,6 +84,10 @@ wm_define_settings(void)
 	DefineCustomIntVariable("watermark.backfill_rows", "Rows in a step of a concurrent backfill.",
 							NULL, &wm_backfill_rows, 100000, 1, 10000000, PGC_USERSET, 0, NULL,
 							NULL, NULL);
+	DefineCustomIntVariable("watermark.loose_panes",
+							"Panes behind the watermark that are not bundled.",
+							"A bundled pane takes less room, and more work to change.",
+							&wm_loose_panes, 1024, 0, PG_INT32_MAX, PGC_SUSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("watermark.enabled", "Lets the workers flush and poll.", NULL,
 							 &wm_enabled, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomEnumVariable("watermark.restored_rows",

@@ -18,6 +18,7 @@ extern int wm_restored_rows; /* a WmRestoredRows */
 extern int wm_max_memory_kb;
 extern int wm_max_workers;
 extern int wm_backfill_rows;
+extern int wm_loose_panes;
 extern bool wm_enabled;
 extern TimestampTz wm_fixed_clock; /* -infinity unless set; only time/clock.c reads it */
 

@@ -1,9 +1,10 @@
 /*
- * The figures of wm_panes that its tables do not hold.
+ * The panes and figures of wm_panes.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -11,9 +12,12 @@
 
 #include "base/settings.h"
 #include "catalog/owner.h"
+#include "compat.h"
 #include "inspect/access.h"
 #include "state/blocks.h"
 #include "state/cache.h"
+#include "storage/arrays.h"
+#include "storage/panes.h"
 #include "storage/streams.h"
 
 static void
@@ -51,6 +55,72 @@ count_groups(const WmStore *store, const List *blocks)
 	return count;
 }
 
+/* The rollup or its stream may have been dropped since the reader's snapshot. */
+static bool
+find_visible(Oid relid, WmRollupRow *rollup, WmStreamRow *stream)
+{
+	return wm_find_rollup_row(relid, rollup) &&
+		   wm_find_stream_row_by_id(rollup->stream_id, stream) &&
+		   (wm_may_see(rollup->relid) || wm_owns_relation(stream->relid));
+}
+
+/* "block" is the scan's next one, and is moved on to the first of a later pane. */
+static void
+add_pane(ReturnSetInfo *result, const WmPaneRow *pane, WmScan *blocks, WmBlockRow *block)
+{
+	StringInfo ids = makeStringInfo();
+	int64 bytes = 0;
+	ArrayType *array;
+
+	while (block->pane_start <= pane->start && block->pane_start != WM_NEVER)
+	{
+		if (block->pane_start == pane->start)
+		{
+			wm_put_bytes(ids, &block->id, sizeof(int64));
+			bytes += block->bytes;
+		}
+		if (!wm_scan_next(blocks, block))
+			block->pane_start = WM_NEVER;
+	}
+	array = wm_make_array((int64 *) ids->data, ids->len / (int) sizeof(int64), INT8OID);
+	tuplestore_putvalues(result->setResult, result->setDesc,
+						 (Datum[]){TimestampTzGetDatum(pane->start), TimestampTzGetDatum(pane->end),
+								   Int64GetDatum(pane->events), Int64GetDatum(bytes),
+								   PointerGetDatum(array), TimestampTzGetDatum(pane->changed_at)},
+						 (bool[6]){0});
+}
+
+PG_FUNCTION_INFO_V1(wm_sql_panes_of);
+Datum
+wm_sql_panes_of(PG_FUNCTION_ARGS)
+{
+	WmRollupRow rollup;
+	WmStreamRow stream;
+	WmScan *panes;
+	WmScan *blocks;
+	WmPaneRow pane;
+	WmBlockRow block = {.pane_start = WM_NEVER};
+	MemoryContext scratch;
+	MemoryContext caller;
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (!find_visible(PG_GETARG_OID(0), &rollup, &stream))
+		PG_RETURN_VOID();
+	panes = wm_scan_panes(rollup.id, GetActiveSnapshot(), WM_NO_TIME, WM_NEVER);
+	blocks = wm_scan_blocks(rollup.id, GetActiveSnapshot(), WM_NO_TIME, WM_NEVER);
+	(void) wm_scan_next(blocks, &block);
+
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "watermark pane", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(scratch);
+	for (; wm_scan_next(panes, &pane); MemoryContextReset(scratch))
+		add_pane((ReturnSetInfo *) fcinfo->resultinfo, &pane, blocks, &block);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	wm_scan_end(blocks);
+	wm_scan_end(panes);
+	PG_RETURN_VOID();
+}
+
 PG_FUNCTION_INFO_V1(wm_sql_pane_groups);
 Datum
 wm_sql_pane_groups(PG_FUNCTION_ARGS)
@@ -60,10 +130,7 @@ wm_sql_pane_groups(PG_FUNCTION_ARGS)
 	WmStreamRow stream;
 	int64 count = 0;
 
-	/* Either may have been dropped since the reader's snapshot. */
-	if (!wm_find_rollup_row(PG_GETARG_OID(0), &rollup) ||
-		!wm_find_stream_row_by_id(rollup.stream_id, &stream) ||
-		(!wm_may_see(rollup.relid) && !wm_owns_relation(stream.relid)))
+	if (!find_visible(PG_GETARG_OID(0), &rollup, &stream))
 		PG_RETURN_NULL();
 
 	store.stream = wm_open_rollup(stream.relid, &rollup);

@@ -22,6 +22,9 @@ extern void wm_recall_panes(const WmRollup *rollup);
 typedef bool (*WmChooser)(WmSurveyedWindow *window, void *arg);
 extern void wm_publish_chosen(WmFlush *flush, const WmRollup *rollup, WmChooser choose, void *arg);
 
+/* settle.c */
+extern void wm_bundle_settled(const WmFlush *flush, const WmRollup *rollup);
+
 /* refresh.c */
 extern void wm_discard_panes(WmRescan *rescan, WmWindow range);
 extern void wm_refresh_panes(WmRescan *rescan, WmWindow range);

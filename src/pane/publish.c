@@ -152,7 +152,8 @@ wm_recall_panes(const WmRollup *rollup)
 	CommandCounterIncrement();
 }
 
-static void
+/* Returns whether any pane was due. */
+static bool
 publish_panes(WmFlush *flush, const WmStore *store, WmResults *results, TimestampTz horizon,
 			  WmChooser choose, void *arg)
 {
@@ -185,6 +186,7 @@ publish_panes(WmFlush *flush, const WmStore *store, WmResults *results, Timestam
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
+	return after != WM_NO_TIME;
 }
 
 static bool
@@ -206,8 +208,9 @@ wm_publish_chosen(WmFlush *flush, const WmRollup *rollup, WmChooser choose, void
 	WmResults *results = wm_results_open(flush, rollup);
 
 	CommandCounterIncrement();
-	publish_panes(flush, &store, results,
-				  Min(END_TIMESTAMP, wm_whole_through(&flush->state, rollup->id)), choose, arg);
+	(void) publish_panes(flush, &store, results,
+						 Min(END_TIMESTAMP, wm_whole_through(&flush->state, rollup->id)), choose,
+						 arg);
 	wm_results_close(results);
 }
 
@@ -215,7 +218,9 @@ void
 wm_publish_panes(WmFlush *flush, const WmStore *store, WmResults *results, TimestampTz horizon,
 				 bool force)
 {
-	publish_panes(flush, store, results, horizon, force ? choose_all : choose_ready, flush);
+	if (publish_panes(flush, store, results, horizon, force ? choose_all : choose_ready, flush) &&
+		flush->changed)
+		wm_bundle_settled(flush, store->rollup);
 }
 
 void

@@ -3,26 +3,48 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-
+#include "storage/bundles.h"
 #include "storage/panes.h"
 #include "storage/schema.h"
 #include "time/instant.h"
 
+/* Beside a larger block, the cost of a row is small. A bundle of these fits in a page. */
+#define LARGEST_BUNDLED_BLOCK 200
+
+/* The index of due panes knows only the loose ones. */
+static bool
+is_published(const void *pane)
+{
+	return ((const WmPaneRow *) pane)->next_end == WM_NEVER;
+}
+
+static bool
+is_small(const void *row)
+{
+	const WmBlockRow *block = row;
+
+	return block->data != NULL && block->bytes <= LARGEST_BUNDLED_BLOCK;
+}
+
+static const WmBundleKind panes = {
+	WM_BUNDLE_OF_PANES, &wm_pane_table, "pane_pkey", {"pane_start"}, is_published};
+static const WmBundleKind blocks = {
+	WM_BUNDLE_OF_BLOCKS, &wm_block_table, "block_pkey", {"pane_start", "run", "id"}, is_small};
+
 WmScan *
 wm_scan_panes(int32 rollup_id, Snapshot snapshot, TimestampTz from, TimestampTz before)
 {
-	return wm_scan_table(&wm_pane_table, "pane_pkey", snapshot,
-						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GE("pane_start", from),
-								  WM_LT("pane_start", before)));
+	return wm_scan_with_bundles(&panes, snapshot,
+								WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GE("pane_start", from),
+										 WM_LT("pane_start", before)));
 }
 
 bool
 wm_find_pane(int32 rollup_id, Snapshot snapshot, TimestampTz start, WmPaneRow *row)
 {
 	return wm_scan_first(
-		wm_scan_table(&wm_pane_table, "pane_pkey", snapshot,
-					  WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_EQ("pane_start", start))),
+		wm_scan_with_bundles(&panes, snapshot,
+							 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_EQ("pane_start", start))),
 		row);
 }
 
@@ -37,27 +59,27 @@ wm_scan_due_panes(int32 rollup_id, Snapshot snapshot, TimestampTz after, Timesta
 void
 wm_save_pane(WmPaneRow *row)
 {
-	wm_save_row(&wm_pane_table, row);
+	wm_save_bundled(&panes, row);
 }
 
 void
 wm_delete_pane(const WmPaneRow *row)
 {
-	wm_delete_row(&wm_pane_table, row);
+	wm_delete_bundled(&panes, row);
 }
 
 WmScan *
 wm_scan_blocks(int32 rollup_id, Snapshot snapshot, TimestampTz first, TimestampTz last)
 {
-	return wm_scan_table(&wm_block_table, "block_pkey", snapshot,
-						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GE("pane_start", first),
-								  WM_LE("pane_start", last)));
+	return wm_scan_with_bundles(&blocks, snapshot,
+								WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GE("pane_start", first),
+										 WM_LE("pane_start", Min(last, WM_NEVER - 1))));
 }
 
 void
 wm_fetch_block(WmBlockRow *row)
 {
-	wm_fetch_row(&wm_block_table, row);
+	wm_fetch_bundled(&blocks, row);
 }
 
 void
@@ -69,15 +91,19 @@ wm_insert_block(WmBlockRow *row)
 void
 wm_delete_block(const WmBlockRow *row)
 {
-	wm_delete_row(&wm_block_table, row);
+	wm_delete_bundled(&blocks, row);
 }
 
 void
 wm_delete_panes(int32 rollup_id)
 {
-	CommandCounterIncrement();
-	(void) wm_scan_delete_all(
-		wm_scan_table(&wm_pane_table, "pane_pkey", NULL, WM_WHERE(WM_EQ("rollup_id", rollup_id))));
-	(void) wm_scan_delete_all(wm_scan_table(&wm_block_table, "block_pkey", NULL,
-											WM_WHERE(WM_EQ("rollup_id", rollup_id))));
+	wm_delete_with_bundles(&panes, rollup_id);
+	wm_delete_with_bundles(&blocks, rollup_id);
+}
+
+void
+wm_bundle_panes(int32 rollup_id, WmWindow starts, int size)
+{
+	(void) wm_bundle_rows(&blocks, rollup_id, wm_bundle_rows(&panes, rollup_id, starts, size, size),
+						  size, 2);
 }

@@ -11,6 +11,7 @@
 
 #include "storage/rows.h"
 #include "storage/scan.h"
+#include "time/window.h"
 
 /* The WmPaneRows that start in [from, before), in order. */
 extern WmScan *wm_scan_panes(int32 rollup_id, Snapshot snapshot, TimestampTz from,
@@ -35,5 +36,8 @@ extern void wm_delete_block(const WmBlockRow *row);
 
 /* With their blocks. */
 extern void wm_delete_panes(int32 rollup_id);
+
+/* Of the published panes that start within those times, and their small blocks: see bundles.h. */
+extern void wm_bundle_panes(int32 rollup_id, WmWindow starts, int size);
 
 #endif

@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "storage/installation.h"
+#include "storage/merged_scan.h"
 #include "storage/scan.h"
 #include "storage/table.h"
 
@@ -25,10 +26,16 @@ struct WmScan
 	WmTable *table;
 	Relation heap;
 	Relation index;
+	Snapshot snapshot;
 	Snapshot latest;  /* the scan's own snapshot, if the caller gave none */
 	bool checks_rows; /* the index scan returns every version, and "latest" is applied here */
 	SysScanDesc rows;
 	HeapTuple tuple;
+
+	/* With further rows, "tuple" may have been read ahead of the one that was last returned. */
+	WmFurtherRows *further;
+	void *ahead; /* "tuple" as a row */
+	bool is_ahead;
 };
 
 static void
@@ -52,16 +59,34 @@ make_scan_key(ScanKey key, const WmScan *scan, const WmBound *bound)
 	elog(ERROR, "index \"%s\" has no column \"%s\"", RelationGetRelationName(index), bound->column);
 }
 
-WmScan *
-wm_scan_table(WmTable *table, const char *index, Snapshot snapshot, const WmBound *where)
+static WmScan *
+open_scan(WmTable *table, const char *index)
 {
 	WmScan *scan = palloc0(sizeof(WmScan));
-	ScanKeyData keys[MAX_BOUNDS];
-	int count = 0;
 
 	scan->table = table;
 	scan->heap = wm_open_table(table, AccessShareLock);
 	scan->index = index_open(wm_catalog_relid(index), AccessShareLock);
+	return scan;
+}
+
+static WmScan *
+start_scan(WmScan *scan, const WmBound *where)
+{
+	ScanKeyData keys[MAX_BOUNDS];
+	int count = 0;
+
+	for (; where != NULL && where[count].column != NULL; count++)
+		make_scan_key(&keys[count], scan, &where[count]);
+	scan->rows = systable_beginscan_ordered(
+		scan->heap, scan->index, scan->checks_rows ? SnapshotAny : scan->snapshot, count, keys);
+	return scan;
+}
+
+WmScan *
+wm_scan_table(WmTable *table, const char *index, Snapshot snapshot, const WmBound *where)
+{
+	WmScan *scan = open_scan(table, index);
 
 	/* Unlike GetLatestSnapshot, this works in a parallel plan and fixes no isolation snapshot. */
 	if (snapshot == NULL)
@@ -70,18 +95,63 @@ wm_scan_table(WmTable *table, const char *index, Snapshot snapshot, const WmBoun
 		snapshot = scan->latest =
 			RegisterSnapshot(GetCatalogSnapshot(RelationGetRelid(scan->heap)));
 	}
+	scan->snapshot = snapshot;
 
 	/*
 	 * Under SERIALIZABLE, a scan with an MVCC snapshot takes predicate locks. Our bookkeeping is no
 	 * part of what the transaction has read, and locks on it would make any two writers conflict.
 	 */
 	scan->checks_rows = scan->latest != NULL && IsolationIsSerializable();
+	return start_scan(scan, where);
+}
 
-	for (; where != NULL && where[count].column != NULL; count++)
-		make_scan_key(&keys[count], scan, &where[count]);
-	scan->rows = systable_beginscan_ordered(
-		scan->heap, scan->index, scan->checks_rows ? SnapshotAny : snapshot, count, keys);
-	return scan;
+WmScan *
+wm_scan_beside(const WmScan *other, WmTable *table, const char *index, const WmBound *where)
+{
+	WmScan *scan = open_scan(table, index);
+
+	scan->snapshot = other->snapshot;
+	scan->checks_rows = other->checks_rows;
+	return start_scan(scan, where);
+}
+
+void
+wm_scan_merge(WmScan *scan, WmFurtherRows *further)
+{
+	scan->further = further;
+	scan->ahead = MemoryContextAllocZero(GetMemoryChunkContext(scan), scan->table->row_size);
+}
+
+static void
+read_tuple(WmScan *scan, ScanDirection direction)
+{
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		scan->tuple = systable_getnext_ordered(scan->rows, direction);
+	} while (scan->tuple != NULL && scan->checks_rows &&
+			 !table_tuple_satisfies_snapshot(scan->heap, scan->rows->slot, scan->snapshot));
+}
+
+/* Whether a further row comes before "tuple", and has been taken. */
+static bool
+takes_further(WmScan *scan, ScanDirection direction)
+{
+	if (scan->further == NULL || !scan->further->has_next(scan->further, direction))
+		return false;
+	if (scan->tuple != NULL && !scan->is_ahead)
+		wm_tuple_to_row(scan->table, scan->heap, scan->tuple, scan->ahead, false);
+	return scan->further->take_before(scan->further, scan->tuple == NULL ? NULL : scan->ahead,
+									  direction);
+}
+
+static void
+read_row(WmScan *scan, void *row, bool keep)
+{
+	if (scan->is_ahead)
+		scan->further->read(scan->further, row, keep);
+	else
+		wm_tuple_to_row(scan->table, scan->heap, scan->tuple, row, keep);
 }
 
 static bool
@@ -89,18 +159,17 @@ step(WmScan *scan, ScanDirection direction, void *row, bool keep)
 {
 	/* An index scan allocates as it goes, and the caller's context may be reset for each row. */
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+	bool found;
 
-	do
-	{
-		CHECK_FOR_INTERRUPTS();
-		scan->tuple = systable_getnext_ordered(scan->rows, direction);
-	} while (scan->tuple != NULL && scan->checks_rows &&
-			 !table_tuple_satisfies_snapshot(scan->heap, scan->rows->slot, scan->latest));
+	if (!scan->is_ahead)
+		read_tuple(scan, direction);
+	scan->is_ahead = takes_further(scan, direction);
 	MemoryContextSwitchTo(caller);
 
-	if (scan->tuple != NULL && row != NULL)
-		wm_tuple_to_row(scan->table, scan->heap, scan->tuple, row, keep);
-	return scan->tuple != NULL;
+	found = scan->is_ahead || scan->tuple != NULL;
+	if (found && row != NULL)
+		read_row(scan, row, keep);
+	return found;
 }
 
 bool
@@ -124,13 +193,16 @@ wm_scan_next_kept(WmScan *scan, void *row)
 void
 wm_scan_keep(WmScan *scan, void *row)
 {
-	wm_tuple_to_row(scan->table, scan->heap, scan->tuple, row, true);
+	read_row(scan, row, true);
 }
 
 void
 wm_scan_delete(WmScan *scan)
 {
-	wm_delete_row(scan->table, &scan->tuple->t_self);
+	if (scan->is_ahead)
+		scan->further->remove(scan->further);
+	else
+		wm_delete_row(scan->table, &scan->tuple->t_self);
 }
 
 bool
@@ -158,6 +230,11 @@ wm_scan_row_in_doubt(WmScan *scan)
 void
 wm_scan_end(WmScan *scan)
 {
+	if (scan->further != NULL)
+	{
+		scan->further->end(scan->further);
+		pfree(scan->ahead);
+	}
 	systable_endscan_ordered(scan->rows);
 	if (scan->latest != NULL)
 		UnregisterSnapshot(scan->latest);

@@ -17,4 +17,7 @@ extern void wm_save_window(WmWindowRow *row);
 
 extern void wm_delete_windows(int32 rollup_id);
 
+/* Of the records that end within those times: see bundles.h. */
+extern void wm_bundle_windows(int32 rollup_id, WmWindow ends, int size);
+
 #endif
