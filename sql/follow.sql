@@ -317,6 +317,19 @@ SELECT wm_alter_stream('e', on_change => 'ignore');
 TRUNCATE e;
 SELECT shown('r_live');
 
+-- A change that waits for a flush is applied, though its window is purged or becomes final first.
+CALL fresh($$size => '10 s'$$, :'follow', :'tops');
+INSERT INTO e VALUES (t(1), 'a', 1), (t(15), 'a', 1), (t(25), 'a', 1);
+SELECT wm_flush('e');
+UPDATE e SET x = 2 WHERE ts = t(1);
+SELECT wm_purge('e', t(10));
+UPDATE e SET x = 3 WHERE ts = t(15);
+SELECT wm_alter_stream('e', allowed_lateness => '0');
+SELECT shown('r_live');
+SELECT wm_flush('e', force => true);
+SELECT shown('r');
+TABLE letters;
+
 SELECT wm_alter_stream('e', on_change => 'track');
 SELECT wm_alter_stream('e', on_insert => 'consume', :follow);
 

@@ -8,6 +8,7 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "base/arguments.h"
@@ -19,6 +20,11 @@
 #include "storage/backfills.h"
 #include "storage/caveats.h"
 #include "trigger/trigger.h"
+#include "flush/flush.h"
+#include "ingest/buffer.h"
+#include "merge/fold.h"
+#include "state/changes.h"
+#include "storage/streams.h"
 
 PG_FUNCTION_INFO_V1(wm_sql_is_before);
 Datum
@@ -76,7 +82,70 @@ refuse_pending_rows(const WmStream *stream, TimestampTz before)
 	}
 }
 
-/* The flush lock is taken last, so that a long DELETE holds up no flush. */
+static void
+find_earliest(const WmRowChange *change, void *arg)
+{
+	TimestampTz *earliest = arg;
+
+	for (WmSide side = WM_OLD; side < WM_SIDES; side++)
+	{
+		if (change->times[side] != WM_NO_TIME)
+			*earliest = Min(*earliest, change->times[side]);
+	}
+}
+
+static bool
+wants_no_pane(const WmPaneBounds *pane, void *unused)
+{
+	return false;
+}
+
+static void
+ignore_panes(const WmPaneSet *set, void *unused)
+{
+}
+
+/* The earliest time of a row whose change waits for a flush, or WM_NEVER. */
+static TimestampTz
+earliest_change(const WmStream *stream)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	WmStreamStateRow state = {.stream_id = stream->id};
+	WmFold fold = {.state = &state,
+				   .spill = ignore_panes,
+				   .changes = wm_open_changes(stream),
+				   .wants_pane = wants_no_pane};
+	TimestampTz earliest = WM_NEVER;
+
+	(void) wm_find_stream_state(stream->id, snapshot, &state);
+	wm_fold_begin(&fold, stream);
+	wm_buffer_visit(stream->id, wm_fold_records, &fold);
+	(void) wm_fold_journal(&fold, snapshot);
+	wm_fold_end(&fold);
+	if (wm_any_changes(fold.changes))
+		wm_visit_changes(fold.changes, find_earliest, &earliest);
+	wm_close_changes(fold.changes);
+	UnregisterSnapshot(snapshot);
+	return earliest;
+}
+
+/* A change that the live view shows could not be applied once its window had lost rows. */
+static bool
+may_spoil_changes(const WmStream *stream, TimestampTz before)
+{
+	TimestampTz earliest = earliest_change(stream);
+
+	for (int i = 0; earliest != WM_NEVER && i < stream->rollup_count; i++)
+	{
+		const WmWindowSpec *window = &stream->rollups[i].window;
+
+		if (window->kind == WM_SESSION || wm_pane_of(window, earliest).start < before)
+			return true;
+	}
+	return false;
+}
+
+/* Otherwise the flush lock is taken last, so that a long DELETE holds up no flush. */
 PG_FUNCTION_INFO_V1(wm_sql_purge);
 Datum
 wm_sql_purge(PG_FUNCTION_ARGS)
@@ -94,6 +163,8 @@ wm_sql_purge(PG_FUNCTION_ARGS)
 	wm_require_owner(relid);
 	refuse_pending_rows(wm_get_stream(relid), before);
 	wm_triggers_deliver_own_rows(relid, "a purge of this stream");
+	if (may_spoil_changes(wm_get_stream(relid), before))
+		(void) wm_flush_stream(relid, (WmFlushOptions){0});
 
 	rows = wm_remove_stored_rows(
 		relid, delete_sql(wm_get_stream(relid), before), 2, (Oid[]){REGCLASSOID, TIMESTAMPTZOID},

@@ -225,17 +225,18 @@ wm_refusal_of(const WmFollower *follower, const WmHalf *half)
 }
 
 /* A change is judged as an event at its time would be. */
+/* As with an event, the writer's verdict stands for as long as the window's state is there. */
 const char *
 wm_refusal_at(const WmFollower *follower, const WmHalf *half, const WmPaneBounds *pane)
 {
 	const WmRollup *rollup = follower->store->rollup;
-	TimestampTz cut = wm_cuts(follower->settlement->state, rollup).final_cut;
+	WmCuts cuts = wm_cuts(follower->settlement->state, rollup);
 	TimestampTz through;
 
 	if ((half->flags & WM_IS_TOO_LATE(half->side)) ||
-		(wm_event_verdict(&rollup->window, pane, half->time, WM_NO_TIME, cut, &rollup->seal) ==
-			 WM_TOO_LATE &&
-		 !wm_counts_in_part(rollup, pane, cut, &through)))
+		(wm_event_verdict(&rollup->window, pane, half->time, WM_NO_TIME, cuts.final_before,
+						  &rollup->seal) == WM_TOO_LATE &&
+		 !wm_counts_in_part(rollup, pane, cuts.final_cut, &through)))
 		return "Its window is final.";
 	return NULL;
 }
