@@ -125,4 +125,18 @@ TABLE unclean;
 SELECT wm_refresh('r', t(20), t(50));
 TABLE unclean;
 
+-- A dropped child stays a purge when the table has none left, and after a move.
+CALL fresh($$on_change => 'follow'$$);
+CREATE TABLE last_child () INHERITS (events);
+CALL copy_triggers('last_child');
+INSERT INTO last_child VALUES (t(1), 'a', 1);
+SELECT wm_flush('events');
+DROP TABLE last_child;
+ANALYZE events;
+SELECT problem FROM wm_verify('r');
+CREATE TABLE successor (LIKE events);
+SELECT wm_move_stream('events', 'successor');
+SELECT problem FROM wm_verify('r');
+SELECT refusal('TRUNCATE successor');
+
 DROP SCHEMA scratch CASCADE;

@@ -15,6 +15,7 @@
 #include "catalog/parts.h"
 #include "catalog/structure.h"
 #include "storage/streams.h"
+#include "storage/caveats.h"
 
 static const char *const row_triggers[] = {WM_STORE_TRIGGER, WM_CONSUME_TRIGGER, WM_UPDATE_TRIGGER,
 										   WM_DELETE_TRIGGER};
@@ -128,4 +129,24 @@ wm_stream_parts(Oid stream)
 	return get_rel_relkind(stream) == RELKIND_PARTITIONED_TABLE
 			   ? find_all_inheritors(stream, NoLock, NULL)
 			   : lcons_oid(stream, wm_stream_children(stream));
+}
+
+static bool
+may_have_parts(Oid stream)
+{
+	return get_rel_relkind(stream) == RELKIND_PARTITIONED_TABLE || has_subclass(stream);
+}
+
+bool
+wm_may_have_lost_parts(Oid stream, int32 rollup_id, Snapshot snapshot)
+{
+	return may_have_parts(stream) ||
+		   wm_caveats(rollup_id, WM_IN_PARTS, snapshot, (WmWindow){WM_NO_TIME, WM_NEVER}).count > 0;
+}
+
+void
+wm_note_parts(Oid stream, int32 rollup_id)
+{
+	if (may_have_parts(stream))
+		wm_add_caveat(rollup_id, WM_IN_PARTS, (WmWindow){WM_NO_TIME, WM_NEVER});
 }

@@ -10,6 +10,7 @@
 #define WM_CATALOG_PARTS_H
 
 #include "nodes/pg_list.h"
+#include "utils/snapshot.h"
 
 /* The stream that this table's row triggers would serve, or InvalidOid. */
 extern Oid wm_stream_above(Oid relid);
@@ -29,5 +30,13 @@ extern List *wm_stream_parts(Oid stream);
 
 /* Those that are inheritance children. */
 extern List *wm_stream_children(Oid stream);
+
+/*
+ * Whether a rollup may have been purged by dropping a part. That stays so when the last child has
+ * gone, or the stream has moved to a plain table, provided that it was noted before, under the
+ * flush lock.
+ */
+extern bool wm_may_have_lost_parts(Oid stream, int32 rollup_id, Snapshot snapshot);
+extern void wm_note_parts(Oid stream, int32 rollup_id);
 
 #endif

@@ -33,6 +33,7 @@
 #include "storage/installation.h"
 #include "storage/streams.h"
 #include "trigger/polled.h"
+#include "catalog/parts.h"
 
 static WmStreamRow
 movable_stream(Oid from, Oid target)
@@ -134,6 +135,7 @@ wm_sql_move_stream(PG_FUNCTION_ARGS)
 	Oid target = DatumGetObjectId(wm_argument(fcinfo, 1, "target"));
 	WmStreamRow stream;
 	List *triggers;
+	ListCell *cell;
 
 	wm_begin_command("wm_move_stream()");
 	wm_refuse_in_poll("wm_move_stream()");
@@ -147,6 +149,8 @@ wm_sql_move_stream(PG_FUNCTION_ARGS)
 
 	triggers = wm_hold_feeding_triggers(from, target);
 	wm_buffer_write();
+	foreach(cell, wm_rollup_rows(stream.id))
+		wm_note_parts(from, ((WmRollupRow *) lfirst(cell))->id);
 	wm_move_rollups(&stream, target);
 	move_letters(&stream, target);
 

@@ -49,6 +49,7 @@
 #include "storage/streams.h"
 #include "time/zone_rules.h"
 #include "trigger/trigger.h"
+#include "catalog/parts.h"
 
 typedef struct Creation
 {
@@ -204,6 +205,7 @@ add_rollup(WmFlush *flush, void *arg)
 		wm_backfill(flush, wm_stream_rollup(flush->stream, creation->row.id));
 	else
 		wm_doubt_stored_rows(flush, creation->row.id);
+	wm_note_parts(flush->stream->relid, creation->row.id);
 }
 
 /* NULL also until the extension is updated, when the function lacks the later arguments. */

@@ -25,6 +25,7 @@
 #include "storage/sessions.h"
 #include "storage/streams.h"
 #include "storage/windows.h"
+#include "catalog/parts.h"
 
 /* The start of a window or pane that took unstored events, or WM_NEVER. */
 static TimestampTz
@@ -85,8 +86,8 @@ refuse_purged(const WmStreamRow *stream, const WmRollupRow *rollup)
 	Datum start;
 	bool is_null;
 
-	if (get_rel_relkind(stream->relid) != RELKIND_PARTITIONED_TABLE &&
-		!has_subclass(stream->relid) && rollup->imported_before == WM_NO_TIME &&
+	if (!wm_may_have_lost_parts(stream->relid, rollup->id, NULL) &&
+		rollup->imported_before == WM_NO_TIME &&
 		wm_caveats(rollup->id, WM_PURGED, NULL, (WmWindow){WM_NO_TIME, WM_NEVER}).count == 0)
 		return;
 	SPI_connect();

@@ -20,6 +20,7 @@
 #include "storage/arrays.h"
 #include "storage/caveats.h"
 #include "time/clock.h"
+#include "catalog/parts.h"
 
 void
 wm_take_in_panes(WmFlush *flush, const WmPaneSet *set)
@@ -212,5 +213,7 @@ wm_take_in_journal(WmFlush *flush, Snapshot snapshot)
 	}
 	wm_close_changes(tally.changes);
 	tally.changes = NULL;
+	for (int i = 0; i < flush->stream->rollup_count; i++)
+		wm_note_parts(flush->stream->relid, flush->stream->rollups[i].id);
 	return tally;
 }

@@ -6,9 +6,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
-#include "catalog/pg_inherits.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "inspect/verify.h"
@@ -16,6 +13,7 @@
 #include "storage/panes.h"
 #include "storage/sessions.h"
 #include "storage/windows.h"
+#include "catalog/parts.h"
 
 typedef struct Search
 {
@@ -23,13 +21,13 @@ typedef struct Search
 	const List *unflushed;
 	WmSpans purged;
 	WmSpans unclean;
+	bool may_lose_parts;
 } Search;
 
 bool
 wm_may_lose_partitions(const WmVerification *check)
 {
-	return get_rel_relkind(check->stream->relid) == RELKIND_PARTITIONED_TABLE ||
-		   has_subclass(check->stream->relid);
+	return wm_may_have_lost_parts(check->stream->relid, check->rollup->id, check->snapshot);
 }
 
 /* A final window has only its record, and one that awaits publishing has more in its panes. */
@@ -121,7 +119,7 @@ was_purged(const Search *search, const TupleTableSlot *result, WmSortedRows *exp
 
 	if (wm_spans_overlap(&search->purged, window))
 		return true;
-	return wm_may_lose_partitions(check) && !wm_spans_overlap(&search->unclean, window) &&
+	return search->may_lose_parts && !wm_spans_overlap(&search->unclean, window) &&
 		   stored_for(check, expected, result) <
 			   (is_session ? in_session : counted_in_window(search, window));
 }
@@ -161,9 +159,10 @@ wm_list_purged(const WmVerification *check, WmSortedRows *actual, WmSortedRows *
 	WmWindow always = {WM_NO_TIME, WM_NEVER};
 	Search search = {check, unflushed,
 					 wm_caveats(check->rollup->id, WM_PURGED, check->snapshot, always),
-					 wm_caveats(check->rollup->id, WM_UNCLEAN, check->snapshot, always)};
+					 wm_caveats(check->rollup->id, WM_UNCLEAN, check->snapshot, always),
+					 wm_may_lose_partitions(check)};
 
-	if (search.purged.count == 0 && !wm_may_lose_partitions(check))
+	if (search.purged.count == 0 && !search.may_lose_parts)
 		return;
 	for (int i = 0; i < unclean->count; i++)
 		wm_spans_add(&search.unclean, unclean->all[i], CurrentMemoryContext);

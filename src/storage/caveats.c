@@ -80,7 +80,7 @@ wm_remove_caveats(int32 rollup_id, WmWindow span)
 	bool any = false;
 	ListCell *cell;
 
-	for (WmCaveat kind = WM_UNCLEAN; kind <= WM_PURGED; kind++)
+	for (WmCaveat kind = WM_UNCLEAN; kind <= WM_IN_PARTS; kind++)
 	{
 		foreach(cell, rows_near(rollup_id, kind, NULL, span))
 		{

@@ -18,7 +18,8 @@ typedef enum WmCaveat
 {
 	WM_UNCLEAN = 1,   /* a stored row may be neither counted as it stands, nor a dead letter */
 	WM_UNCHECKED = 2, /* rows may never have been counted; it is clean where their numbers agree */
-	WM_PURGED = 3     /* counted rows have been removed, and their results kept */
+	WM_PURGED = 3,    /* counted rows have been removed, and their results kept */
+	WM_IN_PARTS = 4   /* counted rows have been in child tables, which can go without a trace */
 } WmCaveat;
 
 /* The stretches that overlap the range, whole and tidy. */
