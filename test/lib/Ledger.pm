@@ -2,6 +2,7 @@
 # its events both to the streams and to a plain table, the ledger.
 #
 #   events   takes events by every route, and never refuses one for its age
+#   changed  stores the events, and follows updates, upserts and deletes of them
 #   hops     and "visits" forget after a few seconds; the ledger records their verdicts
 #   polled   is fed by a polling trigger on the ledger; another one's handler fills "handled"
 #   retried  has id_columns, and is also sent earlier events again
@@ -25,6 +26,7 @@ my %STREAMS = (
 	events => { lateness => '10 years', verdict => $BY_TIME },
 	polled => { lateness => '10 years', verdict => $BY_TIME },
 	retried => { lateness => '10 years', verdict => $BY_TIME, settings => q{, id_columns => '{id}'} },
+	changed => { lateness => '10 years', verdict => $BY_TIME, settings => q{, on_change => 'follow'} },
 	hops => { lateness => '20 seconds', verdict => 'in_hops' },
 	visits => { lateness => '5 seconds', verdict => 'in_visits' });
 
@@ -35,6 +37,8 @@ my %ROLLUPS = (
 	events_sessions => { stream => 'events', gap => 1 },
 	polled_tumbling => { stream => 'polled', size => 10, slide => 10 },
 	retried_tumbling => { stream => 'retried', size => 10, slide => 10 },
+	changed_hopping => { stream => 'changed', size => 20, slide => 10, subtracts => 1 },
+	changed_sessions => { stream => 'changed', gap => 1 },
 	hops_hopping => { stream => 'hops', size => 10, slide => 5 },
 	visits_sessions => { stream => 'visits', gap => 1 });
 
@@ -47,6 +51,7 @@ my %FIRING = (
 
 my $AGGREGATES = 'count(*) AS n, sum(v) AS total, max(v) AS most, sum(v * 0.01) AS amount, '
   . 'count(DISTINCT v % 5) AS kinds';
+my $SUMS = 'count(*) AS n, sum(v) AS total, 0 AS most, sum(v * 0.01) AS amount, 0 AS kinds';
 my $COLUMNS = 'window_start, window_end, k, n, total, most, amount, kinds';
 
 my $SCHEMA = <<~'SQL';
@@ -56,6 +61,8 @@ my $SCHEMA = <<~'SQL';
 	CREATE TABLE visits (LIKE events);
 	CREATE TABLE polled (LIKE events);
 	CREATE TABLE retried (LIKE events);
+	CREATE TABLE changed (LIKE events, PRIMARY KEY (id));
+	CREATE INDEX ON changed (ts);
 	CREATE TABLE ledger (LIKE events, in_hops text, in_visits text, written_at timestamptz,
 		PRIMARY KEY (id));
 	CREATE INDEX ON ledger (written_at);
@@ -74,6 +81,22 @@ my $SCHEMA = <<~'SQL';
 		FROM (SELECT nextval('event_id') AS id, random() AS fate) s
 	$$;
 
+	-- Another transaction's row is left alone if changing it could wait or fail.
+	CREATE PROCEDURE change_event(event_id bigint, is_own boolean) LANGUAGE plpgsql AS $$
+	DECLARE
+		e changed;
+	BEGIN
+		SELECT * INTO e FROM changed WHERE id = event_id AND ts < '2100-01-01'
+			AND (is_own OR current_setting('transaction_isolation') = 'read committed') FOR UPDATE SKIP LOCKED;
+		CASE FOUND::integer * (1 + floor(random() * 4))
+			WHEN 1 THEN UPDATE changed SET k = 'k1', v = v + 1 WHERE id = e.id;
+			WHEN 2 THEN UPDATE changed SET ts = ts - interval '3 s' WHERE id = e.id;
+			WHEN 3 THEN INSERT INTO changed SELECT e.* ON CONFLICT (id) DO UPDATE SET v = 7;
+			WHEN 4 THEN DELETE FROM changed WHERE id = e.id;
+			ELSE NULL;
+		END CASE;
+	END$$;
+
 	CREATE PROCEDURE write_events(how_many integer) LANGUAGE plpgsql
 	SET client_min_messages = warning AS $$
 	DECLARE
@@ -87,6 +110,9 @@ my $SCHEMA = <<~'SQL';
 		PERFORM wm_ingest('retried', id, ts, k, v) FROM unnest(batch);
 		PERFORM wm_ingest('retried', id, ts, k, v) FROM ledger
 		WHERE id IN (batch[1].id, batch[1].id - 7, batch[1].id - 100) AND ts < '2100-01-01';
+		INSERT INTO changed SELECT * FROM unnest(batch);
+		CALL change_event(batch[1].id, true);
+		CALL change_event(batch[1].id - 30, false);
 		CASE floor(random() * 4)
 			WHEN 0 THEN PERFORM wm_ingest('events', id, ts, k, v) FROM unnest(batch);
 			WHEN 1 THEN PERFORM wm_ingest_agg('events', id, ts, k, v) FROM unnest(batch);
@@ -182,10 +208,11 @@ sub _create_rollup
 {
 	my ($name) = @_;
 	my $rollup = $ROLLUPS{$name};
+	my $aggregates = $rollup->{subtracts} ? $SUMS : $AGGREGATES;
 	my $window = join ', ', map { "$_ => '$rollup->{$_} s'" } grep { $rollup->{$_} } qw(size slide gap);
 
 	return "SELECT wm_create_rollup('$name',
-		'SELECT k, $AGGREGATES FROM $rollup->{stream} GROUP BY k', $window);";
+		'SELECT k, $aggregates FROM $rollup->{stream} GROUP BY k', $window);";
 }
 
 sub _create_firing
@@ -305,17 +332,18 @@ sub _expected
 {
 	my ($name) = @_;
 	my ($stream, $size, $slide, $gap) = @{ $ROLLUPS{$name} }{qw(stream size slide gap)};
-	my $counted = "ledger WHERE $STREAMS{$stream}{verdict} IN ('counted', 'on_time', 'late')";
+	my $aggregates = $ROLLUPS{$name}{subtracts} ? $SUMS : $AGGREGATES;
+	my $counted = ($stream eq 'changed' ? $stream : 'ledger') . " WHERE $STREAMS{$stream}{verdict} IN ('counted', 'on_time', 'late')";
 
 	return <<~"SQL" if $gap;
-		SELECT min(ts), max(ts) + '$gap s', k, $AGGREGATES
+		SELECT min(ts), max(ts) + '$gap s', k, $aggregates
 		FROM (SELECT *, count(*) FILTER (WHERE opens) OVER (PARTITION BY k ORDER BY ts) AS session
 			FROM (SELECT *, ts >= lag(ts) OVER (PARTITION BY k ORDER BY ts) + '$gap s' AS opens
 				FROM $counted) marked) numbered
 		GROUP BY k, session
 		SQL
 	return <<~"SQL";
-		SELECT start, start + '$size s', k, $AGGREGATES
+		SELECT start, start + '$size s', k, $aggregates
 		FROM (SELECT *, date_bin('$slide s', ts, 'epoch') - hop * interval '$slide s' AS start
 			FROM generate_series(0, $size / $slide - 1) hop, $counted) hopped
 		GROUP BY start, k
@@ -397,7 +425,7 @@ sub is_consistent
 	my ($self, $test) = @_;
 	my @queries = (
 		_compare_rollups('_live', grep { $ROLLUPS{$_}{stream} ne 'polled' } sort keys %ROLLUPS),
-		(map { _compare_letters($_) } qw(events retried hops visits)),
+		(map { _compare_letters($_) } qw(events retried changed hops visits)),
 		$FIRED_TWICE,
 		q{(SELECT 'handled twice, or never written: ' || id
 		   FROM (SELECT id FROM handled EXCEPT ALL SELECT id FROM ledger) d LIMIT 3)});
@@ -416,6 +444,7 @@ sub catches_up
 		(map { (_compare_letters($_), _compare_totals($_)) } sort keys %STREAMS),
 		(map { _compare_fired($_) } sort keys %FIRING),
 		$FIRED_TWICE,
+		(map { "(SELECT 'wm_verify finds ' || v::text FROM wm_verify('$_') v LIMIT 3)" } grep { /^changed/ } sort keys %ROLLUPS),
 		_compare('handled', 'SELECT id FROM handled', 'SELECT id FROM ledger'),
 		_compare(
 			'wm_triggers',
