@@ -142,6 +142,28 @@ DROP TABLE merged, outer_id CASCADE;
 SELECT wm_erase('e', '{"k": "b"}');
 SELECT shown('r2_live');
 
+-- Followed changes. A row that goes with its joined row, or follows it to a new key, is applied.
+CALL start(:'priced', $$on_change => 'follow'$$);
+ALTER TABLE e ADD FOREIGN KEY (k) REFERENCES item ON DELETE CASCADE ON UPDATE CASCADE;
+INSERT INTO e VALUES (t(1), 'a'), (t(2), 'a'), (t(3), 'b'), (t(4), 'c'), (t(11), 'a'), (t(21), 'b');
+SELECT wm_flush('e');
+DELETE FROM item WHERE k = 'a';
+UPDATE item SET k = 'd', price = 7 WHERE k = 'b';
+SELECT shown('r_live');
+SELECT wm_flush('e');
+SELECT shown('r');
+TABLE letters;
+TABLE problems;
+SELECT wm_refresh('r', t(0), t(30));
+
+-- A window is not computed again if a row that stays would be lost with its joined row.
+ALTER TABLE e DROP CONSTRAINT e_k_fkey;
+DELETE FROM item;
+DELETE FROM e WHERE k = 'c';
+SELECT wm_flush('e');
+SELECT shown('r');
+SELECT reason, k FROM letters;
+
 -- The stream moves, and the joined table is renamed. Its columns in use stay.
 CALL start('SELECT city, sum(x * price) AS total FROM (e JOIN item i (k, price, id) USING (k)) j JOIN shop USING (id) GROUP BY 1');
 ALTER TABLE e ADD unused int;

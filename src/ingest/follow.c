@@ -62,6 +62,9 @@ try_in_rollup(WmBatch *batch, int position, WmRowChange *change, WmSide side)
 	/* Other joined rows may have let it through when it was counted. */
 	if (wm_has_joins(plan))
 		part->flags |= WM_COUNTS(side);
+	if (side == WM_OLD && verdict == WM_INVALID &&
+		batch->rollups[position].lookup.outcome == WM_UNMATCHED)
+		part->flags |= WM_OLD_IS_UNMATCHED;
 	if (group != NULL)
 	{
 		StringInfo entry = makeStringInfo();

@@ -7,7 +7,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "merge/changes.h"
@@ -77,6 +80,7 @@ note_half(const WmHalf *half, void *arg)
 
 	pane->halves++;
 	pane->gain += gain_of(half);
+	pane->unmatched += half->side == WM_OLD && (half->flags & WM_OLD_IS_UNMATCHED);
 	pane->is_recounted |= work->is_whole || (half->flags & WM_CANNOT_SUBTRACT);
 	if (pane->refusal == NULL)
 		pane->refusal = wm_refusal_at(work->follower, half, &pane->bounds);
@@ -272,12 +276,25 @@ compare_groups(const Work *work, WmChangedPane *pane, const WmGroups *expected, 
 	}
 }
 
-/* The joined rows of today may let more rows through than were counted. */
+static bool
+may_lose_partitions(Oid stream)
+{
+	return get_rel_relkind(stream) == RELKIND_PARTITIONED_TABLE || has_subclass(stream);
+}
+
+/*
+ * The joined rows of today may let more rows through than were counted. Fewer are explained by old
+ * rows that went with their joined row, as under ON DELETE CASCADE. Those need not have been
+ * counted, so they are no excuse where a dropped partition could be the cause.
+ */
 static void
 judge_surplus(const WmFollower *follower, WmChangedPane *pane)
 {
-	if (pane->surplus < 0 ||
-		(pane->surplus > 0 && wm_has_caveat(follower, WM_UNCHECKED, window_of(pane))))
+	if (pane->surplus < 0 && pane->surplus + pane->unmatched >= 0 &&
+		!may_lose_partitions(follower->settlement->stream->relid))
+		pane->gain += pane->surplus;
+	else if (pane->surplus < 0 ||
+			 (pane->surplus > 0 && wm_has_caveat(follower, WM_UNCHECKED, window_of(pane))))
 		pane->refusal = wm_refusal_of_count(pane->surplus, 0);
 }
 

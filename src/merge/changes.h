@@ -101,6 +101,7 @@ typedef struct WmChangedPane
 	WmPaneBounds bounds;
 	int64 gain; /* in events */
 	int64 halves;
+	int64 unmatched; /* old rows that have lost their joined row, and so are not in "gain" */
 	bool is_recounted;
 	int64 surplus;             /* of stored rows over events, where its groups are not compared */
 	const char *refusal;       /* NULL if it is applied */

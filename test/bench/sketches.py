@@ -36,7 +36,8 @@ def heavy_hitters(bench: Bench) -> list[Result]:
             SELECT count(*)
             FROM ours.result, jsonb_to_recordset(hitters) h (value text, count int, error int)
                 JOIN (SELECT * FROM exact.result ORDER BY n DESC LIMIT 12) e ON e.key = h.value
-            WHERE e.n BETWEEN h.count AND h.count + h.error AND h.error <= {count // 1000}""") != 10:
+            WHERE e.n BETWEEN h.count AND h.count + h.error
+                AND h.error <= {count // 1000}""") != 10:
         raise BenchError("the heavy hitters are not those of the exact rollup")
     return [Result(f"`wm_heavy_hitters(key, 10)` of {short(count)} events over {short(keys)} keys,"
                    " against an exact rollup by key", "s", ours, exact, at_least=3),
