@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include "optimizer/cost.h"
+#include "parser/parse_relation.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 
