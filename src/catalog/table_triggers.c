@@ -178,6 +178,16 @@ wm_is_trigger_name(const char *name)
 	return listed;
 }
 
+void
+wm_expect_restored_trigger(Node *statement)
+{
+	CreateTrigStmt *create = (CreateTrigStmt *) statement;
+
+	if (IsA(statement, CreateTrigStmt) && wm_is_trigger_name(create->trigname) &&
+		wm_session_is_restoring())
+		create->replace = true;
+}
+
 static bool
 must_fire_always(Relation table, const Trigger *trigger)
 {

@@ -25,6 +25,12 @@ extern void wm_make_change_triggers(Oid relid);
 extern bool wm_is_trigger_name(const char *name);
 
 /*
+ * For ddl_command_start: lets a restore replace a trigger of ours. A flush cannot tell a dump whose
+ * triggers are still to come from one of 0.1.0, and may have made it already.
+ */
+extern void wm_expect_restored_trigger(Node *statement);
+
+/*
  * For ddl_command_end: keeps ENABLE TRIGGER from leaving ours off for replicated rows. Returns the
  * table whose triggers the statement enabled, or InvalidOid.
  */

@@ -108,7 +108,14 @@ subtest 'the worker leaves a half-restored database alone' => sub {
 		$copy->await(q{SELECT count(*) > 0 FROM wm_workers WHERE database = 'halting'});
 		is($copy->sql($totals), $ledger->sql($totals), 'nothing is flushed or polled');
 	}
-	restore('custom', 'halting', '--section=post-data');
+
+	# Once the indexes are there, a flush makes the SQL triggers that a dump of 0.1.0 would lack.
+	($contents) = run_command([ 'pg_restore', '--list', '--section=post-data', "$files/custom" ]);
+	append_to_file("$files/indexes", join "\n", grep { /\b(?:INDEX|CONSTRAINT)\b/ } split /\n/, $contents);
+	append_to_file("$files/rest", join "\n", grep { !/\b(?:INDEX|CONSTRAINT)\b/ } split /\n/, $contents);
+	restore('custom', 'halting', "--use-list=$files/indexes");
+	$copy->await(q{SELECT count(*) > 0 FROM pg_trigger WHERE tgname = 'wm_deleted'});
+	restore('custom', 'halting', "--use-list=$files/rest");
 	carries_on($copy);
 };
 
