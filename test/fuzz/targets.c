@@ -18,9 +18,12 @@
 #include "merge/join.h"
 #include "state/envelope.h"
 #include "storage/journal.h"
+#include "storage/packed_rows.h"
 #include "storage/panes.h"
+#include "storage/schema.h"
 #include "storage/sessions.h"
 #include "storage/triggers.h"
+#include "storage/windows.h"
 #include "time/zone_rules.h"
 #include "trigger/delivered.h"
 
@@ -456,6 +459,51 @@ decode_delivered(int variant, WmReader input)
 	wm_sift(sieve, rows, SOURCE_ROWS);
 }
 
+/* bundle */
+
+static WmTable *const bundled_tables[] = {&wm_pane_table, &wm_block_table, &wm_window_table};
+
+static void
+prepare_bundle(void)
+{
+	use_stream("events");
+	for (int i = 0; i < stream->rollup_count; i++)
+	{
+		int32 id = stream->rollups[i].id;
+		List *rows[] = {wm_scan_all(wm_scan_panes(id, NULL, WM_NO_TIME, WM_NEVER)), block_rows(i),
+						wm_scan_all(wm_scan_windows(id, NULL, WM_NO_TIME, WM_NEVER))};
+
+		for (size_t variant = 0; variant < lengthof(rows); variant++)
+		{
+			WmReader packed = bytes_of(wm_pack_rows(bundled_tables[variant], rows[variant]));
+
+			(void) wm_get_bytes(&packed, sizeof(pg_crc32c));
+			fuzz_seed((int) variant, packed);
+		}
+	}
+}
+
+static void
+decode_bundle(int variant, WmReader input)
+{
+	const WmTable *table = bundled_tables[variant % lengthof(bundled_tables)];
+	StringInfo out = makeStringInfo();
+	const bytea *saved;
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, input.at, wm_remaining(&input));
+	FIN_CRC32C(crc);
+	crc = wm_little32(crc);
+	wm_put_bytes(out, &crc, sizeof(crc));
+	wm_put_bytes(out, input.at, (int) wm_remaining(&input));
+	saved = wm_pack_rows(table, wm_unpack_rows(table, as_bytea(wm_reader(out->data, out->len))));
+
+	fuzz_expect_no_error();
+	require_same(bytes_of(wm_pack_rows(table, wm_unpack_rows(table, saved))), bytes_of(saved),
+				 "rows change when they are packed and unpacked");
+}
+
 /* zone */
 
 #define ZONE "Asia/Almaty"
@@ -484,14 +532,7 @@ decode_zone(int variant, WmReader input)
 #name, prepare_##name, decode_##name                                                       \
 	}
 
-const FuzzTarget fuzz_targets[] = {TARGET(envelope),
-								   TARGET(journal),
-								   TARGET(block),
-								   TARGET(session),
-								   TARGET(key),
-								   TARGET(state),
-								   TARGET(sketch),
-								   TARGET(value),
-								   TARGET(delivered),
-								   TARGET(zone),
-								   {0}};
+const FuzzTarget fuzz_targets[] = {TARGET(envelope), TARGET(journal), TARGET(block),
+								   TARGET(session),  TARGET(key),     TARGET(state),
+								   TARGET(sketch),   TARGET(value),   TARGET(delivered),
+								   TARGET(bundle),   TARGET(zone),    {0}};

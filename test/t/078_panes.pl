@@ -63,4 +63,20 @@ is( $node->safe_psql(
 	'there are bundles of each kind, and nothing is amiss');
 logs_no_error($node, 'no errors');
 
+is( $node->safe_psql(
+		'postgres', q{
+		SELECT count(*) > 0, bool_and((shown.events, bytes > 0) IS NOT DISTINCT FROM (plain.events, true))
+		FROM (SELECT ts, count(*) AS events FROM events WHERE at > (TABLE present) - 100 GROUP BY ts) plain
+			LEFT JOIN wm_panes shown ON rollup = 'subtracted'::regclass AND pane_start = ts}),
+	't|t',
+	'wm_panes has the bundled panes too');
+passes(q{SELECT wm_erase('events', '{"k": 1}'); CALL compare_all('_live');} . play(2), 'after an erasure');
+
+$node->safe_psql('postgres', q{UPDATE wm_catalog.block SET data = data || 'x' WHERE pane_start = 'infinity'});
+like(($node->psql('postgres', 'TABLE wm_panes'))[2], qr/a bundle with a wrong checksum/, 'damage is noticed');
+$node->safe_psql('postgres', q{SELECT wm_drop_stream('events', cascade => true)});
+is($node->safe_psql('postgres', q{SELECT count(*) FROM wm_catalog.block WHERE pane_start = 'infinity'}),
+	'0',
+	'and damaged bundles can be dropped');
+
 done_testing();
