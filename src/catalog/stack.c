@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
@@ -23,6 +24,23 @@ bool
 wm_find_stackable(Oid table, WmRollupRow *beneath)
 {
 	return !wm_find_stream_row(table, NULL) && wm_find_rollup_row(table, beneath);
+}
+
+void
+wm_refuse_live_view(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, get_rel_relkind(table) == RELKIND_VIEW ? wm_all_rollup_rows() : NIL)
+	{
+		const WmRollupRow *rollup = lfirst(cell);
+
+		if (rollup->live_view == table)
+			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					errmsg("\"%s\" is not a stream", get_rel_name(table)),
+					errhint("Select from \"%s\". The new live view will read this one.",
+							get_rel_name(rollup->relid)));
+	}
 }
 
 static Oid

@@ -13,6 +13,9 @@
 /* The rollup that a query of this table would be stacked on. A table that is a stream is none. */
 extern bool wm_find_stackable(Oid table, WmRollupRow *beneath);
 
+/* Tells whoever selects from a live view to name the rollup itself. */
+extern void wm_refuse_live_view(Oid table);
+
 /* False for a rollup that reads its stream, or has lost its live view. */
 extern bool wm_find_beneath(const WmRollupRow *rollup, WmRollupRow *beneath);
 

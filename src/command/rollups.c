@@ -23,6 +23,7 @@
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/results.h"
+#include "catalog/stack.h"
 #include "command/advice.h"
 #include "command/alter.h"
 #include "command/claim.h"
@@ -31,6 +32,7 @@
 #include "command/publications.h"
 #include "command/relations.h"
 #include "command/rollups.h"
+#include "command/stack.h"
 #include "compat.h"
 #include "flush/advance.h"
 #include "ingest/buffer.h"
@@ -56,6 +58,7 @@ typedef struct Creation
 	WmRollupRow row;
 	bool backfill;
 	bool concurrently; /* only with backfill */
+	Oid beneath;       /* if it is stacked */
 } Creation;
 
 static bool
@@ -195,6 +198,11 @@ add_rollup(WmFlush *flush, void *arg)
 
 	wm_save_rollup_row(&creation->row);
 	wm_flush_redefined(flush);
+	if (OidIsValid(creation->beneath))
+	{
+		wm_fill_stacked(flush, wm_stream_rollup(flush->stream, creation->row.id));
+		return;
+	}
 	if (creation->row.allowed_lateness != NULL)
 		wm_begin_cuts(&flush->state, flush->stream,
 					  wm_stream_rollup(flush->stream, creation->row.id));
@@ -213,6 +221,24 @@ static Interval *
 optional_interval(FunctionCallInfo fcinfo, int number)
 {
 	return number >= PG_NARGS() || PG_ARGISNULL(number) ? NULL : PG_GETARG_INTERVAL_P(number);
+}
+
+/* The table that the query begins with, or the stream of the rollup that that is. */
+static Oid
+stream_to_read(Creation *creation, Oid table)
+{
+	wm_refuse_live_view(table);
+	if (!wm_find_stackable(table, &(WmRollupRow){0}))
+		return wm_stream_row(table).relid;
+	if (!creation->backfill || creation->concurrently)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s cannot be used in a rollup that is stacked on \"%s\"",
+					   creation->concurrently ? "concurrently => true" : "backfill => false",
+					   get_rel_name(table)),
+				errhint("Leave it out: such a rollup is computed at once, from the rows beneath."));
+	creation->beneath = table;
+	(void) wm_rollup_row(table, &table);
+	return table;
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_create_rollup);
@@ -259,10 +285,10 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 		wm_require_read_committed("backfill");
 	query = wm_parse_query(sql, &table);
 	wm_require_owner(table);
-	(void) wm_stream_row(table);
+	table = stream_to_read(&creation, table);
 	check_definition(row, query);
 
-	if (creation.backfill && !creation.concurrently)
+	if (creation.backfill && !creation.concurrently && !OidIsValid(creation.beneath))
 		wm_triggers_catch_up(table);
 	row->stream_id =
 		wm_claim_stream(table, creation.concurrently ? WM_WRITE_LOCK : WM_DEFINE_LOCK).id;
@@ -270,6 +296,8 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 		wm_triggers_refuse_backfill(table);
 	if (OidIsValid(row->relid = existing_rollup(schema, name->relname, if_not_exists, row, sql)))
 		PG_RETURN_OID(row->relid);
+	if (OidIsValid(creation.beneath))
+		wm_prepare_stacking(row, query, creation.beneath);
 	wm_hold_rollup_types(query);
 	row->id = wm_next_object_id();
 	row->relid = wm_make_result_table(schema, name->relname, query);
@@ -305,6 +333,8 @@ wm_sql_alter_rollup(PG_FUNCTION_ARGS)
 		PG_NARGS() > 2 && !PG_ARGISNULL(2) ? text_to_cstring(PG_GETARG_TEXT_PP(2)) : NULL;
 	WmStreamRow stream;
 	WmRollupRow row;
+	WmRollupRow beneath;
+	bool is_stacked;
 
 	wm_begin_command("wm_alter_rollup()");
 	if (sql != NULL)
@@ -322,6 +352,9 @@ wm_sql_alter_rollup(PG_FUNCTION_ARGS)
 		row.publish_every = PG_GETARG_INTERVAL_P(3);
 	if (optional_interval(fcinfo, 4) != NULL)
 		row.allowed_lateness = PG_GETARG_INTERVAL_P(4);
+	is_stacked = wm_find_beneath(&row, &beneath);
+	if (is_stacked)
+		wm_check_stacking(&row, wm_rollup_query(row.live_view), &beneath);
 	(void) wm_with_flush(stream.relid, update_rollup, &row);
 	wm_make_result_index(row.relid, row.live_view);
 	if (sql != NULL)
@@ -331,7 +364,18 @@ wm_sql_alter_rollup(PG_FUNCTION_ARGS)
 		WmStreamStateRow state = wm_load_state(stream.id);
 
 		wm_refuse_while_backfilling(&state, row.id, row.relid, "change the query");
-		if (table != stream.relid)
+		if (is_stacked && table != beneath.relid)
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("rollup \"%s\" cannot be changed to read \"%s\"",
+						   get_rel_name(row.relid), get_rel_name(table)),
+					errhint("Select from \"%s\", on which it is stacked, or create another rollup.",
+							get_rel_name(beneath.relid)));
+		if (is_stacked)
+		{
+			wm_require_owner(beneath.relid);
+			wm_check_stacking(&row, query, &beneath);
+		}
+		else if (table != stream.relid)
 			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 					errmsg("rollup \"%s\" cannot be changed to read \"%s\"",
 						   get_rel_name(row.relid), get_rel_name(table)),
@@ -387,6 +431,7 @@ wm_sql_drop_rollup(PG_FUNCTION_ARGS)
 
 	wm_begin_command("wm_drop_rollup()");
 	row = wm_claim_rollup(relid, WM_DEFINE_LOCK, &stream);
+	wm_refuse_drop_beneath(&row);
 	wm_drop_rollup(&stream, &row, drop_table);
 	PG_RETURN_VOID();
 }

@@ -33,6 +33,7 @@ typedef struct WmFlush
 	WmIsolation isolation;
 	List *failed;    /* the ids of the rollups whose work has failed */
 	List *revisions; /* see wm_revised_groups */
+	List *warned_of; /* the ids of the stacked rollups that could not follow a change */
 
 	struct WmFlush *outer;
 	WmSavedRole caller;

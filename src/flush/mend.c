@@ -50,7 +50,8 @@ check_hashes(WmFlush *flush, const WmRollup *rollup)
 	wm_act_for(flush, rollup);
 	store.hashes_in_doubt = true;
 	rehash_withheld(flush, rollup);
-	wm_methods(rollup)->rehash(flush, &store);
+	if (!wm_is_stacked(rollup))
+		wm_methods(rollup)->rehash(flush, &store);
 	CommandCounterIncrement();
 }
 

@@ -344,6 +344,22 @@ panes_over(const WmRollup *above, const WmSpans *times)
 	return panes;
 }
 
+static void
+warn_if_purged(WmFlush *flush, const WmRollup *above, WmWindow span)
+{
+	MemoryContext caller;
+
+	if (list_member_int(flush->warned_of, above->id) || !wm_is_purged_beneath(above, span))
+		return;
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(flush));
+	flush->warned_of = lappend_int(flush->warned_of, above->id);
+	MemoryContextSwitchTo(caller);
+	ereport(WARNING,
+			errmsg("rollup \"%s\" keeps its figures where retention has deleted rows of \"%s\"",
+				   get_rel_name(above->relid), get_rel_name(above->beneath)),
+			errhint("wm_verify() lists those windows as unverifiable."));
+}
+
 void
 wm_note_changed_rows(WmFlush *flush, const WmRollup *rollup, WmChangedRows *changed)
 {
@@ -353,19 +369,12 @@ wm_note_changed_rows(WmFlush *flush, const WmRollup *rollup, WmChangedRows *chan
 	{
 		const WmRollup *above = lfirst(cell);
 		WmSpans panes = panes_over(above, &changed->times);
-		bool is_purged = false;
 
 		for (int i = 0; i < panes.count; i++)
 		{
 			make_due(flush, above, panes.all[i], changed->rows);
-			is_purged = is_purged || wm_is_purged_beneath(above, panes.all[i]);
+			warn_if_purged(flush, above, panes.all[i]);
 		}
-		if (is_purged)
-			ereport(WARNING,
-					errmsg("rollup \"%s\" keeps its figures where retention has deleted rows of "
-						   "\"%s\"",
-						   get_rel_name(above->relid), get_rel_name(rollup->relid)),
-					errhint("wm_verify() lists those windows as unverifiable."));
 	}
 }
 
@@ -375,7 +384,10 @@ wm_note_changed_history(WmFlush *flush, const WmRollup *rollup, WmWindow range)
 	ListCell *cell;
 
 	foreach(cell, wm_stacked_on(flush->stream, rollup))
+	{
 		wm_make_history_due(flush, lfirst(cell), range);
+		warn_if_purged(flush, lfirst(cell), range);
+	}
 }
 
 bool

@@ -62,7 +62,7 @@ extern void wm_note_changed_rows(WmFlush *flush, const WmRollup *rollup, WmChang
 extern const WmGroups *wm_revised_groups(const WmFlush *flush, const WmRollup *rollup,
 										 WmWindow window);
 
-/* The same, without a warning, for any of its rows in the range. */
+/* The same for any of its rows in the range. */
 extern void wm_note_changed_history(WmFlush *flush, const WmRollup *rollup, WmWindow range);
 
 /* Whether something beneath the stacked rollup's window awaits publishing. */

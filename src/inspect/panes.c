@@ -143,7 +143,8 @@ wm_sql_pane_groups(PG_FUNCTION_ARGS)
 
 		store.rollup = store.stream->rollups;
 		store.hashes_in_doubt = store.rollup->plan.layout.keys.hash_may_change;
-		count = count_groups(&store, wm_pane_blocks(&store, PG_GETARG_TIMESTAMPTZ(1)));
+		if (!wm_is_stacked(store.rollup))
+			count = count_groups(&store, wm_pane_blocks(&store, PG_GETARG_TIMESTAMPTZ(1)));
 		wm_leave_role(saved);
 	}
 

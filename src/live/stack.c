@@ -222,7 +222,7 @@ visit_window(Read *read, const WmSurveyedWindow *window)
 		read->first_row = Min(read->first_row, changed->first_row);
 		read->end_row = Max(read->end_row, changed->end_row);
 	}
-	wm_visit_stacked_groups(&read->stacker, window->bounds, read->reader->hashes);
+	wm_visit_stacked_groups(&read->stacker, window->bounds);
 }
 
 static const WmGroups *

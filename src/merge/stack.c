@@ -41,7 +41,7 @@ is_picked(const Pass *pass, WmKey key)
 {
 	const WmGroup *wanted;
 
-	if (!wm_picks_any(&pass->filter, key.hash, key.hash))
+	if (key.hash < pass->filter.from || key.hash > pass->filter.to)
 		return false;
 	if (pass->stacker->only == NULL)
 		return true;
@@ -323,18 +323,19 @@ add_former_groups(Pass *pass)
 									   pass->window.end);
 	MemoryContext scratch =
 		AllocSetContextCreate(pass->home, "watermark key", ALLOCSET_SMALL_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	WmLetterRow letter;
 	HeapTuple tuple;
 
 	wm_check_result_table(&rollup->plan, results.table);
 	while (HeapTupleIsValid(tuple = systable_getnext_ordered(rows, ForwardScanDirection)))
 	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
 		CHECK_FOR_INTERRUPTS();
 		keep_key(pass, wm_key_of_result(&results, tuple));
+		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(caller);
 	while (wm_scan_next(letters, &letter))
 	{
 		if (letter.event_time == pass->window.start)
@@ -371,17 +372,17 @@ visit_groups(Pass *pass)
 }
 
 void
-wm_visit_stacked_groups(const WmStacker *stacker, WmWindow window, WmHashFilter filter)
+wm_visit_stacked_groups(const WmStacker *stacker, WmWindow window)
 {
-	Pass pass = {stacker, window, filter};
+	Pass pass = {stacker, window};
 	uint64 width = ALL_HASHES_WIDE;
 
 	pass.home =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark stack", ALLOCSET_DEFAULT_SIZES);
-	for (uint64 from = filter.from; from <= filter.to;)
+	for (uint64 from = 0; from < ALL_HASHES_WIDE;)
 	{
 		pass.filter.from = (uint32) from;
-		pass.filter.to = (uint32) Min(from + width - 1, filter.to);
+		pass.filter.to = (uint32) Min(from + width - 1, PG_UINT32_MAX);
 		pass.failures = NIL;
 		if (!pass.is_careful && wm_attempt(read_rows, &pass) != NULL)
 			pass.is_careful = true;

@@ -36,11 +36,11 @@ typedef struct WmStacker
 } WmStacker;
 
 /*
- * Visits those of the window's groups that the filter picks. A group that has a result row or a
+ * Visits the window's groups. A group that has a result row or a
  * withheld result, and no row beneath, comes with no events. A row beneath whose keys cannot be
  * evaluated fails the group whose keys are all NULL. What does not fit in memory is done a range of
  * hashes at a time.
  */
-extern void wm_visit_stacked_groups(const WmStacker *stacker, WmWindow window, WmHashFilter filter);
+extern void wm_visit_stacked_groups(const WmStacker *stacker, WmWindow window);
 
 #endif

@@ -8,7 +8,9 @@
 #include "utils/snapmgr.h"
 
 #include "flush/publish.h"
+#include "flush/stack.h"
 #include "pane/pane.h"
+#include "pane/stack.h"
 #include "storage/backfills.h"
 #include "storage/panes.h"
 #include "storage/windows.h"
@@ -27,7 +29,8 @@ write_windows(WmFlush *flush, const WmStore *store, WmResults *results, const Li
 {
 	ListCell *cell;
 
-	wm_merge_windows(store, windows, WM_ALL_HASHES, put_group, results);
+	if (!wm_is_stacked(store->rollup))
+		wm_merge_windows(store, windows, WM_ALL_HASHES, put_group, results);
 	foreach(cell, windows)
 	{
 		const WmSurveyedWindow *window = lfirst(cell);
@@ -35,6 +38,8 @@ write_windows(WmFlush *flush, const WmStore *store, WmResults *results, const Li
 						   window->bounds.start,  flush->flush_id,   window->events,
 						   window->unstored};
 
+		if (wm_is_stacked(store->rollup) && !wm_publish_stacked(results, window))
+			continue;
 		wm_save_window(&row);
 		flush->changed = true;
 	}
@@ -201,6 +206,17 @@ choose_ready(WmSurveyedWindow *window, void *flush)
 	return wm_is_ready(flush, window->bounds.end, window->changed_at, false);
 }
 
+/* A stacked window is quiet once all of those beneath it have been published. */
+static bool
+choose_ready_above(WmSurveyedWindow *window, void *results)
+{
+	const WmFlush *flush = wm_results_flush(results);
+
+	return wm_is_closed(window->bounds.end, flush->state.watermark) ||
+		   (wm_is_ready(flush, window->bounds.end, WM_NO_TIME, false) &&
+			!wm_awaits_beneath(flush, wm_results_rollup(results), window->bounds));
+}
+
 void
 wm_publish_chosen(WmFlush *flush, const WmRollup *rollup, WmChooser choose, void *arg)
 {
@@ -218,8 +234,12 @@ void
 wm_publish_panes(WmFlush *flush, const WmStore *store, WmResults *results, TimestampTz horizon,
 				 bool force)
 {
-	if (publish_panes(flush, store, results, horizon, force ? choose_all : choose_ready, flush) &&
-		flush->changed)
+	if (wm_is_stacked(store->rollup))
+		(void) publish_panes(flush, store, results, horizon,
+							 force ? choose_all : choose_ready_above, results);
+	else if (publish_panes(flush, store, results, horizon, force ? choose_all : choose_ready,
+						   flush) &&
+			 flush->changed)
 		wm_bundle_settled(flush, store->rollup);
 }
 
@@ -231,6 +251,11 @@ wm_retry_window(const WmStore *store, WmResults *results, const WmLetterRow *let
 	WmPaneRow pane;
 	ListCell *cell;
 
+	if (wm_is_stacked(store->rollup))
+	{
+		wm_retry_stacked(results, letter);
+		return;
+	}
 	if (!wm_scan_first(wm_scan_panes(store->rollup->id, SnapshotSelf, bounds.start, bounds.end),
 					   &pane))
 		return;

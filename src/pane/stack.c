@@ -55,23 +55,54 @@ put_group(WmWindow window, WmGroup *group, MemoryContext home, const char *failu
 		wm_revise_result(publisher->results, window, group, home);
 }
 
-bool
-wm_publish_stacked(WmResults *results, const WmSurveyedWindow *window, WmHashFilter filter)
+static bool
+publish_groups(WmResults *results, const WmSurveyedWindow *window, const WmGroups *only)
 {
 	const WmFlush *flush = wm_results_flush(results);
 	const WmRollup *rollup = wm_results_rollup(results);
 	Publisher publisher = {results, !has_record(window)};
-	WmStacker stacker = {rollup, wm_beneath(flush->stream, rollup), NULL, put_group, &publisher};
+	WmStacker stacker = {rollup, wm_beneath(flush->stream, rollup), NULL, put_group, &publisher,
+						 only};
 
 	if (fixture_of(flush, rollup, window) != WM_FOLLOWS)
 		return false;
-	if (has_record(window) && filter.only == NULL)
-		stacker.only = wm_revised_groups(flush, rollup, window->bounds);
 	CommandCounterIncrement();
 	stacker.snapshot = RegisterSnapshot(GetLatestSnapshot());
-	wm_visit_stacked_groups(&stacker, window->bounds, filter);
+	wm_visit_stacked_groups(&stacker, window->bounds);
 	UnregisterSnapshot(stacker.snapshot);
 	return true;
+}
+
+bool
+wm_publish_stacked(WmResults *results, const WmSurveyedWindow *window)
+{
+	return publish_groups(results, window,
+						  has_record(window)
+							  ? wm_revised_groups(wm_results_flush(results),
+												  wm_results_rollup(results), window->bounds)
+							  : NULL);
+}
+
+/* The group of NULLs may stand for rows whose keys had failed, and which now belong to any other.
+ */
+void
+wm_retry_stacked(WmResults *results, const WmLetterRow *letter)
+{
+	const WmRollup *rollup = wm_results_rollup(results);
+	const WmLayout *layout = &rollup->plan.layout;
+	WmSurveyedWindow window = {{letter->event_time, letter->window_end}};
+	WmKey key = wm_rehash_key(&layout->keys, letter->group_key);
+	WmGroups *only = wm_groups_create(layout, CurrentMemoryContext, 1);
+	Datum values[WM_MAX_KEYS];
+	bool nulls[WM_MAX_KEYS];
+	bool has_value = false;
+
+	wm_key_unpack(&layout->keys, key, values, nulls);
+	for (int i = 0; i < layout->keys.count; i++)
+		has_value |= !nulls[i];
+	(void) wm_groups_find(only, key);
+	(void) wm_find_window(rollup->id, SnapshotSelf, window.bounds, &window.published);
+	(void) publish_groups(results, &window, has_value ? only : NULL);
 }
 
 static bool

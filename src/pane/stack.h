@@ -8,8 +8,10 @@
 #include "merge/survey.h"
 
 /* Writes the rows that differ from the query over the rows beneath. False for a fixed window. */
-extern bool wm_publish_stacked(WmResults *results, const WmSurveyedWindow *window,
-							   WmHashFilter filter);
+extern bool wm_publish_stacked(WmResults *results, const WmSurveyedWindow *window);
+
+/* The same for the group of a result_error letter. */
+extern void wm_retry_stacked(WmResults *results, const WmLetterRow *letter);
 
 /*
  * After a repair of a rollup, publishes the changed windows above it, and its own if it is stacked:
