@@ -25,10 +25,11 @@ wm_spoiled_spans(const WmRollup *rollup)
 static const char *
 what_needs_all(const WmChange *change)
 {
-	if (change->drops_key)
-		return "drop a key";
+	/* From PostgreSQL 16 on, a column under a LEFT JOIN is another key than under a JOIN. */
 	if (change->changes_joins)
 		return "change the joins";
+	if (change->drops_key)
+		return "drop a key";
 	return change->changes_where ? "change the WHERE" : "add an aggregate to the HAVING";
 }
 
