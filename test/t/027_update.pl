@@ -223,10 +223,11 @@ subtest 'a dump made by the release' => sub {
 
 	# A dump names a function by its arguments, so rights on one that has gained some are given anew.
 	my ($contents) = run_command([ 'pg_restore', '--list', $dump ]);
-	append_to_file("$dump.list", $contents =~ s/^.* ACL \S+ FUNCTION wm_create_stream\(.*$//mr);
+	append_to_file("$dump.list", $contents =~ s/^.* ACL \S+ FUNCTION wm_create_(?:stream|rollup)\(.*$//gmr);
 	command_ok([ 'pg_restore', '--jobs=2', "--use-list=$dump.list", '--dbname', $primary->connstr('restored'), $dump ],
 		'pg_restore');
-	$restored->sql('REVOKE EXECUTE ON FUNCTION wm_create_stream FROM PUBLIC');
+	$restored->sql('REVOKE EXECUTE ON FUNCTION wm_create_stream, wm_create_rollup FROM PUBLIC');
+	$restored->sql('GRANT EXECUTE ON FUNCTION wm_create_rollup TO analyst WITH GRANT OPTION');
 	is($restored->sql($VERSION), $present, 'it restores into the present version');
 	is($restored->sql($FIGURES), $figures, 'the system views say what they did');
 	is($restored->sql($RIGHTS), $rights, 'grants and revokes are as they were');
