@@ -67,7 +67,8 @@ CREATE TABLE wm_catalog.stream_state (
 	backfills bigint[],
 	awaited_writers bigint[],
 	own_cuts bigint[],
-	published_early bigint[]
+	published_early bigint[],
+	dormant_sources bigint[]
 ) USING heap WITH (fillfactor = 50);
 
 CREATE TABLE wm_catalog.rollup (
@@ -166,9 +167,10 @@ CREATE TABLE wm_catalog.source (
 	key bytea,
 	label text,
 	newest timestamptz[],
-	seen_at timestamptz
+	seen_at timestamptz,
+	dormant bigint DEFAULT 0
 ) USING heap WITH (fillfactor = 50);
-CREATE INDEX source_stream ON wm_catalog.source (stream_id);
+CREATE INDEX source_stream ON wm_catalog.source (stream_id, dormant);
 
 CREATE TABLE wm_catalog.dead_letter (
 	id bigint CONSTRAINT dead_letter_pkey PRIMARY KEY,

@@ -4,95 +4,14 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "flush/advance.h"
 #include "flush/seal.h"
+#include "flush/sources.h"
 #include "state/cuts.h"
 #include "storage/installation.h"
-#include "storage/sources.h"
-
-/* A longer source is not shown in wm_sources: its text might not fit in memory. */
-#define LONGEST_LABEL (1024 * 1024)
-
-/* A writer's clock may have been wrong where the flush's is right. */
-static void
-add_newest(WmNewest *into, const WmNewest *from, TimestampTz clock)
-{
-	for (int i = 0; i < from->count; i++)
-		wm_newest_add(into, wm_credible_time(from->times[i], clock));
-}
-
-static text *
-source_label(const WmStream *stream, WmKey key)
-{
-	int level = wm_use_portable_text();
-	text *label = NULL;
-	Datum value;
-	bool is_null;
-	Oid output;
-	bool is_varlena;
-
-	wm_key_unpack(&stream->sources.keys, key, &value, &is_null);
-	getTypeOutputInfo(stream->sources.keys.columns[0].type.type, &output, &is_varlena);
-	if (key.length > LONGEST_LABEL)
-		label = cstring_to_text(psprintf("(a value of %u bytes)", key.length));
-	else if (!is_null)
-		label = cstring_to_text(OidOutputFunctionCall(output, value));
-	AtEOXact_GUC(true, level);
-	return label;
-}
-
-/* Adds the tally's events to a source's row, and empties them so that they are added once. */
-static void
-take_in_source(const WmFlush *flush, WmSourceRow *row, WmNewest *fresh)
-{
-	WmNewest *newest = wm_load_newest(flush->stream, row->newest);
-
-	add_newest(newest, fresh, flush->clock);
-	fresh->count = 0;
-	row->newest = wm_newest_array(newest);
-	row->seen_at = flush->clock;
-	wm_save_source(row);
-}
-
-/* Returns every source's row, brought up to date. */
-static List *
-take_in_sources(const WmFlush *flush, WmTally *tally)
-{
-	const WmLayout *layout = &flush->stream->sources;
-	List *rows = wm_source_rows(flush->stream->id);
-	int fresh_count = tally->sources->count;
-	ListCell *cell;
-
-	foreach(cell, fresh_count == 0 ? NIL : rows)
-	{
-		WmSourceRow *row = lfirst(cell);
-		WmNewest *fresh = wm_tally_source(tally, wm_rehash_key(&layout->keys, row->key));
-
-		if (fresh->count > 0)
-			take_in_source(flush, row, fresh);
-	}
-	for (int i = 0; i < fresh_count; i++)
-	{
-		WmKey key = wm_group_key(layout, tally->sources->all[i]);
-		WmNewest *fresh = wm_tally_source(tally, key);
-		WmSourceRow *row;
-
-		if (fresh->count == 0)
-			continue;
-		row = palloc0(sizeof(WmSourceRow));
-		row->stream_id = flush->stream->id;
-		row->key = cstring_to_text_with_len(key.data, (int) key.length);
-		row->label = source_label(flush->stream, key);
-		take_in_source(flush, row, fresh);
-		rows = lappend(rows, row);
-	}
-	return rows;
-}
 
 /* The least of the newest times of the sources that are not quiet; if all are, the greatest. */
 static TimestampTz
@@ -133,6 +52,16 @@ watermark_under(WmFlush *flush, const List *sources, int64 max_jump)
 						   flush->stream->delay);
 }
 
+static TimestampTz
+least_watermark(const WmFlush *flush, const WmCuts *all)
+{
+	TimestampTz least = flush->state.watermark;
+
+	for (int i = 0; i <= flush->stream->rollup_count; i++)
+		least = Min(least, all[i].firm_watermark);
+	return least;
+}
+
 /*
  * Where the counted events, with those of the tally, put the watermark. Sets the firm watermark of
  * each of "all" likewise.
@@ -141,13 +70,15 @@ static TimestampTz
 watermark_of_events(WmFlush *flush, WmTally *tally, WmCuts *all)
 {
 	const WmStream *stream = flush->stream;
-	List *sources = tally->sources == NULL ? NIL : take_in_sources(flush, tally);
+	List *sources = tally->sources == NULL
+						? NIL
+						: wm_take_in_sources(flush, tally, least_watermark(flush, all));
 	int64 events = 0;
 	int64 last_jump = stream->max_jump;
 	TimestampTz watermark;
 	TimestampTz firm;
 
-	add_newest(flush->newest, tally->newest, flush->clock);
+	wm_add_newest(flush->newest, tally->newest, flush->clock);
 	if (tally->sources != NULL)
 		flush->look_again_at = WM_NEVER;
 	for (int i = 0; i < WM_VERDICTS; i++)
@@ -237,18 +168,8 @@ wm_advance_watermark(WmFlush *flush, WmTally *tally, TimestampTz at_least)
 static void
 cap_newest(WmFlush *flush, TimestampTz limit)
 {
-	ListCell *cell;
-
 	wm_newest_cap(flush->newest, limit);
-	foreach(cell, wm_source_rows(flush->stream->id))
-	{
-		WmSourceRow *row = lfirst(cell);
-		WmNewest *newest = wm_load_newest(flush->stream, row->newest);
-
-		wm_newest_cap(newest, limit);
-		row->newest = wm_newest_array(newest);
-		wm_save_source(row);
-	}
+	wm_cap_sources(flush, limit);
 }
 
 void

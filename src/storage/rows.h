@@ -78,6 +78,7 @@ typedef struct WmStreamStateRow
 	ArrayType *backfills;       /* see backfills.h */
 	ArrayType *awaited_writers; /* by those, before they begin; see catalog/writers.h */
 	ArrayType *published_early; /* see flush/early.h */
+	ArrayType *dormant_sources; /* see flush/sources.h */
 } WmStreamStateRow;
 
 typedef struct WmRollupRow
@@ -207,6 +208,7 @@ typedef struct WmSourceRow
 	text *label;
 	ArrayType *newest;
 	TimestampTz seen_at;
+	int64 dormant; /* 0, or else one more than its key's hash; see flush/sources.h */
 } WmSourceRow;
 
 typedef struct WmLetterRow

@@ -79,7 +79,8 @@ TABLE(wm_stream_state_table, stream_state,
 	ADDED(backfills, INT8ARRAY),
 	ADDED(awaited_writers, INT8ARRAY),
 	ADDED(own_cuts, INT8ARRAY),
-	ADDED(published_early, INT8ARRAY));
+	ADDED(published_early, INT8ARRAY),
+	ADDED(dormant_sources, INT8ARRAY));
 #undef ROW
 
 #define ROW WmRollupRow
@@ -191,7 +192,8 @@ TABLE(wm_source_table, source,
 	COLUMN(key, BYTEA),
 	COLUMN(label, TEXT),
 	COLUMN(newest, TIMESTAMPTZARRAY),
-	COLUMN(seen_at, TIMESTAMPTZ));
+	COLUMN(seen_at, TIMESTAMPTZ),
+	ADDED(dormant, INT8));
 #undef ROW
 
 #define ROW WmLetterRow

@@ -16,6 +16,15 @@ wm_source_rows(int32 stream_id)
 									 WM_WHERE(WM_EQ("stream_id", stream_id))));
 }
 
+List *
+wm_sources_by_dormancy(int32 stream_id, int64 dormant)
+{
+	CommandCounterIncrement();
+	return wm_scan_all(
+		wm_scan_table(&wm_source_table, "source_stream", NULL,
+					  WM_WHERE(WM_EQ("stream_id", stream_id), WM_EQ("dormant", dormant))));
+}
+
 void
 wm_save_source(WmSourceRow *row)
 {
