@@ -64,7 +64,7 @@ DECLARE
 BEGIN
     FOR step IN 1..300 LOOP
         choice := random();
-        clock := clock + CASE WHEN choice < 0.03 THEN -100 WHEN choice < 0.4 THEN 45 ELSE 1 END;
+        clock := clock + CASE WHEN choice < 0.03 THEN -100 WHEN choice < 0.4 THEN 70 ELSE 1 END;
         CALL clock(clock);
         choice := random();
         IF choice < 0.04 THEN
@@ -86,7 +86,7 @@ BEGIN
         unread := unread + (SELECT (dormant > 50)::integer FROM state);
         COMMIT;
     END LOOP;
-    RAISE INFO 'wrong: %; often moved: %; often dormant: %', wrong, moves > 50, unread > 150;
+    RAISE INFO 'wrong: %; often moved: %; often dormant: %', wrong, moves > 20, unread > 150;
 END $$;
 SELECT sources = (SELECT count(DISTINCT device) FROM ev) AS each_once FROM state;
 

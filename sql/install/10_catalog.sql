@@ -68,7 +68,8 @@ CREATE TABLE wm_catalog.stream_state (
 	awaited_writers bigint[],
 	own_cuts bigint[],
 	published_early bigint[],
-	dormant_sources bigint[]
+	dormant_sources bigint[],
+	fronts bigint[]
 ) USING heap WITH (fillfactor = 50);
 
 CREATE TABLE wm_catalog.rollup (

@@ -3,7 +3,8 @@ ALTER TABLE wm_catalog.stream ADD on_error text, ADD id_columns name[], ADD id_t
 ALTER TABLE wm_catalog.stream_state ADD firm_watermark timestamptz, ADD expired bigint[],
 	ADD ignored_changes_total bigint, ADD duplicate_total bigint, ADD forgotten_ids bigint[],
 	ADD changes_total bigint, ADD backfills bigint[], ADD awaited_writers bigint[],
-	ADD own_cuts bigint[], ADD published_early bigint[], ADD dormant_sources bigint[];
+	ADD own_cuts bigint[], ADD published_early bigint[], ADD dormant_sources bigint[],
+	ADD fronts bigint[];
 ALTER TABLE wm_catalog.rollup ADD layouts bytea, ADD zone_rules bytea,
 	ADD imported_before timestamptz, ADD longest_import bigint, ADD publish_every interval,
 	ADD allowed_lateness interval, ADD count_partly_late boolean;

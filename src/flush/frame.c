@@ -25,6 +25,8 @@
 #include "state/marks.h"
 #include "state/wake.h"
 #include "storage/arrays.h"
+#include "storage/fronts.h"
+#include "storage/installation.h"
 #include "storage/letters.h"
 #include "storage/streams.h"
 #include "time/clock.h"
@@ -228,19 +230,24 @@ load_state(WmFlush *flush, Oid relid)
 	wm_cache_note_watermark(wm_stream_key(flush->stream), flush->state.watermark, false);
 }
 
-/* The end of the first window that awaits publishing. */
-static TimestampTz
-next_close(const WmStream *stream)
+/* Notes each rollup's fronts, and the end of the first window that awaits publishing in any. */
+static void
+note_fronts(WmFlush *flush)
 {
-	TimestampTz next = WM_NEVER;
+	int count = wm_all_rollups(flush->stream);
+	WmFront *all = palloc(count * sizeof(WmFront));
 
-	for (int i = 0; i < wm_all_rollups(stream); i++)
+	flush->state.next_close = WM_NEVER;
+	for (int i = 0; i < count; i++)
 	{
-		TimestampTz end = wm_methods(&stream->rollups[i])->next_end(&stream->rollups[i]);
+		const WmRollup *rollup = &flush->stream->rollups[i];
 
-		next = Min(next, end);
+		all[i] = (WmFront){rollup->id, wm_methods(rollup)->next_end(rollup),
+						   wm_methods(rollup)->first_kept(rollup)};
+		flush->state.next_close = Min(flush->state.next_close, all[i].due);
 	}
-	return next;
+	if (wm_is_updated())
+		flush->state.fronts = wm_fronts_array(all, count);
 }
 
 /* When it was recorded, or WM_NEVER. */
@@ -299,7 +306,7 @@ save_state(WmFlush *flush)
 	CommandCounterIncrement();
 	flush->state.flush_id = flush->flush_id;
 	flush->state.newest = wm_newest_array(flush->newest);
-	flush->state.next_close = next_close(flush->stream);
+	note_fronts(flush);
 	flush->state.due_at = due_at(flush);
 	wm_cache_note_watermark(key, flush->state.watermark, false);
 	wm_save_state(&flush->state);
@@ -314,6 +321,7 @@ wm_with_flush(Oid relid, void (*work)(WmFlush *flush, void *arg), void *arg)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	WmFlush *flush = palloc0(sizeof(WmFlush));
 	Oid outer_stream;
+	WmFronts *outer_fronts;
 	int64 rows;
 
 	wm_refuse_during_flush(relid);
@@ -323,18 +331,25 @@ wm_with_flush(Oid relid, void (*work)(WmFlush *flush, void *arg), void *arg)
 
 	flush->outer = innermost;
 	outer_stream = wm_reading_state_of(relid);
+	outer_fronts = wm_use_fronts(NULL);
 	PG_TRY();
 	{
+		WmFronts *fronts;
+
 		load_state(flush, relid);
+		fronts = wm_load_fronts(flush->state.fronts);
+		(void) wm_use_fronts(fronts);
 		innermost = flush;
 		flush->caller = enter_stream_owner(flush->stream);
 		work(flush, arg);
+		flush->changed |= fronts->lowered;
 		save_state(flush);
 		wm_leave_role(flush->caller);
 	}
 	PG_FINALLY();
 	{
 		innermost = flush->outer;
+		(void) wm_use_fronts(outer_fronts);
 		(void) wm_reading_state_of(outer_stream);
 	}
 	PG_END_TRY();

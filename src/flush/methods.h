@@ -41,6 +41,9 @@ typedef struct WmStoreMethods
 	/* The end of the first window that awaits publishing, or WM_NEVER. */
 	TimestampTz (*next_end)(const WmRollup *rollup);
 
+	/* The front of what has state (see storage/fronts.h), or WM_NEVER. */
+	TimestampTz (*first_kept)(const WmRollup *rollup);
+
 	/* The first end after that time among the windows that have state, or WM_NEVER. */
 	TimestampTz (*first_end_after)(const WmRollup *rollup, TimestampTz time);
 

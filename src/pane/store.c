@@ -61,6 +61,15 @@ next_end(const WmRollup *rollup)
 }
 
 static TimestampTz
+first_kept(const WmRollup *rollup)
+{
+	WmPaneRow pane = {.start = WM_NEVER};
+
+	(void) wm_scan_first(wm_scan_panes(rollup->id, SnapshotSelf, WM_NO_TIME, WM_NEVER), &pane);
+	return pane.start;
+}
+
+static TimestampTz
 first_end_after(const WmRollup *rollup, TimestampTz time)
 {
 	WmScan *scan =
@@ -244,6 +253,7 @@ const WmStoreMethods wm_pane_methods = {
 	.retry = wm_retry_window,
 	.give_up = give_up_window,
 	.next_end = next_end,
+	.first_kept = first_kept,
 	.first_end_after = first_end_after,
 	.forget = forget_panes,
 	.expire = expire_windows,

@@ -67,6 +67,17 @@ next_end(const WmRollup *rollup)
 	return session.next_end;
 }
 
+static TimestampTz
+first_kept(const WmRollup *rollup)
+{
+	WmScan *scan = wm_scan_sessions_with_state(rollup->id, SnapshotSelf, WM_NEVER);
+	WmSessionRow session = {.forget_at = WM_NEVER};
+
+	(void) wm_scan_next(scan, &session);
+	wm_scan_end(scan);
+	return session.forget_at;
+}
+
 /* A session's forget_at is its end, unless it has grown and awaits publishing. */
 static TimestampTz
 first_end_after(const WmRollup *rollup, TimestampTz time)
@@ -202,6 +213,7 @@ const WmStoreMethods wm_session_methods = {
 	.retry = wm_retry_session,
 	.give_up = wm_give_up_session,
 	.next_end = next_end,
+	.first_kept = first_kept,
 	.first_end_after = first_end_after,
 	.forget = wm_forget_sessions,
 	.expire = expire_sessions,

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "storage/bundles.h"
+#include "storage/fronts.h"
 #include "storage/panes.h"
 #include "storage/schema.h"
 #include "time/instant.h"
@@ -34,8 +35,11 @@ static const WmBundleKind blocks = {
 WmScan *
 wm_scan_panes(int32 rollup_id, Snapshot snapshot, TimestampTz from, TimestampTz before)
 {
+	WmFront front = wm_front(rollup_id, snapshot);
+
 	return wm_scan_with_bundles(&panes, snapshot,
-								WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GE("pane_start", from),
+								WM_WHERE(WM_EQ("rollup_id", rollup_id),
+										 WM_GE("pane_start", Max(from, Min(front.kept, before))),
 										 WM_LT("pane_start", before)));
 }
 
@@ -51,6 +55,10 @@ wm_find_pane(int32 rollup_id, Snapshot snapshot, TimestampTz start, WmPaneRow *r
 WmScan *
 wm_scan_due_panes(int32 rollup_id, Snapshot snapshot, TimestampTz after, TimestampTz through)
 {
+	WmFront front = wm_front(rollup_id, snapshot);
+
+	if (front.due > after)
+		after = front.due - 1;
 	return wm_scan_table(&wm_pane_table, "pane_due", snapshot,
 						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GT("next_end", after),
 								  WM_LE("next_end", Min(through, WM_NEVER - 1))));
@@ -59,6 +67,7 @@ wm_scan_due_panes(int32 rollup_id, Snapshot snapshot, TimestampTz after, Timesta
 void
 wm_save_pane(WmPaneRow *row)
 {
+	wm_lower_front(row->rollup_id, row->next_end, row->start);
 	wm_save_bundled(&panes, row);
 }
 

@@ -79,6 +79,7 @@ typedef struct WmStreamStateRow
 	ArrayType *awaited_writers; /* by those, before they begin; see catalog/writers.h */
 	ArrayType *published_early; /* see flush/early.h */
 	ArrayType *dormant_sources; /* see flush/sources.h */
+	ArrayType *fronts;          /* see fronts.h */
 } WmStreamStateRow;
 
 typedef struct WmRollupRow

@@ -80,7 +80,8 @@ TABLE(wm_stream_state_table, stream_state,
 	ADDED(awaited_writers, INT8ARRAY),
 	ADDED(own_cuts, INT8ARRAY),
 	ADDED(published_early, INT8ARRAY),
-	ADDED(dormant_sources, INT8ARRAY));
+	ADDED(dormant_sources, INT8ARRAY),
+	ADDED(fronts, INT8ARRAY));
 #undef ROW
 
 #define ROW WmRollupRow

@@ -6,6 +6,7 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
+#include "storage/fronts.h"
 #include "storage/layers.h"
 #include "storage/schema.h"
 #include "storage/sessions.h"
@@ -30,16 +31,20 @@ wm_scan_sessions_after_hash(int32 rollup_id, Snapshot snapshot, int64 hash, Time
 WmScan *
 wm_scan_due_sessions(int32 rollup_id, Snapshot snapshot, TimestampTz through)
 {
-	return wm_scan_table(
-		&wm_session_table, "session_due", snapshot,
-		WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_LE("next_end", Min(through, WM_NEVER - 1))));
+	return wm_scan_table(&wm_session_table, "session_due", snapshot,
+						 WM_WHERE(WM_EQ("rollup_id", rollup_id),
+								  WM_GE("next_end", wm_front(rollup_id, snapshot).due),
+								  WM_LE("next_end", Min(through, WM_NEVER - 1))));
 }
 
 WmScan *
 wm_scan_sessions_with_state(int32 rollup_id, Snapshot snapshot, TimestampTz through)
 {
+	WmFront front = wm_front(rollup_id, snapshot);
+
 	return wm_scan_table(&wm_session_table, "session_expiry", snapshot,
-						 WM_WHERE(WM_EQ("rollup_id", rollup_id), WM_GT("forget_at", WM_NO_TIME),
+						 WM_WHERE(WM_EQ("rollup_id", rollup_id),
+								  WM_GE("forget_at", Max(front.kept, WM_NO_TIME + 1)),
 								  WM_LE("forget_at", through)));
 }
 
@@ -66,6 +71,8 @@ wm_save_session(WmSessionRow *row)
 		wm_delete_layers_of(row);
 		row->layers = NULL;
 	}
+	wm_lower_front(row->rollup_id, row->next_end,
+				   row->forget_at != WM_NO_TIME ? row->forget_at : WM_NEVER);
 	wm_save_row(&wm_session_table, row);
 }
 
