@@ -3,6 +3,9 @@
 # life/model.sql has the model, and life/steps.sql the steps that can run in a transaction. The
 # others are in %STEPS below. A step must succeed unless it "may be refused", and a refusal must
 # change nothing. The test's log has every statement, and $WM_SEED chooses another life.
+#
+# A life either ignores changes to stored rows, and is then as disorderly as can be, or follows
+# them. In the second kind, wm_verify must never find a difference.
 package Life;
 
 use strict;
@@ -10,7 +13,7 @@ use warnings;
 
 use Exporter qw(import);
 use File::Basename qw(dirname);
-use List::Util qw(sum);
+use List::Util qw(shuffle sum);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -23,6 +26,8 @@ my %STEPS = (
 	vacuum_full => { weight => 1, run => \&_vacuum_full },
 	reconnect => { weight => 1, run => \&_connect },
 	restore => { weight => 1, run => \&_restore },
+	backfill => { weight => 1.5, run => \&_backfill },
+	rush => { weight => 2, run => \&_rush, only => 'following' },
 	restore_schema_then_data => { weight => 0.4, run => \&_restore_schema_then_data, may_be_refused => 1 });
 
 my $databases = 0;
@@ -139,6 +144,48 @@ sub _restore_schema_then_data
 	return _move($life, ['--schema-only'], [ '--data-only', rand() < 0.5 ? '--disable-triggers' : () ]);
 }
 
+# A rollup is made anew, concurrently, and life goes on between the steps of its backfill.
+sub _backfill
+{
+	my ($life) = @_;
+	my @meanwhile = qw(recent_insert forced_flush advance rename_table rename_column move widen_key reconnect restore);
+
+	push @meanwhile, qw(recent_change) x 4 if $life->{mode} eq 'following';
+	@meanwhile = qw(forced_flush) if $life->{is_rushed};
+	_sql($life, 'SELECT begin_backfill()');
+	for (1 .. 50)
+	{
+		_take($life, $life->{steps}{$_}) for $meanwhile[ rand @meanwhile ], 'flush';
+		_end_transaction($life);
+		return if _sql($life, 'SELECT bool_or(is_backfilling(r)) FROM rollup r') eq 'f';
+	}
+	return 'the backfill does not end';
+}
+
+# Two writers insert, update and delete while other steps are taken. The model catches up afterwards.
+sub _rush
+{
+	my ($life) = @_;
+	my @steps = shuffle qw(flush flush forced_flush refresh recreate_rollup backfill add_or_drop_aggregate change_where
+	  widen_key move purge erase follow_update follow_delete);
+	my $errors = q{};
+
+	_sql($life, 'SELECT begin_rush()');
+	my @writers = map {
+		IPC::Run::start(
+			[   'psql', '-XAtq', '--dbname', $life->{node}->connstr($life->{database}),
+				'--command=SET search_path = model, public', "--command=CALL rush($_, " . rand() . ')'
+			],
+			'<', '/dev/null', '>&', sub { $errors .= shift })
+	} 0, 1;
+
+	local $life->{is_rushed} = 1;
+	_take($life, $life->{steps}{$_}) for @steps[ 0 .. 5 ];
+	$_->finish for @writers;
+	_sql($life, 'SELECT end_rush()');
+	return $errors || undef;
+}
+
 sub _steps
 {
 	my ($life) = @_;
@@ -148,12 +195,14 @@ sub _steps
 		SELECT proname, obj_description(oid) FROM pg_proc WHERE pronamespace = 'step'::regnamespace
 		SQL
 	{
-		my ($name, $weight, $refusable) = /\A(\w+)\|([\d.]+)( may be refused)?\z/ or die "a step lacks its weight: $_\n";
+		my ($name, $weight, $refusable, $only) = /\A(\w+)\|([\d.]+)( may be refused)?(?: if (following|ignoring))?\z/
+		  or die "a step lacks its weight: $_\n";
 
-		$steps{$name} = { weight => $weight, may_be_refused => $refusable };
+		$steps{$name} = { weight => $weight, may_be_refused => $refusable, only => $only };
 	}
 	delete @steps{@LEFT_OUT} unless $ENV{WM_EVERY_STEP};
-	return map { { name => $_, %{ $steps{$_} } } } sort keys %steps;
+	return map { { name => $_, %{ $steps{$_} } } }
+	  grep { ($steps{$_}{only} // $life->{mode}) eq $life->{mode} } sort keys %steps;
 }
 
 sub _choose
@@ -169,6 +218,8 @@ sub _check
 {
 	my ($life) = @_;
 	my $with_verify = rand() < 0.25 ? 'true' : 'false';
+	
+	return if $life->{is_rushed};
 	my $faults = _sql($life, <<~"SQL");
 		SELECT FROM set_config('watermark.fixed_clock', clock()::text, false);
 		SELECT * FROM faults($with_verify) LIMIT 10
@@ -197,7 +248,7 @@ sub _take
 	my $error;
 
 	_end_transaction($life) if $step->{run} || rand() < 0.3;
-	if (!$step->{run} && !$life->{in_transaction} && rand() < 0.06)
+	if (!$step->{run} && !$life->{in_transaction} && !$life->{is_rushed} && rand() < 0.06)
 	{
 		note 'BEGIN;';
 		_sql($life, "\\set ON_ERROR_ROLLBACK on\nBEGIN");
@@ -214,12 +265,12 @@ sub _take
 	return;
 }
 
-# live(NODE, steps => N, partitioned => BOOLEAN) is one test. It returns how often each step was
-# taken without being refused.
+# live(NODE, steps => N, partitioned => BOOLEAN, follows => BOOLEAN) is one test. With "each => 1",
+# every step is among the N. It returns how often each step was taken without being refused.
 sub live
 {
 	my ($node, %options) = @_;
-	my $life = { node => $node, taken => {}, refused => {} };
+	my $life = { node => $node, taken => {}, refused => {}, mode => $options{follows} ? 'following' : 'ignoring' };
 	my $kind = $options{partitioned} ? 'partitioned' : 'plain';
 	my $where = 'the beginning';
 
@@ -229,11 +280,15 @@ sub live
 	_connect($life);
 	my $lived = eval {
 		my @steps = _steps($life);
+		my @plan = $options{each} ? @steps : ();
 
-		_sql($life, "SELECT setseed(0), begin_life('$kind' = 'partitioned')");
-		for my $number (1 .. $options{steps})
+		push @plan, _choose(@steps) while @plan < $options{steps};
+		@plan = shuffle @plan;
+		$life->{steps} = { map { $_->{name} => $_ } @steps };
+		_sql($life, "SELECT setseed(0), begin_life('$kind' = 'partitioned', '$life->{mode}' = 'following')");
+		for my $number (1 .. @plan)
 		{
-			my $step = _choose(@steps);
+			my $step = $plan[ $number - 1 ];
 
 			note "-- ", $where = "step $number, $step->{name}";
 			_take($life, $step);
@@ -243,7 +298,8 @@ sub live
 	};
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	ok($lived, "a $kind table lives through $options{steps} steps") or diag "at $where in $life->{database}:\n$@";
+	ok($lived, "a $kind table lives through $options{steps} steps, $life->{mode} changes")
+	  or diag "at $where in $life->{database}:\n$@";
 	_disconnect($life);
 	$node->safe_psql('postgres', "DROP DATABASE $life->{database} (FORCE)") if $lived;
 	return $life->{taken};

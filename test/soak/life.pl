@@ -13,7 +13,8 @@ my %taken;
 
 for my $number (1 .. scaled(40))
 {
-	my $taken = live($node, steps => $number % 10 == 0 ? 1000 : 300, partitioned => $number % 2);
+	my $taken = live($node, steps => $number % 10 == 0 ? 1000 : 300, partitioned => $number % 2,
+		follows => $number % 3 == 0);
 
 	$taken{$_} += $taken->{$_} for keys %{$taken};
 }

@@ -11,8 +11,11 @@ CREATE TYPE event AS (id bigint, ts timestamptz, key text, value integer);
 
 CREATE TABLE life (
     stream regclass,
+    follows boolean,                     -- on_change is 'follow', and no step hides a row from the stream
     front timestamptz,                   -- about the time of new events; the clock is ahead of it
     last_id bigint DEFAULT 0,
+    rush bigint,                         -- the least id of concurrent writers, while they run
+    rush_start timestamptz,              -- and their least time
     ingested bigint DEFAULT 0,
     newest timestamptz,                  -- the watermark cannot be ahead of this
     cut timestamptz DEFAULT '-infinity', -- no window that ends after this has ever been final
@@ -22,6 +25,7 @@ CREATE TABLE life (
 CREATE TABLE rollup (
     id integer PRIMARY KEY, result regclass, size interval, slide interval, step interval, gap interval,
     least_value integer,                 -- its WHERE, if it has one
+    subtracts boolean,                   -- it has neither max nor count(DISTINCT)
     expired timestamptz                  -- retention has deleted no window that ends after this
 );
 
@@ -37,8 +41,11 @@ CREATE TABLE lacking (rollup integer, e event, stored boolean);
 -- An event whose time was invalid or future when it came.
 CREATE TABLE badly_timed (e event, stored boolean);
 
--- The time of a row that has left a partitioned table without a DELETE.
-CREATE TABLE purged (ts timestamptz);
+-- The times of the first and the last row that one statement has purged, or of one that was erased.
+CREATE TABLE purged (first timestamptz, last timestamptz);
+
+-- An unstored event that was counted under the present id_columns.
+CREATE TABLE remembered (e event);
 
 -- A row that was put in a result table by hand.
 CREATE TABLE imported (
@@ -61,19 +68,30 @@ CREATE FUNCTION column_name(relation regclass, number integer) RETURNS name LANG
     SELECT attname FROM pg_attribute WHERE attrelid = relation AND attnum = number
 $$;
 
+CREATE FUNCTION follows() RETURNS boolean LANGUAGE sql STABLE AS 'SELECT follows FROM life';
+
+-- The rows of concurrent writers are left out until those have ended.
 CREATE FUNCTION stored_rows() RETURNS SETOF event LANGUAGE plpgsql STABLE ROWS 300 AS $$
 BEGIN
-    RETURN QUERY EXECUTE format('SELECT a, b, c::text, d::integer FROM %s e (a, b, c, d)', stream());
+    RETURN QUERY EXECUTE format('SELECT a, b, c::text, d::integer FROM %s e (a, b, c, d) WHERE (a >= $1) IS NOT TRUE', stream())
+        USING (SELECT rush FROM life);
 END $$;
 
-CREATE FUNCTION rows_of(relation regclass) RETURNS SETOF result LANGUAGE plpgsql STABLE ROWS 100 AS $$
+CREATE FUNCTION rows_of(r rollup, relation regclass) RETURNS SETOF result LANGUAGE plpgsql STABLE ROWS 100 AS $$
 BEGIN
-    RETURN QUERY EXECUTE format(
-        'SELECT a, b, c::text, d, e::bigint, f::integer, g FROM %s r (a, b, c, d, e, f, g)', relation);
+    RETURN QUERY EXECUTE format(CASE WHEN r.subtracts
+        THEN 'SELECT a, b, c::text, d, e::bigint, NULL::integer, NULL::bigint FROM %s r (a, b, c, d, e)'
+        ELSE 'SELECT a, b, c::text, d, e::bigint, f::integer, g FROM %s r (a, b, c, d, e, f, g)' END, relation);
 END $$;
+
+-- "low" is a min() that steps add to a rollup's query, and drop again.
+CREATE FUNCTION has_low(relation regclass) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (SELECT FROM pg_attribute WHERE attrelid = relation AND attname = 'low')
+$$;
 
 CREATE FUNCTION letters() RETURNS TABLE (id bigint, event bigint, rollups regclass[]) LANGUAGE sql STABLE AS $$
     SELECT id, (event ->> (SELECT column_name(stream(), 1)))::bigint, rollups FROM wm_dead_letters
+    WHERE reason <> 'change_not_applied'
 $$;
 
 CREATE FUNCTION has_bad_time(e event) RETURNS boolean LANGUAGE sql STABLE AS $$
@@ -105,7 +123,7 @@ RETURNS TABLE (result result, is_stored boolean, may_be_gone boolean) LANGUAGE s
             OVER (PARTITION BY key ORDER BY ts) AS session
         FROM gaps)
     SELECT (coalesce(window_start, min(ts)), coalesce(window_end, max(ts) + r.gap), key, count(*), sum(value),
-            max(value), count(DISTINCT value))::result,
+            max(value) FILTER (WHERE NOT r.subtracts), CASE WHEN NOT r.subtracts THEN count(DISTINCT value) END)::result,
         bool_and(bool_and(stored)) OVER w, bool_and(bool_and(may_be_gone)) OVER w
     FROM sessions GROUP BY window_start, window_end, key, session
     WINDOW w AS (PARTITION BY window_start, window_end, session, CASE WHEN r.gap IS NOT NULL THEN key END)
@@ -142,8 +160,9 @@ BEGIN
     END LOOP;
 END $$;
 
--- Counts each lacking event, of these or of all, that is no dead letter of its rollup.
-CREATE FUNCTION settle(ids bigint[] = NULL) RETURNS void LANGUAGE plpgsql AS $$
+-- Counts each lacking event, of these or of all, that is no dead letter of its rollup. If a flush
+-- has come between, their windows may have become final since.
+CREATE FUNCTION settle(ids bigint[] = NULL, is_flushed boolean = false) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     wrong text;
 BEGIN
@@ -161,7 +180,7 @@ BEGIN
         UNION ALL
         SELECT format('%s was counted in a final window of %s', e, r.result)
         FROM added a JOIN rollup r ON r.id = a.rollup JOIN wm_rollups w ON w.rollup = r.result
-        WHERE coalesce(a.window_end, (e).ts + '1 us') <= w.final_before OR EXISTS (
+        WHERE coalesce(a.window_end, (e).ts + '1 us') <= w.final_before AND NOT is_flushed OR EXISTS (
             SELECT FROM imported i
             WHERE (i.rollup, i.window_start) = (a.rollup, a.window_start) AND is_final AND NOT i.may_be_gone)
     ) wrongs (what);
@@ -202,19 +221,36 @@ CREATE FUNCTION recounted(r rollup, since timestamptz, until timestamptz) RETURN
     INSERT INTO counted SELECT r.id, *, true FROM found WHERE passes(r, e);
 $$;
 
+CREATE FUNCTION is_backfilling(r rollup) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT coalesce(backfill_progress < 1, false) FROM wm_rollups WHERE rollup = r.result
+$$;
+
+-- An added aggregate may be NULL, and never a partial figure. wm_verify sees to it in complete windows.
+CREATE FUNCTION partial_lows(r rollup, live_view regclass) RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY EXECUTE format($q$
+        SELECT format('%%s has a partial figure in %%s', $2, v) FROM %s v (a, b, c)
+        WHERE low IS NOT NULL AND low IS DISTINCT FROM (
+            SELECT min((e).value) FROM counted
+            WHERE rollup = $1 AND (e).key IS NOT DISTINCT FROM c::text
+                AND coalesce((window_start, window_end) = (a, b), (e).ts >= a AND (e).ts < b))$q$, live_view)
+        USING r.id, live_view;
+END $$;
+
 -- A session that has grown keeps its old row until it closes.
 CREATE FUNCTION differences(r rollup, relation regclass, through timestamptz) RETURNS SETOF text
 LANGUAGE sql STABLE AS $$
     WITH everything AS (SELECT * FROM expected(r)),
     x AS (SELECT * FROM everything WHERE (result).window_end <= through),
     a AS (
-        SELECT a AS result FROM rows_of(relation) a
+        SELECT a AS result FROM rows_of(r, relation) a
         WHERE window_end <= through AND NOT EXISTS (
             SELECT FROM everything
             WHERE r.gap IS NOT NULL AND (result).window_end > through AND (result).window_start <= a.window_start
                 AND (result).key IS NOT DISTINCT FROM a.key))
     SELECT format('%s lacks %s', relation, result)
     FROM (SELECT result FROM x WHERE NOT may_be_gone EXCEPT ALL TABLE a) d
+    WHERE NOT is_backfilling(r)
     UNION ALL
     SELECT format('%s should not have %s', relation, result) FROM (TABLE a EXCEPT ALL SELECT result FROM x) d
 $$;
@@ -235,7 +271,7 @@ CREATE FUNCTION misjudged(r rollup) RETURNS SETOF text LANGUAGE sql AS $$
             FROM (SELECT e FROM stored_rows() e EXCEPT ALL SELECT e FROM lacking WHERE rollup = r.id AND stored) s,
                 windows(r, (e).ts)
             WHERE (e).ts IS NOT NULL AND passes(r, e)))),
-    live AS (SELECT a.* FROM w, rows_of(live_view) a),
+    live AS (SELECT a.* FROM w, rows_of(r, live_view) a),
     differing AS (
         SELECT DISTINCT window_start, window_end, key
         FROM ((TABLE plain EXCEPT TABLE live) UNION ALL (TABLE live EXCEPT TABLE plain)) d
@@ -248,12 +284,14 @@ CREATE FUNCTION misjudged(r rollup) RETURNS SETOF text LANGUAGE sql AS $$
     SELECT format('wm_verify(%s) misses %s', r.result, d) FROM (TABLE differing EXCEPT ALL TABLE named) d
     WHERE (window_end <= r.expired) IS NOT TRUE OR d::text IN (SELECT (window_start, window_end, key)::text FROM live)
     UNION ALL
+    SELECT format('wm_verify(%s) finds %s', r.result, d) FROM named d WHERE follows()
+    UNION ALL
     SELECT format('wm_verify(%s) wrongly names %s', r.result, d) FROM (TABLE named EXCEPT ALL TABLE differing) d
     UNION ALL
     SELECT format('wm_verify(%s) cannot verify %s', r.result, d)
     FROM (SELECT window_start, window_end FROM spared EXCEPT SELECT window_start, window_end FROM unstored
           EXCEPT SELECT window_start, window_end FROM imported WHERE rollup = r.id) d
-    WHERE NOT EXISTS (SELECT FROM purged WHERE ts >= d.window_start AND ts < d.window_end)
+    WHERE NOT EXISTS (SELECT FROM purged WHERE last >= d.window_start AND first < d.window_end)
     UNION ALL
     SELECT format('wm_verify(%s) claims to verify %s', r.result, d)
     FROM (SELECT window_start, window_end FROM unstored WHERE NOT may_be_gone
@@ -267,7 +305,12 @@ CREATE FUNCTION faults(with_verify boolean) RETURNS SETOF text LANGUAGE sql AS $
     UNION ALL
     SELECT differences(r, r.result, published) FROM rollup r, life WHERE published IS NOT NULL
     UNION ALL
-    SELECT misjudged(r) FROM rollup r WHERE with_verify
+    SELECT partial_lows(r, live_view) FROM rollup r JOIN wm_rollups w ON w.rollup = r.result WHERE has_low(live_view)
+    UNION ALL
+    SELECT misjudged(r) FROM rollup r WHERE with_verify AND NOT is_backfilling(r)
+    UNION ALL
+    SELECT format('a change was not applied to %s: %s', rollups, detail) FROM wm_dead_letters
+    WHERE reason = 'change_not_applied'
     UNION ALL
     SELECT format('%s is no rollup', result) FROM rollup WHERE result NOT IN (SELECT w.rollup FROM wm_rollups w)
     UNION ALL

@@ -2,7 +2,8 @@
 --
 -- To add a step, write a function in the schema "step" that takes no argument, makes its choices
 -- with below(), does its work with run(), and tells the model. Its comment is its weight, followed
--- by "may be refused" if so. A refusal rolls back the model's changes with the step's.
+-- by "may be refused" if so, and by "if following" or "if ignoring" if it suits only one kind of
+-- life. A refusal rolls back the model's changes with the step's.
 CREATE SCHEMA step;
 SET search_path = model, public;
 
@@ -52,27 +53,39 @@ CREATE FUNCTION flush(force boolean) RETURNS void LANGUAGE sql AS $$
     SELECT observe();
 $$;
 
-CREATE FUNCTION create_rollup(r rollup) RETURNS void LANGUAGE plpgsql AS $$
+-- Once the rollup exists, the columns have the names that its table now gives them.
+CREATE FUNCTION query_of(r rollup, low boolean, extra_key boolean = false) RETURNS text LANGUAGE sql AS $$
+    SELECT format('SELECT %I AS %I, %s FROM %s %s GROUP BY 1%s', column_name(stream(), 3), names[1],
+        concat_ws(', ', CASE WHEN extra_key THEN value || ' > 5 AS large' END,
+            format('count(*) AS %I, sum(%s) AS %I', names[2], value, names[3]),
+            CASE WHEN NOT r.subtracts THEN format('max(%s) AS %I, count(DISTINCT %1$s) AS %3$I', value, names[4], names[5]) END,
+            CASE WHEN low THEN format('min(%s) AS low', value) END),
+        stream(), 'WHERE ' || value || ' >= ' || r.least_value, CASE WHEN extra_key THEN ', 2' END)
+    FROM quote_ident(column_name(stream(), 4)) value, (
+        SELECT array_agg(coalesce(column_name(r.result, 2 + i::integer), name) ORDER BY i)
+        FROM unnest('{key, n, total, high, kinds}'::name[]) WITH ORDINALITY u (name, i)) n (names)
+$$;
+
+CREATE FUNCTION create_rollup(r rollup, is_concurrent boolean = false) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     name text := quote_ident(new_name());
 BEGIN
-    PERFORM run('SELECT wm_create_rollup(%L, %L, size => %L, slide => %L, step => %L, gap => %L)', 'public.' || name,
-        format('SELECT %2$I AS key, count(*) AS n, sum(%3$I) AS total, max(%3$I) AS high, count(DISTINCT %3$I) AS kinds'
-               ' FROM %1$s %4$s GROUP BY 1', stream(), column_name(stream(), 3), column_name(stream(), 4),
-               'WHERE ' || quote_ident(column_name(stream(), 4)) || ' >= ' || r.least_value),
-        r.size::text, r.slide::text, r.step::text, r.gap::text);
+    r.result := NULL;
+    PERFORM run('SELECT wm_create_rollup(%L, %L, size => %L, slide => %L, step => %L, gap => %L, concurrently => %s)',
+        'public.' || name, query_of(r, false), r.size::text, r.slide::text, r.step::text, r.gap::text, is_concurrent::text);
     r.result := name::regclass;
     INSERT INTO rollup SELECT r.*;
 END $$;
 
-CREATE FUNCTION begin_life(partitioned boolean) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION begin_life(partitioned boolean, follows boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM run('CREATE TABLE public.events (id bigint, ts timestamptz, key varchar(20), value integer) %s',
         CASE WHEN partitioned THEN 'PARTITION BY RANGE (ts); CREATE TABLE public.others PARTITION OF events DEFAULT' END);
     PERFORM run($q$SELECT wm_create_stream('events', 'ts', flush_interval => '0', allowed_lateness => '1 min',
-        max_skew => '100 s')$q$);
-    INSERT INTO life VALUES ('events', '2024-01-01 00:00Z');
-    PERFORM create_rollup((id, NULL, size, slide, step, gap, least_value, NULL)::rollup) FROM (VALUES
+        max_skew => '100 s', on_change => %L)$q$, CASE WHEN follows THEN 'follow' ELSE 'ignore' END);
+    PERFORM run('CREATE UNIQUE INDEX ON events (ts, id)') WHERE follows;
+    INSERT INTO life VALUES ('events', follows, '2024-01-01 00:00Z');
+    PERFORM create_rollup((id, NULL, size, slide, step, gap, least_value, follows AND id IN (2, 3), NULL)::rollup) FROM (VALUES
         (1, '20 s', NULL, NULL, NULL, NULL), (2, '1 min', NULL, NULL, NULL, 4), (3, '30 s', '20 s', NULL, NULL, NULL),
         (4, '1 min', NULL, '20 s', NULL, NULL), (5, NULL, NULL, NULL, '12 s', NULL)
     ) v (id, size, slide, step, gap, least_value);
@@ -102,12 +115,49 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION step.copy IS '8';
 
-CREATE FUNCTION step.ingest() RETURNS void LANGUAGE sql AS $$
-    SELECT run('SELECT %s(%L, id, ts, key, value) FROM unnest(%L::event[])', one_of('wm_ingest', 'wm_ingest_agg'),
-        stream()::text, events::text), ingested(events, false)
-    FROM new_events() events
-$$;
+-- A change that waits for a flush cannot be applied once its window has ceased to be complete.
+CREATE FUNCTION apply_changes() RETURNS void LANGUAGE sql AS 'SELECT flush(false) WHERE follows()';
+
+CREATE FUNCTION step.ingest() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    events event[] := new_events();
+BEGIN
+    PERFORM apply_changes();
+    PERFORM run('SELECT %s(%L, id, ts, key, value) FROM unnest(%L::event[])', one_of('wm_ingest', 'wm_ingest_agg'),
+        stream()::text, events::text);
+    PERFORM ingested(events, false);
+    INSERT INTO remembered SELECT DISTINCT e FROM counted, wm_streams WHERE e = ANY (events) AND id_columns <> '{}';
+END $$;
 COMMENT ON FUNCTION step.ingest IS '4';
+
+CREATE FUNCTION set_id_columns(columns name[]) RETURNS void LANGUAGE sql AS $$
+    SELECT run('SELECT wm_alter_stream(%L, id_columns => %L)', stream()::text, columns::text)
+$$;
+
+CREATE FUNCTION step.forget_ids() RETURNS void LANGUAGE sql AS $$
+    SELECT set_id_columns('{}');
+    DELETE FROM remembered;
+$$;
+COMMENT ON FUNCTION step.forget_ids IS '0.5';
+
+-- No retry counts, however long ago its event did.
+CREATE FUNCTION step.retry() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    retried event;
+    verdict text;
+BEGIN
+    PERFORM set_id_columns(ARRAY[column_name(stream(), 1)]), step.ingest();
+    FOR retried IN SELECT (e).* FROM remembered ORDER BY random() LIMIT 6 LOOP
+        CONTINUE WHEN retried.id IN (SELECT event FROM letters());
+        verdict := wm_ingest(stream(), retried.id, retried.ts, retried.key, retried.value);
+        RAISE INFO '-- a retry of % is %', retried, verdict;
+        CONTINUE WHEN verdict = 'duplicate';
+        PERFORM require(retried.ts <= cut, format('%s was forgotten too soon', retried)) FROM life;
+        PERFORM wm_discard(ARRAY(SELECT id FROM letters() WHERE event = retried.id));
+        UPDATE life SET ingested = ingested + 1;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION step.retry IS '3';
 
 CREATE FUNCTION step.stray() RETURNS void LANGUAGE sql AS $$
     SELECT store(ARRAY[event_at(front + seconds(100 + below(400)))]) FROM life;
@@ -160,7 +210,7 @@ CREATE FUNCTION step.insert_in_another_way() RETURNS void LANGUAGE sql AS $$
     SELECT store(new_events());
     SELECT run($q$SELECT wm_alter_stream(%L, on_insert => 'store')$q$, stream()::text);
 $$;
-COMMENT ON FUNCTION step.insert_in_another_way IS '2 may be refused';
+COMMENT ON FUNCTION step.insert_in_another_way IS '2 may be refused if ignoring';
 
 CREATE FUNCTION step.retention() RETURNS void LANGUAGE sql AS $$
     SELECT run('SELECT wm_alter_rollup(%L, retention => %L)', result::text, one_of('0', '1 min', '3 min'))
@@ -181,7 +231,7 @@ CREATE FUNCTION step.discard() RETURNS void LANGUAGE sql AS $$
     SELECT run('SELECT wm_discard(%L)', ARRAY(SELECT id FROM letters() WHERE event % 3 = (SELECT below(3)))::text);
     DELETE FROM lacking WHERE (e).id NOT IN (SELECT event FROM letters());
 $$;
-COMMENT ON FUNCTION step.discard IS '1';
+COMMENT ON FUNCTION step.discard IS '1 if ignoring';
 
 -- The manual leaves open what becomes of a window that is outside the range and shares events with
 -- one inside it. So unless windows tumble, the range ends only where there are no events.
@@ -205,27 +255,35 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION step.refresh IS '7 may be refused';
 
-CREATE FUNCTION step.recreate_rollup() RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION refresh_all(r rollup) RETURNS void LANGUAGE sql AS $$
+    SELECT run($q$SELECT wm_refresh(%L, '-infinity', 'infinity', force => true)$q$, r.result::text);
+    SELECT recounted(r, '-infinity', 'infinity');
+$$;
+
+CREATE FUNCTION recreate_rollup(is_concurrent boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     r rollup := any_rollup();
 BEGIN
     PERFORM run('SELECT wm_drop_rollup(%L, drop_table => true)', r.result::text);
     DELETE FROM rollup WHERE id = r.id;
     DELETE FROM imported WHERE rollup = r.id;
+    DELETE FROM remembered;
 
     -- Only an event whose time was bad is owed to a rollup that did not exist then.
     DELETE FROM lacking WHERE rollup = r.id;
     INSERT INTO lacking SELECT r.id, e, stored FROM badly_timed WHERE (e).id IN (SELECT event FROM letters());
-    PERFORM create_rollup(r), recounted(r, '-infinity', 'infinity');
+    PERFORM create_rollup(r, is_concurrent), recounted(r, '-infinity', 'infinity');
 END $$;
+
+CREATE FUNCTION step.recreate_rollup() RETURNS void LANGUAGE sql AS 'SELECT recreate_rollup(false)';
 COMMENT ON FUNCTION step.recreate_rollup IS '1';
 
 CREATE FUNCTION step.reset() RETURNS void LANGUAGE sql AS $$
     SELECT run('SELECT wm_reset(%L)', stream()::text);
-    TRUNCATE counted, lacking, imported;
+    TRUNCATE counted, lacking, imported, remembered;
     UPDATE life SET ingested = 0, newest = NULL, cut = '-infinity';
 $$;
-COMMENT ON FUNCTION step.reset IS '0.3';
+COMMENT ON FUNCTION step.reset IS '0.3 if ignoring';
 
 -- Changes to stored rows, which change no result.
 
@@ -237,12 +295,12 @@ CREATE FUNCTION step.update() RETURNS void LANGUAGE sql AS $$
     SELECT run('UPDATE %s SET %I = %L WHERE %s', stream()::text, column_name(stream(), 3 + below(2)), below(10)::text,
         some_rows())
 $$;
-COMMENT ON FUNCTION step.update IS '2';
+COMMENT ON FUNCTION step.update IS '2 if ignoring';
 
 CREATE FUNCTION step.delete() RETURNS void LANGUAGE sql AS $$
     SELECT run('DELETE FROM %s WHERE %s', stream()::text, some_rows())
 $$;
-COMMENT ON FUNCTION step.delete IS '2';
+COMMENT ON FUNCTION step.delete IS '2 if ignoring';
 
 CREATE FUNCTION place_of(id bigint) RETURNS oid LANGUAGE plpgsql AS $$
 DECLARE
@@ -263,19 +321,20 @@ BEGIN
         column_name(stream(), 1), column_name(stream(), 2), e.id::text, e.ts::text, old_id::text);
     PERFORM inserted(ARRAY[s]) FROM stored_rows() s WHERE s.id = e.id AND place_of(e.id) <> old_place;
 END $$;
-COMMENT ON FUNCTION step.update_time IS '2';
+COMMENT ON FUNCTION step.update_time IS '2 if ignoring';
 
+-- TRUNCATE of a plain table is no purge.
 CREATE FUNCTION run_purge(statement text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     before event[] := ARRAY(SELECT stored_rows());
+    is_purge boolean := statement NOT LIKE 'TRUNCATE%' OR (SELECT relhassubclass FROM pg_class WHERE oid = stream());
 BEGIN
     PERFORM run('%s', statement);
-    INSERT INTO purged SELECT ts FROM unnest(before)
-    WHERE id NOT IN (SELECT id FROM stored_rows()) AND (SELECT relkind FROM pg_class WHERE oid = stream()) = 'p';
+    INSERT INTO purged SELECT min(ts), max(ts) FROM unnest(before) WHERE id NOT IN (SELECT id FROM stored_rows()) AND is_purge;
 END $$;
 
 CREATE FUNCTION step.truncate_table() RETURNS void LANGUAGE sql AS $$SELECT run_purge('TRUNCATE ' || stream())$$;
-COMMENT ON FUNCTION step.truncate_table IS '0.5';
+COMMENT ON FUNCTION step.truncate_table IS '0.5 if ignoring';
 
 -- Result tables.
 
@@ -286,12 +345,12 @@ DECLARE
 BEGIN
     PERFORM flush(true);
     DELETE FROM imported WHERE rollup = r.id;
-    DELETE FROM counted c USING rows_of(r.result) h
+    DELETE FROM counted c USING rows_of(r, r.result) h
     WHERE rollup = r.id AND CASE WHEN r.gap IS NULL THEN (c.window_start, c.window_end) = (h.window_start, h.window_end)
         ELSE (e).key IS NOT DISTINCT FROM h.key AND (e).ts >= h.window_start AND (e).ts < h.window_end END;
     PERFORM run_purge('TRUNCATE ' || one_of(r.result::text, r.result::text, r.result || ', ' || stream()));
 END $$;
-COMMENT ON FUNCTION step.truncate_results IS '2';
+COMMENT ON FUNCTION step.truncate_results IS '2 if ignoring';
 
 -- Into a window that has had no event, and then an event with the same key.
 CREATE FUNCTION step.import() RETURNS void LANGUAGE plpgsql AS $$
@@ -311,7 +370,7 @@ BEGIN
     FROM wm_streams;
     PERFORM store(ARRAY[e]), step.forced_flush();
 END $$;
-COMMENT ON FUNCTION step.import IS '3';
+COMMENT ON FUNCTION step.import IS '3 if ignoring';
 
 -- DDL.
 
@@ -322,7 +381,7 @@ $$;
 
 CREATE FUNCTION any_column(relation regclass) RETURNS name LANGUAGE sql AS $$
     SELECT one_of(VARIADIC array_agg(attname::text ORDER BY attnum)) FROM pg_attribute
-    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
+    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND attname <> 'low'
 $$;
 
 CREATE FUNCTION step.rename_table() RETURNS void LANGUAGE sql AS $$
@@ -363,13 +422,13 @@ CREATE FUNCTION step.disable_triggers() RETURNS void LANGUAGE sql AS $$
     SELECT require(status = 'failing', 'rows go uncounted, and the status is ' || status) FROM wm_streams;
     SELECT run('ALTER TABLE %s ENABLE TRIGGER ALL', stream()::text);
 $$;
-COMMENT ON FUNCTION step.disable_triggers IS '1 may be refused';
+COMMENT ON FUNCTION step.disable_triggers IS '1 may be refused if ignoring';
 
 -- Partitions, which are refused on a plain table, or where they would overlap.
 
 CREATE FUNCTION any_partition() RETURNS text LANGUAGE sql AS $$
     SELECT coalesce(one_of(VARIADIC array_agg(oid::regclass::text ORDER BY relname)), 'none') FROM pg_class
-    WHERE relispartition AND relkind = 'r' AND relname <> 'others'
+    WHERE oid IN (SELECT inhrelid FROM pg_inherits WHERE inhparent = stream()) AND relname <> 'others'
 $$;
 
 CREATE FUNCTION step.add_partition() RETURNS void LANGUAGE plpgsql AS $$
@@ -383,7 +442,7 @@ BEGIN
         PERFORM run('CREATE TABLE %s PARTITION OF %s %s', name, stream()::text, bounds);
     ELSE
         PERFORM run('CREATE TABLE %s (LIKE %s)', name, stream()::text);
-        PERFORM insert_into(name::regclass, ARRAY[event_at(start + '3 s')]);
+        PERFORM insert_into(name::regclass, ARRAY[event_at(start + '3 s')]) WHERE NOT follows();
         PERFORM run('ALTER TABLE %s ATTACH PARTITION %s %s', stream()::text, name, bounds);
     END IF;
     PERFORM insert_into(name::regclass, ARRAY[e]), inserted(ARRAY[e]);
@@ -391,12 +450,332 @@ END $$;
 COMMENT ON FUNCTION step.add_partition IS '5 may be refused';
 
 CREATE FUNCTION step.detach_partition() RETURNS void LANGUAGE sql AS $$
+    SELECT apply_changes();
     SELECT run_purge(format('ALTER TABLE %s DETACH PARTITION %s', stream(), p)), insert_into(p::regclass, new_events())
     FROM any_partition() p
 $$;
 COMMENT ON FUNCTION step.detach_partition IS '1 may be refused';
 
 CREATE FUNCTION step.drop_partition() RETURNS void LANGUAGE sql AS $$
+    SELECT apply_changes();
     SELECT run_purge(format('%s TABLE %s', one_of('DROP', 'TRUNCATE'), any_partition()))
 $$;
 COMMENT ON FUNCTION step.drop_partition IS '1 may be refused';
+
+-- Once a table has parts, the rows that it lost earlier without a DELETE pass for purged.
+CREATE FUNCTION gained_parts() RETURNS void LANGUAGE sql AS $$
+    INSERT INTO purged SELECT DISTINCT (e).ts, (e).ts FROM counted
+    WHERE stored AND (e).id NOT IN (SELECT id FROM stored_rows())
+$$;
+
+-- An inheritance child that is given the stream's row triggers, as a hypertable's chunk is.
+CREATE FUNCTION step.add_child() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    name text := quote_ident(new_name());
+    events event[] := new_events();
+BEGIN
+    IF (SELECT relkind FROM pg_class WHERE oid = stream()) = 'p' THEN
+        RETURN;
+    END IF;
+    PERFORM run('CREATE TABLE public.%s () INHERITS (%s)', name, stream()::text);
+    PERFORM run('%s', replace(pg_get_triggerdef(oid, true), ' ON ' || stream() || ' ', ' ON ' || name || ' '))
+    FROM pg_trigger WHERE tgrelid = stream() AND tgtype & 1 = 1;
+    PERFORM gained_parts(), insert_into(name::regclass, events), inserted(events);
+END $$;
+COMMENT ON FUNCTION step.add_child IS '3';
+
+-- The copy may be plain or partitioned, whichever the table was.
+CREATE FUNCTION step.move() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    old text := stream();
+    name text := quote_ident(new_name());
+    is_partitioned boolean := below(2) = 0;
+BEGIN
+    PERFORM run('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', old);
+    PERFORM run('CREATE TABLE public.%s (LIKE %s INCLUDING INDEXES) %s', name, old,
+        CASE WHEN is_partitioned THEN format('PARTITION BY RANGE (%I)', column_name(stream(), 2)) END);
+    PERFORM run('CREATE TABLE public.new_others PARTITION OF %s DEFAULT', name) WHERE is_partitioned;
+    PERFORM run('INSERT INTO %s TABLE %s', name, old);
+    PERFORM run('SELECT wm_move_stream(%L, %L)', old, name);
+    PERFORM run('DROP TABLE %s CASCADE', old);
+    PERFORM run('ALTER TABLE IF EXISTS new_others RENAME TO others');
+    UPDATE life SET stream = name::regclass;
+    PERFORM gained_parts() WHERE is_partitioned;
+END $$;
+COMMENT ON FUNCTION step.move IS '1.5';
+
+CREATE FUNCTION step.widen_key() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    length integer := (SELECT atttypmod + 1 FROM pg_attribute WHERE attrelid = stream() AND attnum = 3);
+BEGIN
+    PERFORM run('ALTER TABLE %s ALTER %I TYPE %s', stream()::text, column_name(stream(), 3),
+        CASE WHEN length = 0 OR below(5) = 0 THEN 'text' ELSE format('varchar(%s)', length) END);
+    PERFORM store(ARRAY[event_at(front, repeat('w', length))]) FROM life;
+END $$;
+COMMENT ON FUNCTION step.widen_key IS '1.5';
+
+CREATE FUNCTION step.widen_value() RETURNS void LANGUAGE sql AS $$
+    SELECT run('ALTER TABLE %s ALTER %I TYPE bigint', stream()::text, column_name(stream(), 4))
+$$;
+COMMENT ON FUNCTION step.widen_value IS '0.5 may be refused';
+
+-- Removing rows on purpose.
+
+CREATE FUNCTION step.purge() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    before timestamptz := (SELECT coalesce(rush_start, front) FROM life) - seconds(30 + below(400));
+BEGIN
+    PERFORM run_purge(format('SELECT wm_purge(%L, %L)', stream(), before));
+    PERFORM require(NOT EXISTS (SELECT FROM stored_rows() WHERE ts < before), 'a purged row is left');
+END $$;
+COMMENT ON FUNCTION step.purge IS '2';
+
+-- A window stays unverifiable where its stored rows did not tell what it lost. One that loses its
+-- last unstored event may become complete, and then needs a refresh to fill in an added aggregate.
+CREATE FUNCTION step.erase() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    gone text := one_of('c', NULL);
+    to_fill rollup[] := ARRAY(SELECT r FROM rollup r WHERE has_low(result) AND EXISTS (
+        SELECT FROM counted WHERE rollup = r.id AND NOT stored AND (e).key IS NOT DISTINCT FROM gone) ORDER BY id);
+BEGIN
+    PERFORM run('SELECT wm_erase(%L, %L)', stream()::text, jsonb_build_object(column_name(stream(), 3), gone)::text);
+    INSERT INTO purged SELECT (e).ts, (e).ts FROM counted WHERE (e).key IS NOT DISTINCT FROM gone AND NOT (stored AND follows());
+    DELETE FROM counted WHERE (e).key IS NOT DISTINCT FROM gone;
+    DELETE FROM lacking WHERE (e).key IS NOT DISTINCT FROM gone;
+    DELETE FROM remembered WHERE (e).key IS NOT DISTINCT FROM gone;
+    PERFORM require(NOT EXISTS (SELECT FROM stored_rows() WHERE key IS NOT DISTINCT FROM gone), 'an erased row is left');
+    PERFORM require(NOT EXISTS (
+        SELECT FROM wm_dead_letters WHERE event ->> column_name(stream(), 3) IS NOT DISTINCT FROM gone), 'an erased letter is left');
+    PERFORM refresh_all(r) FROM unnest(to_fill) r;
+END $$;
+COMMENT ON FUNCTION step.erase IS '1.5';
+
+CREATE FUNCTION is_refused(statement text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM run('%s', statement);
+    RETURN false;
+EXCEPTION WHEN object_not_in_prerequisite_state OR feature_not_supported THEN
+    RETURN true;
+END $$;
+
+CREATE FUNCTION step.forbid_changes() RETURNS void LANGUAGE sql AS $$
+    SELECT run($q$SELECT wm_alter_stream(%L, on_change => 'error')$q$, stream()::text);
+    SELECT store(ARRAY[event_at(front)]) FROM life;
+    SELECT require(is_refused(s), s || ' was allowed') FROM unnest(ARRAY[
+        format('UPDATE %s SET %I = 77', stream(), column_name(stream(), 4)), 'DELETE FROM ' || stream(), 'TRUNCATE ' || stream()]) s;
+    SELECT step.purge();
+    SELECT run('SELECT wm_alter_stream(%L, on_change => %L)', stream()::text, CASE WHEN follows() THEN 'follow' ELSE 'ignore' END);
+$$;
+COMMENT ON FUNCTION step.forbid_changes IS '0.7';
+
+-- Changes to stored rows that the stream follows.
+
+-- A change after this time must be applied: its windows are neither final nor incomplete.
+CREATE FUNCTION doubtful_until() RETURNS timestamptz LANGUAGE sql AS $$
+    WITH incomplete (ts) AS (
+        SELECT max(last) FROM (SELECT last FROM purged UNION ALL SELECT (e).ts FROM counted WHERE NOT stored
+                             UNION ALL SELECT (e).ts FROM lacking WHERE NOT stored AND NOT has_bad_time(e)) t)
+    SELECT greatest(cut, ts + '1 min', (
+        SELECT max((x.result).window_end) + '12 s' FROM rollup r, expected(r) x
+        WHERE r.gap IS NOT NULL AND (x.result).window_start <= greatest(cut, ts) + '12 s'))
+    FROM life, incomplete
+$$;
+
+CREATE FUNCTION places() RETURNS TABLE (id bigint, place oid) LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY EXECUTE format('SELECT a, tableoid FROM %s e (a)', stream());
+END $$;
+
+-- Runs a statement, and learns what it did by comparing the rows. A row that is new, or has changed
+-- and moved to another partition, is an event. A doubtful change is flushed at once, and each
+-- rollup that has not applied it is refreshed.
+CREATE FUNCTION change(template text, VARIADIC arguments text[] = '{}') RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    before event[] := ARRAY(SELECT stored_rows());
+    places_before text[] := ARRAY(SELECT places()::text);
+    doubtful timestamptz := doubtful_until();
+    old event[];
+    new event[];
+    refused regclass[];
+BEGIN
+    PERFORM run(template, VARIADIC ARRAY[stream()::text]
+        || ARRAY(SELECT quote_ident(column_name(stream(), i)) FROM generate_series(1, 4) i) || arguments);
+    old := ARRAY(SELECT unnest(before) EXCEPT SELECT stored_rows() ORDER BY 1);
+    new := ARRAY(SELECT stored_rows() EXCEPT SELECT unnest(before) ORDER BY 1);
+    UPDATE life SET (ingested, newest) = (
+        SELECT ingested + count(*), greatest(newest, max(ts) FILTER (WHERE NOT has_bad_time(e)))
+        FROM unnest(new) e JOIN places() p USING (id) WHERE p::text <> ALL (places_before));
+
+    IF EXISTS (SELECT FROM unnest(old || new) e
+               WHERE ts <= doubtful OR has_bad_time(e) OR id IN (SELECT (b.e).id FROM badly_timed b)) THEN
+        PERFORM flush(false);
+        refused := ARRAY(SELECT unnest(rollups) FROM wm_dead_letters WHERE reason = 'change_not_applied');
+    END IF;
+    DELETE FROM counted WHERE (e).id IN (SELECT id FROM unnest(old));
+    DELETE FROM lacking WHERE (e).id IN (SELECT id FROM unnest(old));
+    DELETE FROM badly_timed WHERE (e).id IN (SELECT id FROM unnest(old));
+    INSERT INTO badly_timed SELECT e, true FROM unnest(new) e WHERE has_bad_time(e);
+    INSERT INTO lacking SELECT t.id, e, true FROM rollup t, unnest(new) e;
+    PERFORM refresh_all(r) FROM (SELECT t FROM rollup t WHERE result = ANY (refused) ORDER BY id) s (r);
+    PERFORM settle(ARRAY(SELECT id FROM unnest(new)), refused IS NOT NULL);
+END $$;
+
+-- Mostly recent ones. Rows without a time may be equal but for their ids, and then either's dead
+-- letter stands for both, so those are left alone.
+CREATE FUNCTION rows_to_change() RETURNS event[] LANGUAGE sql AS $$
+    WITH since (ts) AS (SELECT CASE WHEN below(4) > 0 THEN doubtful_until() END)
+    SELECT ARRAY(
+        SELECT e FROM (SELECT e, count(*) OVER (PARTITION BY ts, key, value) FROM stored_rows() e ORDER BY id) s, since
+        WHERE count = 1 AND (since.ts IS NULL OR (e).ts > since.ts) ORDER BY random() LIMIT 1 + below(4))
+$$;
+
+CREATE FUNCTION ids_to_change() RETURNS text LANGUAGE sql AS $$
+    SELECT ARRAY(SELECT id FROM unnest(rows_to_change()))::text
+$$;
+
+-- In these statements, 1 is the table and 2 to 5 are its id, time, key and value.
+CREATE FUNCTION step.follow_update() RETURNS void LANGUAGE sql AS $$
+    SELECT change('UPDATE %1$s SET ' || one_of('%5$s = %7$s', '%5$s = NULL', '%4$s = %8$L', '%4$s = %8$L, %5$s = %7$s',
+            $q$%3$s = %3$s + interval '%7$s s'$q$, $q$%3$s = %3$s - interval '%7$s0 s'$q$, '%3$s = NULL') || ' WHERE %2$s = ANY (%6$L)',
+        ids_to_change(), below(10)::text, one_of('a', 'b', 'c', NULL))
+$$;
+COMMENT ON FUNCTION step.follow_update IS '14 if following';
+
+CREATE FUNCTION step.follow_delete() RETURNS void LANGUAGE sql AS $$
+    SELECT change('DELETE FROM %1$s WHERE %2$s = ANY (%6$L)', ids_to_change())
+$$;
+COMMENT ON FUNCTION step.follow_delete IS '6 if following';
+
+-- A unique index covers neither an inheritance child nor a NULL.
+CREATE FUNCTION step.upsert() RETURNS void LANGUAGE sql AS $$
+    SELECT change('INSERT INTO %1$s SELECT * FROM unnest(%6$L::event[]) ON CONFLICT (%3$s, %2$s) DO UPDATE SET %5$s = %7$s',
+        (new_events() || ARRAY(
+            SELECT e FROM unnest(rows_to_change()) e JOIN places() USING (id) JOIN pg_class c ON c.oid = place
+            WHERE ts IS NOT NULL AND (place = stream() OR relispartition) ORDER BY id))::text, below(10)::text)
+$$;
+COMMENT ON FUNCTION step.upsert IS '5 if following';
+
+CREATE FUNCTION step.merge() RETURNS void LANGUAGE sql AS $$
+    SELECT change('MERGE INTO %1$s t USING unnest(%6$L::event[]) e ON t.%2$s = e.id'
+        ' WHEN MATCHED AND e.id %% 3 = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET %5$s = %7$s'
+        ' WHEN NOT MATCHED THEN INSERT (%2$s, %3$s, %4$s, %5$s) VALUES (e.id, e.ts, e.key, e.value)',
+        (new_events() || rows_to_change())::text, below(10)::text)
+$$;
+COMMENT ON FUNCTION step.merge IS '5 if following';
+
+-- Nothing changes, in a final window either.
+CREATE FUNCTION step.put_back() RETURNS void LANGUAGE sql AS $$
+    SELECT run('WITH gone AS (DELETE FROM %s WHERE %I = ANY (%L) RETURNING *) INSERT INTO %1$s TABLE gone',
+        stream()::text, column_name(stream(), 1), ids_to_change())
+$$;
+COMMENT ON FUNCTION step.put_back IS '3 if following';
+
+CREATE FUNCTION step.follow_truncate() RETURNS void LANGUAGE sql AS $$
+    SELECT run('TRUNCATE %s', stream()::text);
+    TRUNCATE counted, lacking, remembered, purged;
+    UPDATE life SET ingested = 0, newest = NULL, cut = '-infinity';
+$$;
+COMMENT ON FUNCTION step.follow_truncate IS '0.5 may be refused if following';
+
+-- Changing a rollup's query.
+
+CREATE FUNCTION alter_query(r rollup, low boolean, extra_key boolean = false) RETURNS void LANGUAGE sql AS $$
+    SELECT run('SELECT wm_alter_rollup(%L, query => %L)', r.result::text, query_of(r, low, extra_key))
+$$;
+
+-- A window that is computed again counts its stored dead letters. Without any, no count may change.
+CREATE FUNCTION step.add_or_drop_aggregate() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r rollup := any_rollup();
+BEGIN
+    PERFORM change('DELETE FROM %1$s WHERE %2$s = ANY (%6$L)',
+        ARRAY(SELECT (e).id FROM lacking WHERE rollup = r.id AND stored ORDER BY 1)::text);
+    PERFORM alter_query(r, NOT has_low(r.result));
+END $$;
+COMMENT ON FUNCTION step.add_or_drop_aggregate IS '4 if following';
+
+CREATE FUNCTION step.change_where() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r rollup := any_rollup();
+BEGIN
+    UPDATE rollup SET least_value = (coalesce(least_value, 0) + 1 + below(4)) % 5 WHERE id = r.id RETURNING * INTO r;
+    PERFORM alter_query(r, has_low(r.result)), recounted(r, '-infinity', 'infinity');
+END $$;
+COMMENT ON FUNCTION step.change_where IS '1.5 may be refused';
+
+CREATE FUNCTION step.add_and_drop_key() RETURNS void LANGUAGE sql AS $$
+    SELECT alter_query(r, has_low(r.result), true), alter_query(r, has_low(r.result)), recounted(r, '-infinity', 'infinity')
+    FROM any_rollup() r
+$$;
+COMMENT ON FUNCTION step.add_and_drop_key IS '1.5 may be refused';
+
+-- For the steps of Life.pm that span several transactions.
+
+CREATE FUNCTION begin_backfill() RETURNS void LANGUAGE sql AS $$
+    SELECT run('ALTER DATABASE %I SET watermark.backfill_rows = %s', current_database(), n),
+        run('SET watermark.backfill_rows = %s', n)
+    FROM (SELECT (1 + count(*) / 3)::text FROM stored_rows()) c (n);
+    SELECT recreate_rollup(true);
+$$;
+
+-- Time leaps, to where every window is complete and will stay open.
+CREATE FUNCTION begin_rush() RETURNS void LANGUAGE sql AS $$
+    SELECT run($q$SELECT wm_alter_stream(%L, allowed_lateness => '1 hour')$q$, stream()::text), flush(false);
+    UPDATE life SET front = greatest(front, newest, doubtful_until()) + '2 min';
+    UPDATE life SET newest = front + '40 s', rush = last_id + 500, rush_start = date_trunc('second', front);
+$$;
+
+-- One of two writers, which share windows and groups but no row. Each inserts 10 rows, and a seed
+-- decides how they end up. A statement is tried again if the table was replaced under it.
+CREATE PROCEDURE rush(writer integer, seed float8) LANGUAGE plpgsql AS $$
+DECLARE
+    first_id bigint := (SELECT rush FROM life) + 10 * writer;
+    start timestamptz := (SELECT rush_start FROM life);
+    e event;
+    template text;
+BEGIN
+    PERFORM setseed(seed), set_config('watermark.fixed_clock', clock()::text, false);
+    FOR i IN 0 .. 29 LOOP
+        e.id := first_id + CASE WHEN i % 3 = 0 THEN i / 3 ELSE below(i / 3 + 1) END;
+        e := (e.id, start + seconds(below(40) + e.id / 1e6), one_of('a', 'b'), 1 + below(9));
+        template := CASE WHEN i % 3 = 0 THEN 'INSERT INTO %1$s SELECT ($1).*'
+            ELSE one_of('UPDATE %1$s SET %4$I = $1.value', 'UPDATE %1$s SET %3$I = $1.key, %4$I = $1.value',
+                'UPDATE %1$s SET %4$I = NULL', 'DELETE FROM %1$s') || ' WHERE %2$I = $1.id' END;
+        LOOP
+            BEGIN
+                EXECUTE format(template, stream(), column_name(stream(), 1), column_name(stream(), 3), column_name(stream(), 4))
+                    USING e;
+                EXIT;
+            EXCEPTION WHEN undefined_table THEN
+                NULL;
+            END;
+        END LOOP;
+        PERFORM pg_sleep(0.005);
+        COMMIT;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION end_rush() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    first_id bigint := (SELECT rush FROM life);
+    events event[];
+BEGIN
+    UPDATE life SET rush = NULL, rush_start = NULL, published = NULL, last_id = first_id + 20;
+    events := ARRAY(SELECT e FROM stored_rows() e WHERE id >= first_id);
+    PERFORM ingested(events, true);
+    UPDATE life SET ingested = ingested + 20 - cardinality(events);
+END $$;
+
+-- These suit a backfill. It would count a row that was too late, and no refresh may come between.
+CREATE FUNCTION step.recent_insert() RETURNS void LANGUAGE sql AS $$
+    SELECT store(ARRAY[event_at(ts + seconds(1 + below(20)))])
+    FROM life, greatest(front - '15 s'::interval, cut) ts WHERE ts < clock()
+$$;
+COMMENT ON FUNCTION step.recent_insert IS '0';
+
+CREATE FUNCTION step.recent_change() RETURNS void LANGUAGE sql AS $$
+    SELECT change(one_of('DELETE FROM %1$s', 'UPDATE %1$s SET %5$s = %7$s') || ' WHERE %2$s = ANY (%6$L)',
+        ARRAY(SELECT id FROM stored_rows() WHERE ts > (SELECT doubtful_until()) AND id NOT IN (SELECT (e).id FROM badly_timed)
+              ORDER BY random() LIMIT 3)::text, below(10)::text)
+$$;
+COMMENT ON FUNCTION step.recent_change IS '0 if following';
