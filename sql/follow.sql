@@ -330,6 +330,15 @@ SELECT wm_flush('e', force => true);
 SELECT shown('r');
 TABLE letters;
 
+-- A group that was emptied loses its row, though an erasure takes the rest of the window.
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+INSERT INTO e VALUES (t(1), 'a', 1), (t(15), 'a', 1);
+SELECT wm_flush('e');
+INSERT INTO e VALUES (t(2), 'b', 1);
+DELETE FROM e WHERE ts = t(1);
+SELECT wm_erase('e', '{"k": "b"}');
+SELECT shown('r_live');
+
 SELECT wm_alter_stream('e', on_change => 'track');
 SELECT wm_alter_stream('e', on_insert => 'consume', :follow);
 

@@ -126,7 +126,10 @@ wm_erase_from_panes(WmErasure *erasure)
 			!(has_state ? count_from_panes(&panes, &record)
 						: count_from_rows(erasure, &results, &record)))
 			continue;
-		if (record.events == 0)
+
+		/* A group that a DELETE has emptied loses its row only if the window has a record. */
+		if (record.events == 0 &&
+			!wm_window_has_results(&results, (WmWindow){record.start, record.end}))
 			wm_scan_delete(scan);
 		else
 			wm_save_window(&record);
