@@ -331,6 +331,11 @@ DECLARE
 BEGIN
     PERFORM run('%s', statement);
     INSERT INTO purged SELECT min(ts), max(ts) FROM unnest(before) WHERE id NOT IN (SELECT id FROM stored_rows()) AND is_purge;
+
+    -- A redrive would count a row that is gone, which wm_verify rightly finds.
+    PERFORM wm_discard(ARRAY(SELECT id FROM letters() WHERE event IN (
+        SELECT id FROM unnest(before) EXCEPT SELECT id FROM stored_rows()))) WHERE follows();
+    DELETE FROM lacking WHERE follows() AND (e).id NOT IN (SELECT event FROM letters());
 END $$;
 
 CREATE FUNCTION step.truncate_table() RETURNS void LANGUAGE sql AS $$SELECT run_purge('TRUNCATE ' || stream())$$;
