@@ -55,6 +55,20 @@ UPDATE d SET n = 0 WHERE key = 'a';
 SELECT * FROM problems WHERE rollup <> 'r'::regclass;
 SELECT wm_refresh('d', '-infinity', 'infinity');
 
+-- So are those that a trigger changes within a flush, and those of a table that is restored alone.
+BEGIN;
+CREATE FUNCTION prune() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN DELETE FROM scratch.r WHERE window_start = '2023-12-31 23:59:50'; RETURN NULL; END$$;
+CREATE TRIGGER prune AFTER INSERT ON r EXECUTE FUNCTION prune();
+INSERT INTO events VALUES (t(41), 'a', 1);
+SELECT wm_flush('events');
+SELECT count(*) FROM d WHERE key = 'old';
+SET LOCAL check_function_bodies = off;
+SET LOCAL row_security = off;
+SELECT set_config('search_path', '', true);
+INSERT INTO scratch.r VALUES ('2023-01-01', '2023-01-01 00:00:10', 'old', 5, 50, 1, 0);
+SELECT n FROM scratch.d_live WHERE key = 'old';
+ROLLBACK;
+
 -- History that is imported above stays, until a refresh is forced.
 INSERT INTO d VALUES (t(-240), t(-120), 'a', 7, 70, 1, 0);
 INSERT INTO events VALUES (t(-200), 'a', 1);

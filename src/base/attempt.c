@@ -16,8 +16,8 @@ static int raised_at_depth;
 /* The depth of triggers at which the attempt whose error is being judged began. */
 static int attempt_depth;
 
-static int
-trigger_depth(void)
+int
+wm_trigger_depth(void)
 {
 	LOCAL_FCINFO(call, 0);
 
@@ -29,7 +29,7 @@ trigger_depth(void)
 static void
 note_origin(void *unused)
 {
-	raised_at_depth = trigger_depth();
+	raised_at_depth = wm_trigger_depth();
 }
 
 int
@@ -77,7 +77,7 @@ wm_attempt_catching(void (*work)(void *arg), void *arg, bool (*catches)(int code
 		RollbackAndReleaseCurrentSubTransaction();
 		MemoryContextSwitchTo(context);
 		CurrentResourceOwner = owner;
-		attempt_depth = trigger_depth();
+		attempt_depth = wm_trigger_depth();
 		if (catches != NULL && !catches(geterrcode()))
 			PG_RE_THROW();
 		error = CopyErrorData();

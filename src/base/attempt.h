@@ -15,6 +15,9 @@ extern ErrorData *wm_attempt(void (*work)(void *arg), void *arg);
 extern ErrorData *wm_attempt_catching(void (*work)(void *arg), void *arg,
 									  bool (*catches)(int code));
 
+/* As pg_trigger_depth(). */
+extern int wm_trigger_depth(void);
+
 /* For "catches": within how many of the attempt's triggers, one in another, the error was raised.
  */
 extern int wm_triggers_behind_error(void);

@@ -91,9 +91,8 @@ begin_restore(void)
 		(void) LockAcquire(&tag, LOADER_MODE, true, false);
 }
 
-/* Whether the state that this database has, if any, is that of the dump being restored. */
-static bool
-state_is_being_restored(void)
+bool
+wm_state_is_being_restored(void)
 {
 	return !wm_markers_present() || restore_runs_here() || wm_restore_runs_elsewhere();
 }
@@ -110,7 +109,7 @@ wm_sql_watch_restore(PG_FUNCTION_ARGS)
 		elog(ERROR, "not fired as a trigger");
 	if (!wm_session_is_restoring() || !superuser())
 		return PointerGetDatum(NULL);
-	if (!state_is_being_restored())
+	if (!wm_state_is_being_restored())
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot restore \"wm_catalog.%s\" into a database that has had streams",
 					   RelationGetRelationName(((TriggerData *) fcinfo->context)->tg_relation)),
@@ -165,7 +164,7 @@ wm_skips_restored_rows(Oid stream, Oid table)
 		/* Its state is yet to load. If it is declared instead, backfill counts these rows. */
 		if (!wm_find_stream_row(stream, NULL) || wm_restored_rows == WM_RESTORED_SKIP)
 			return true;
-		if (state_is_being_restored())
+		if (wm_state_is_being_restored())
 		{
 			if (!is_fresh_partition(table))
 				warn_of_skipping(stream);

@@ -18,6 +18,9 @@ extern bool wm_session_is_restoring(void);
 /* Whether a session that has loaded state, this one aside, is still restoring. */
 extern bool wm_restore_runs_elsewhere(void);
 
+/* Whether the state that this database has, if any, is that of the dump being restored. */
+extern bool wm_state_is_being_restored(void);
+
 /* Says that this session has loaded all the rows of its dump. */
 extern void wm_end_restore(void);
 

@@ -126,7 +126,8 @@ follow_row(const WmStream *stream, const WmRollup *above, TupleTableSlot *row, b
 	}
 
 	wm_lock_stream(stream->relid, WM_WRITE_LOCK);
-	if (!is_delete && wm_is_purged_beneath(above, (WmWindow){change.time, change.time + 1}))
+	if (!is_delete && !wm_session_is_restoring() &&
+		wm_is_purged_beneath(above, (WmWindow){change.time, change.time + 1}))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("rollup \"%s\" cannot follow a row of \"%s\" at %s",
 					   get_rel_name(above->relid), get_rel_name(above->beneath),
@@ -162,7 +163,7 @@ wm_follow_row_by_hand(const TriggerData *event)
 	const WmStream *stream;
 	WmRollupRow rollup;
 
-	if (wm_is_writing_results(relid) || wm_session_is_restoring() ||
+	if (wm_is_own_statement(relid) || (wm_session_is_restoring() && wm_state_is_being_restored()) ||
 		(stream = stream_of_results(relid, &rollup)) == NULL)
 		return;
 	for (const WmRollup *above = stream->stacked; above < stream->stacked + stream->stacked_count;

@@ -52,7 +52,7 @@ wm_check_stream_table(Oid relid, Oid vacated)
 	if (wm_find_rollup_row(relid, NULL))
 		ereport(WARNING, errmsg("\"%s\" is the result table of a rollup", get_rel_name(relid)),
 				errdetail("A stream counts each row as first inserted, and none of its revisions."),
-				errhint("For coarser windows, add another rollup to the original stream."));
+				errhint("For coarser windows, select from the rollup without making it a stream."));
 
 	if (kind == RELKIND_PARTITIONED_TABLE)
 		relatives = list_concat(relatives, find_all_inheritors(relid, WM_DEFINE_LOCK, NULL));

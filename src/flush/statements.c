@@ -17,10 +17,12 @@
 #include "utils/timestamp.h"
 #include "utils/tuplestore.h"
 
+#include "base/attempt.h"
 #include "catalog/owner.h"
 #include "flush/statements.h"
 
 static Oid table_being_written;
+static int written_at_depth; /* of triggers */
 
 /* "number" counts from 1, in a result row. */
 static const char *
@@ -58,6 +60,12 @@ wm_is_writing_results(Oid relid)
 	return relid == table_being_written;
 }
 
+bool
+wm_is_own_statement(Oid relid)
+{
+	return wm_is_writing_results(relid) && wm_trigger_depth() == written_at_depth + 1;
+}
+
 /*
  * Row security is applied when a statement is prepared. The exemption ends there, so that it does
  * not reach what the user's triggers read, and a table with rules, which could read anything, is
@@ -92,12 +100,14 @@ execute(const WmRollup *rollup, const char *sql, int count, Oid *types, Datum *v
 		EphemeralNamedRelation rows)
 {
 	Oid outer = table_being_written;
+	int outer_depth = written_at_depth;
 	volatile int64 result;
 
 	SPI_connect();
 	if (rows != NULL)
 		SPI_register_relation(rows);
 	table_being_written = rollup->relid;
+	written_at_depth = wm_trigger_depth();
 	PG_TRY();
 	{
 		int status = SPI_execute_plan(prepare(rollup, sql, count, types), values, NULL, false, 0);
@@ -112,6 +122,7 @@ execute(const WmRollup *rollup, const char *sql, int count, Oid *types, Datum *v
 	PG_FINALLY();
 	{
 		table_being_written = outer;
+		written_at_depth = outer_depth;
 	}
 	PG_END_TRY();
 	SPI_finish();

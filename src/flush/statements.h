@@ -30,4 +30,7 @@ extern WmWindow wm_span_of_results(const WmRollup *rollup, TimestampTz end);
 /* Whether one of these statements is being run on that table. */
 extern bool wm_is_writing_results(Oid relid);
 
+/* In a trigger: whether that statement fired it, and not one in a trigger of the user's. */
+extern bool wm_is_own_statement(Oid relid);
+
 #endif
