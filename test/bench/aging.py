@@ -11,7 +11,8 @@ from session import BenchError, Session
 
 
 def set_clock(db: Session, seconds: int) -> None:
-    db.run(f"SELECT set_config('watermark.fixed_clock', ({work.START} + '{seconds} s')::text, false)")
+    db.run(f"""SELECT set_config('watermark.fixed_clock',
+        ({work.START} + '{seconds} s')::text, false)""")
 
 
 def expect_events(db: Session, schema: str, events: int, windows_each: int = 1) -> None:
