@@ -133,6 +133,13 @@ is_spare(int number, const WmSeat *seat)
 		   seat->activity == WM_WAITING;
 }
 
+static bool
+may_be_needed(const WmSeat *spare, const WmDatabase *database, int64 now)
+{
+	return now - spare->active_since < SPARE_TIME &&
+		   (database->seat != WM_NO_SEAT || database->wants_worker);
+}
+
 static void
 supervise(int number, int64 now)
 {
@@ -147,10 +154,8 @@ supervise(int number, int64 now)
 	else if (now - post->claimed_at >= CLAIM_GRACE)
 		TerminateBackgroundWorker(post->handle);
 
-	if (post->claimed_at != 0 || database == NULL || !database->allows_connections)
-		give_order(number, WM_LEAVE_AFTER_TASK);
-	else if (is_spare(number, &seat) && (now - seat.active_since >= SPARE_TIME ||
-										 (database->seat == WM_NO_SEAT && !database->wants_worker)))
+	if (post->claimed_at != 0 || database == NULL || !database->allows_connections ||
+		(is_spare(number, &seat) && !may_be_needed(&seat, database, now)))
 		give_order(number, WM_LEAVE_AFTER_TASK);
 }
 
