@@ -164,6 +164,35 @@ SELECT wm_flush('e');
 SELECT shown('r');
 SELECT reason, k FROM letters;
 
+-- Sessions by a joined column follow changes only if a group's rows all join the same row.
+\set by_item 'SELECT k, shop, sum(x) AS total FROM e JOIN item USING (k) GROUP BY k, shop'
+CALL start(:'priced', '', $$gap => '10 s'$$);
+SELECT wm_alter_stream('e', on_change => 'follow');
+CALL start(:'by_item', $$on_change => 'follow'$$, $$gap => '10 s'$$);
+SELECT wm_create_rollup('r2', :'priced', gap => '10 s');
+SELECT wm_alter_rollup('r', query => 'SELECT shop, sum(x) AS total FROM e JOIN item USING (k) GROUP BY shop');
+SELECT wm_create_rollup('r2', 'SELECT k, shop FROM e JOIN item USING (k) WHERE x < price GROUP BY 1, 2', gap => '10 s');
+SELECT wm_create_rollup('r2', 'SELECT i.k, city FROM e JOIN item i ON i.k = e.k JOIN shop ON id = shop WHERE x > 0 GROUP BY 1, 2',
+	gap => '10 s');
+INSERT INTO e VALUES (t(1), 'a'), (t(2), 'b'), (t(3), 'c');
+SELECT wm_flush('e', force => true);
+UPDATE item SET shop = 3 - shop;
+DELETE FROM e WHERE k <> 'b';
+SELECT wm_flush('e', force => true);
+SELECT shown('r');
+SELECT reason, rollups, k FROM letters;
+
+-- A refresh does not move an event into one session and leave it in another.
+CALL start(:'priced', '', $$gap => '10 s'$$);
+INSERT INTO e VALUES (t(0), 'a'), (t(8), 'b');
+SELECT wm_refresh('r', t(15), t(16));
+UPDATE item SET shop = 2;
+\set VERBOSITY default
+SELECT wm_refresh('r', t(15), t(16), force => true);
+\set VERBOSITY terse
+SELECT wm_refresh('r', t(0), t(16), force => true);
+SELECT shown('r');
+
 -- The stream moves, and the joined table is renamed. Its columns in use stay.
 CALL start('SELECT city, sum(x * price) AS total FROM (e JOIN item i (k, price, id) USING (k)) j JOIN shop USING (id) GROUP BY 1');
 ALTER TABLE e ADD unused int;

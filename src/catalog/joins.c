@@ -395,6 +395,90 @@ wm_same_joins(const WmJoins *a, const WmJoins *b)
 	return true;
 }
 
+static Node *
+without_relabeling(Node *node)
+{
+	while (IsA(node, RelabelType))
+		node = (Node *) ((RelabelType *) node)->arg;
+	return node;
+}
+
+/* A column that an inner join equates with some value stands for that value. */
+static Node *
+key_value(const WmJoins *joins, Node *key)
+{
+	key = without_relabeling(key);
+	for (int i = joins->count - 1; i >= 0; i--)
+	{
+		ListCell *cell;
+
+		foreach(cell, joins->all[i].is_left ? NIL : joins->all[i].probes)
+		{
+			const WmProbe *probe = lfirst(cell);
+
+			if (IsA(key, Var) && wm_joined_position(joins, (Var *) key) == probe->column &&
+				last_entry(probe->value) == 1)
+				return without_relabeling(probe->value);
+		}
+	}
+	return key;
+}
+
+/* The keys that read a joined row, or else those that the event alone decides. */
+static List *
+key_values(const WmJoins *joins, const Query *query, bool joined)
+{
+	List *targets = wm_ungrouped_targets(unconstify(Query *, query));
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, joins == NULL ? NIL : query->groupClause)
+	{
+		Node *value = key_value(joins, get_sortgroupclause_expr(lfirst(cell), targets));
+
+		if ((last_entry(value) > 1) == joined)
+			values = lappend(values, value);
+	}
+	return values;
+}
+
+bool
+wm_groups_by_joined_rows(const WmJoins *joins, const Query *query)
+{
+	return key_values(joins, query, true) != NIL;
+}
+
+typedef struct ColumnSearch
+{
+	const List *own_keys;
+	const Var *found;
+} ColumnSearch;
+
+static bool
+find_column_outside_keys(Node *node, void *arg)
+{
+	ColumnSearch *search = arg;
+
+	if (node == NULL || list_member(search->own_keys, node))
+		return false;
+	if (!IsA(node, Var) || ((Var *) node)->varno != 1)
+		return expression_tree_walker(node, find_column_outside_keys, search);
+	search->found = (Var *) node;
+	return true;
+}
+
+const Var *
+wm_column_that_splits_groups(const WmJoins *joins, const Query *query)
+{
+	ColumnSearch search = {key_values(joins, query, false)};
+	List *deciding = key_values(joins, query, true);
+
+	for (int i = 0; deciding != NIL && i < joins->count; i++)
+		deciding = lappend(lappend(deciding, joins->all[i].on), joins->all[i].where);
+	(void) find_column_outside_keys((Node *) deciding, &search);
+	return search.found;
+}
+
 void
 wm_lock_joined_tables(const WmJoins *joins)
 {

@@ -85,6 +85,15 @@ extern void wm_check_joins(const WmJoins *joins, Oid stream, Oid owner);
 extern bool wm_joins_table(const WmJoins *joins, Oid relid);
 extern bool wm_same_joins(const WmJoins *a, const WmJoins *b);
 
+/* Whether a change to the joined rows can give an event other keys. False without joins. */
+extern bool wm_groups_by_joined_rows(const WmJoins *joins, const Query *query);
+
+/*
+ * For such a query: a column of the stream by which two events of one group can come to join other
+ * rows, or NULL if the events of a group can only move to another all together.
+ */
+extern const Var *wm_column_that_splits_groups(const WmJoins *joins, const Query *query);
+
 /* A table that is rewritten looks empty to an older snapshot, so call this before taking one. */
 extern void wm_lock_joined_tables(const WmJoins *joins);
 

@@ -19,6 +19,7 @@
 #include "catalog/structure.h"
 #include "command/alter.h"
 #include "command/delete.h"
+#include "command/joined.h"
 #include "command/relations.h"
 #include "compat.h"
 #include "flush/expire.h"
@@ -408,6 +409,7 @@ change_history(WmFlush *flush, void *arg)
 	if (change->reach == WM_REACH_NOTHING)
 		return;
 	rollup = wm_stream_rollup(flush->stream, change->rollup_id);
+	wm_check_joins_can_follow(flush->stream, rollup);
 	if (wm_is_stacked(rollup))
 	{
 		wm_act_for(flush, rollup);

@@ -28,6 +28,7 @@
 #include "command/alter.h"
 #include "command/claim.h"
 #include "command/delete.h"
+#include "command/joined.h"
 #include "command/protect.h"
 #include "command/publications.h"
 #include "command/relations.h"
@@ -195,22 +196,24 @@ static void
 add_rollup(WmFlush *flush, void *arg)
 {
 	Creation *creation = arg;
+	const WmRollup *rollup;
 
 	wm_save_rollup_row(&creation->row);
 	wm_flush_redefined(flush);
+	rollup = wm_stream_rollup(flush->stream, creation->row.id);
+	wm_check_joins_can_follow(flush->stream, rollup);
 	if (OidIsValid(creation->beneath))
 	{
-		wm_fill_stacked(flush, wm_stream_rollup(flush->stream, creation->row.id));
+		wm_fill_stacked(flush, rollup);
 		return;
 	}
 	if (creation->row.allowed_lateness != NULL)
-		wm_begin_cuts(&flush->state, flush->stream,
-					  wm_stream_rollup(flush->stream, creation->row.id));
-	wm_advise_on_index(flush->stream, wm_stream_rollup(flush->stream, creation->row.id));
+		wm_begin_cuts(&flush->state, flush->stream, rollup);
+	wm_advise_on_index(flush->stream, rollup);
 	if (creation->concurrently)
-		wm_begin_backfill(flush, wm_stream_rollup(flush->stream, creation->row.id));
+		wm_begin_backfill(flush, rollup);
 	else if (creation->backfill)
-		wm_backfill(flush, wm_stream_rollup(flush->stream, creation->row.id));
+		wm_backfill(flush, rollup);
 	else
 		wm_doubt_stored_rows(flush, creation->row.id);
 	wm_note_parts(flush->stream->relid, creation->row.id);

@@ -15,6 +15,7 @@
 #include "command/claim.h"
 #include "command/delete.h"
 #include "command/ids.h"
+#include "command/joined.h"
 #include "command/protect.h"
 #include "command/rollups.h"
 #include "command/stream_checks.h"
@@ -186,6 +187,7 @@ apply_settings(WmFlush *flush, void *row)
 										"change how times are read");
 		if (reads_otherwise || (was_ignoring && flush->stream->on_insert != WM_IGNORE))
 			wm_doubt_stored_rows(flush, rollup->id);
+		wm_check_joins_can_follow(flush->stream, rollup);
 		if (!was_following)
 			wm_advise_on_index(flush->stream, rollup);
 	}

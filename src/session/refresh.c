@@ -10,9 +10,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
+#include "catalog/joins.h"
 #include "flush/changes.h"
 #include "flush/methods.h"
 #include "ingest/imports.h"
@@ -187,6 +190,57 @@ draft_sessions(Refresh *refresh, const WmRollup *draft)
 	}
 }
 
+static bool
+stays_the_same(const Island *island)
+{
+	bool same = list_length(island->old) == list_length(island->drafts);
+
+	for (int i = 0; same && i < list_length(island->old); i++)
+	{
+		const WmSessionRow *old = list_nth(island->old, i);
+		const WmSessionRow *draft = list_nth(island->drafts, i);
+
+		same = old->start == draft->start && old->end == draft->end && old->events == draft->events;
+	}
+	return same;
+}
+
+/* Widens "needed" until it overlaps every session that can hold one of the island's events. */
+static void
+measure_changed_island(Refresh *refresh, const Island *island)
+{
+	int64 gap = refresh->rescan->rollup->window.gap;
+
+	if (stays_the_same(island))
+		return;
+	if (refresh->needed.start >= island->bounds.start + gap)
+		refresh->needed.start = island->bounds.start;
+	if (refresh->needed.end <= island->bounds.end - gap)
+		refresh->needed.end = island->bounds.end;
+}
+
+/* An event that has come to other keys must leave its old session as it enters the new one. */
+static void
+require_both_sessions(Refresh *refresh)
+{
+	const WmRollup *rollup = refresh->rescan->rollup;
+
+	if (!wm_groups_by_joined_rows(rollup->plan.joins, rollup->plan.query))
+		return;
+	refresh->needed = refresh->range;
+	visit_islands(refresh, measure_changed_island);
+	if (refresh->needed.start < refresh->range.start || refresh->needed.end > refresh->range.end)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("refreshing this range of rollup \"%s\" could count events twice, or lose them",
+				   get_rel_name(rollup->relid)),
+			errdetail("A session that would change reaches beyond the range, and the joined "
+					  "rows may have moved its events from or to other keys."),
+			errhint("Refresh at least from %s until %s.",
+					pstrdup(timestamptz_to_str(refresh->needed.start)),
+					pstrdup(timestamptz_to_str(refresh->needed.end))));
+}
+
 /* What a draft takes over from the old sessions. */
 typedef struct Inheritance
 {
@@ -328,6 +382,7 @@ wm_refresh_sessions(WmRescan *rescan, WmWindow range)
 	*draft = *rescan->rollup;
 	draft->id = -draft->id;
 	draft_sessions(&refresh, draft);
+	require_both_sessions(&refresh);
 
 	refresh.results = wm_results_open(rescan->flush, rescan->rollup);
 	visit_islands(&refresh, replace_island);
