@@ -221,6 +221,36 @@ wm_groups_lookup(const WmGroups *groups, WmKey key)
 	return node == NULL ? NULL : node->group;
 }
 
+static inline const Bucket *
+first_bucket(const WmGroups *groups, WmKey key)
+{
+	return &groups->index->data[key.hash & groups->index->sizemask];
+}
+
+/* Each pass asks for the memory that the next will read. */
+void
+wm_groups_find_many(WmGroups *const *tables, const WmKey *keys, int count, WmGroup **found)
+{
+	for (int i = 0; i < count; i++)
+		__builtin_prefetch(first_bucket(tables[i], keys[i]));
+	for (int i = 0; i < count; i++)
+	{
+		const Bucket *bucket = first_bucket(tables[i], keys[i]);
+		const WmGroup *group = bucket->group;
+
+		if (bucket->status == groups_SH_EMPTY)
+			continue;
+		__builtin_prefetch(group);
+		__builtin_prefetch(group->data + tables[i]->layout->states_size);
+	}
+	for (int i = 0; i < count; i++)
+	{
+		const Bucket *bucket = groups_lookup_hash(tables[i]->index, &keys[i], keys[i].hash);
+
+		found[i] = bucket != NULL ? (WmGroup *) bucket->group : wm_groups_renew(tables[i], keys[i]);
+	}
+}
+
 void
 wm_group_save(const WmLayout *layout, const WmGroup *group, StringInfo out)
 {

@@ -83,6 +83,43 @@ wm_accumulate(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time, b
 	}
 }
 
+extern void wm_accumulate_unqueued(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time,
+								   bool stored);
+
+/* The argument of a state that takes at most one; NULL if its filter does not hold. */
+static inline NullableDatum
+wm_only_argument(const WmEvaluator *evaluator, const WmAggState *state)
+{
+	if (!wm_holds(evaluator, state->filter))
+		return (NullableDatum){0, true};
+	return state->argument_count == 0 ? (NullableDatum){0, false}
+									  : wm_evaluate(evaluator, state->arguments[0]);
+}
+
+/* As wm_accumulate, but the event may wait in a queue until wm_pane_set_settle. */
+static pg_attribute_always_inline void
+wm_accumulate_soon(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time, bool stored)
+{
+	const WmLayout *layout = &accumulator->plan->layout;
+	const TupleTableSlot *event = accumulator->evaluator.context->ecxt_scantuple;
+	WmQueue *queue = accumulator->panes.queue;
+	bool fits = queue != NULL && pane->groups != NULL;
+
+	for (int i = 0; fits && i < layout->state_count; i++)
+	{
+		const WmAggState *state = &layout->states[i];
+
+		fits = wm_queue_argument(queue, &queue->columns[i],
+								 likely(state->column >= 0)
+									 ? (NullableDatum){event->tts_values[state->column],
+													   event->tts_isnull[state->column]}
+									 : wm_only_argument(&accumulator->evaluator, state));
+	}
+	if (!fits ||
+		!wm_queue_event(queue, pane->groups, accumulator->key->data, accumulator->key->len, stored))
+		wm_accumulate_unqueued(accumulator, pane, time, stored);
+}
+
 /* The event's time, and WM_ON_TIME unless that makes it invalid or future. May read the clock. */
 static inline WmVerdict
 wm_event_time(const WmStream *stream, const TupleTableSlot *event, TimestampTz *clock,

@@ -167,7 +167,7 @@ count_openly(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool 
 		return verdict;
 	if (unlikely(rollup->counts_partly_late))
 		wm_pane_takes(pane, final_through);
-	wm_accumulate(accumulator, pane, time, stored);
+	wm_accumulate_soon(accumulator, pane, time, stored);
 	*counted = true;
 	return verdict;
 }

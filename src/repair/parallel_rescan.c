@@ -105,7 +105,8 @@ count_in_share(WmShare *base)
 												sizeof(time), compare_times) != NULL;
 		if (!is_for_leader && wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
 			wm_accumulator_key(accumulator))
-			wm_accumulate(accumulator, wm_pane_set_find(&accumulator->panes, time), time, true);
+			wm_accumulate_soon(accumulator, wm_pane_set_find(&accumulator->panes, time), time,
+							   true);
 	}
 	else
 		is_for_leader = wm_row_is_future(&share->rescan, base->row, orders->range, &time);

@@ -111,6 +111,7 @@ spill(Reader *reader)
 {
 	WmPaneSet *panes = &reader->accumulator.panes;
 
+	wm_pane_set_settle(panes);
 	wm_take_in_panes(reader->rescan->flush, panes);
 	MemoryContextReset(panes->home);
 	*panes = wm_pane_set(panes->rollup, panes->home);
@@ -141,7 +142,8 @@ read_row(TupleTableSlot *row, DestReceiver *self)
 		else if (wm_holds(&accumulator->evaluator, accumulator->plan->where))
 		{
 			if (wm_accumulator_key(accumulator))
-				wm_accumulate(accumulator, wm_pane_set_find(&accumulator->panes, time), time, true);
+				wm_accumulate_soon(accumulator, wm_pane_set_find(&accumulator->panes, time), time,
+								   true);
 			else
 				rescan->unmatched_rows += accumulator->lookup.outcome >= WM_UNMATCHED;
 		}

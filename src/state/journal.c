@@ -78,6 +78,7 @@ wm_journal_pack_panes(List **pieces, const WmPaneSet *set)
 	char usual_tag = wm_zone_may_change(set->rollup) ? 'Q' : 'P';
 	ListCell *cell;
 
+	wm_pane_set_settle(set);
 	foreach(cell, set->panes)
 	{
 		const WmLocalPane *pane = lfirst(cell);

@@ -7,7 +7,7 @@
 #ifndef WM_PANE_SET_H
 #define WM_PANE_SET_H
 
-#include "aggregate/groups.h"
+#include "aggregate/queue.h"
 #include "catalog/stream.h"
 
 typedef struct WmLocalPane
@@ -29,6 +29,8 @@ typedef struct WmPaneSet
 	List *panes; /* of WmLocalPane */
 	struct panes_hash *index;
 	WmLocalPane *recent[2];
+	WmQueue *queue; /* events that the groups have yet to take; usually NULL */
+	int64 unqueued; /* how many events wm_accumulate_soon has added directly */
 } WmPaneSet;
 
 /* An empty set whose contents will live in "home". */
@@ -56,6 +58,14 @@ wm_first_due_end(const WmRollup *rollup, const WmLocalPane *pane)
 			   ? pane->bounds.first_end
 			   : wm_first_end_after(&rollup->window, Max(pane->bounds.start, WM_TIME_MIN),
 									pane->final_through);
+}
+
+/* After wm_accumulate_soon, this comes before any reading of the groups. */
+static inline void
+wm_pane_set_settle(const WmPaneSet *set)
+{
+	if (set->queue != NULL)
+		wm_queue_empty(set->queue);
 }
 
 extern WmLocalPane *wm_pane_set_seek(WmPaneSet *set, TimestampTz time);
