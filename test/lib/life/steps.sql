@@ -94,7 +94,10 @@ END $$;
 -- Comes before each step. Now and then, time leaps.
 CREATE FUNCTION begin_step(seed float8) RETURNS void LANGUAGE sql AS $$
     SELECT setseed(seed);
-    UPDATE life SET front = front + seconds(below(CASE below(25) WHEN 0 THEN 300 ELSE 8 END)), published = NULL;
+    -- The model judges a backfill's rows at its beginning, so none may cease to be future during it.
+    UPDATE life SET published = NULL, front = front + seconds(below(CASE below(25) WHEN 0 THEN 300 ELSE 8 END)) * (
+        NOT EXISTS (SELECT FROM rollup r WHERE is_backfilling(r))
+        OR NOT EXISTS (SELECT FROM stored_rows() WHERE ts > clock() + '100 s'))::integer;
     SELECT set_config('watermark.fixed_clock', clock()::text, false);
 $$;
 
