@@ -68,10 +68,12 @@ name_task(void *arg)
 	errcontext("watermark: %s", attempt.what);
 }
 
-/* So that a task that ends the process is backed off like any other failure. */
+/* A task that ends the process is backed off like any other failure. */
 static void
 at_worker_exit(int code, Datum arg)
 {
+	/* Their handlers read shared memory that the process is about to give up, such as MyProc. */
+	disable_all_timeouts(false);
 	if (attempt.task != NULL)
 		wm_health_fail(attempt.task->key, wm_clock(), "the worker was terminated");
 }
