@@ -18,7 +18,7 @@ END $$;
 -- Each has a rollup of hopping windows and one of sessions. No call here depends on the order of its input.
 CREATE TABLE queries (name text, calls text, joins text DEFAULT '', keys text DEFAULT 'key', condition text DEFAULT '');
 INSERT INTO queries VALUES
-    ('joined', 'sum(value * price) AS a', 'JOIN item USING (item)', 'key, shop', ''),
+    ('joined', 'sum(value * price) AS a', 'JOIN item USING (item)', 'key, events.item, shop', ''),
     ('limited', 'count(*) AS a', '', 'key', 'HAVING sum(value) % 3 > 0'),
     ('kept', $$array_agg(value ORDER BY ts, value) AS a, string_agg(DISTINCT tag, '') AS b,
                percentile_disc(0.5) WITHIN GROUP (ORDER BY value) AS c$$, '', 'key', ''),
