@@ -70,10 +70,19 @@ SELECT call, c.* FROM unnest(ARRAY[
     $$('events', ts, key) FROM parts WHERE now() IS NULL$$,
     $$(ROW(ts, key, value)::events) FROM parallel.input$$,
     $$(event) FROM typed$$,
+    $$('events', ts, pg_collation_for(key COLLATE "POSIX")) FROM parts$$,
+    $$('events', ts, key, v) FROM parts LEFT JOIN LATERAL (SELECT coalesce(value, 1) AS v) l ON true$$,
     $$('events', ts) FILTER (WHERE value < 10) FROM parts$$,
     $$('events', ts) FROM parts WHERE value < (SELECT 10)$$,
     $$('events', ts) FROM parts, generate_series(1, 2)$$]) call, compare('SELECT wm_ingest_agg' || call) c;
 DROP TABLE typed;
+
+-- A saved plan reads a literal anew, as a serial one does.
+PREPARE literal AS SELECT wm_ingest_agg('events', '2024-01-02 00:00') FROM parts;
+SELECT is_parallel('EXECUTE literal');
+SET TimeZone = 'America/New_York';
+EXECUTE literal;
+SET TimeZone = 'UTC';
 
 -- What workers cannot do is done without them, also by a plan that was saved before.
 CREATE FUNCTION unsafe(integer) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN true; END';

@@ -122,36 +122,42 @@ prepare(WmFeed *feed, Node *expression)
 	return ExecInitExpr(expression_planner((Expr *) expression), NULL);
 }
 
-/* NULL when the value can be used as it is. */
-static Node *
-assignment_cast(WmGivenType from, Form_pg_attribute column)
+Node *
+wm_cast_to_column(Node *value, Oid type, Form_pg_attribute column)
 {
-	Oid type = from.type;
-	CaseTestExpr *given;
-	Node *cast;
-
-	if (type == column->atttypid && (column->atttypmod < 0 || column->atttypmod == from.typmod))
-		return NULL;
-	cast = (Node *) (given = makeNode(CaseTestExpr));
-	given->typeId = type == UNKNOWNOID ? CSTRINGOID : type;
-	given->typeMod = -1;
 	if (type == UNKNOWNOID)
 	{
 		CoerceViaIO *parse = makeNode(CoerceViaIO);
 
-		parse->arg = (Expr *) given;
+		parse->arg = (Expr *) value;
 		parse->resulttype = type = getBaseType(column->atttypid);
+		parse->resultcollid = get_typcollation(type);
 		parse->location = -1;
-		cast = (Node *) parse;
+		value = (Node *) parse;
 	}
-
-	cast = coerce_to_target_type(NULL, cast, type, column->atttypid, column->atttypmod,
+	return coerce_to_target_type(NULL, value, type, column->atttypid, column->atttypmod,
 								 COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+}
+
+/* NULL when the value can be used as it is. */
+static Node *
+assignment_cast(WmGivenType from, Form_pg_attribute column)
+{
+	CaseTestExpr *given;
+	Node *cast;
+
+	if (from.type == column->atttypid &&
+		(column->atttypmod < 0 || column->atttypmod == from.typmod))
+		return NULL;
+	given = makeNode(CaseTestExpr);
+	given->typeId = from.type == UNKNOWNOID ? CSTRINGOID : from.type;
+	given->typeMod = -1;
+	cast = wm_cast_to_column((Node *) given, from.type, column);
 	if (cast == NULL)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("column \"%s\" is of type %s but its value is of type %s",
 					   NameStr(column->attname), format_type_be(column->atttypid),
-					   format_type_be(type)),
+					   format_type_be(from.type)),
 				errhint("Check the order of the values, or cast this one."));
 	assign_expr_collations(NULL, cast);
 	return cast;

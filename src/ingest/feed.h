@@ -33,6 +33,12 @@ wm_given_type(Form_pg_attribute column)
 /* Raises an error unless the current role may send the stream unstored events. */
 extern void wm_check_may_ingest(Oid relid);
 
+/*
+ * The assignment cast of a value of that type, or NULL if it has none. For the type "unknown", the
+ * value is a cstring.
+ */
+extern Node *wm_cast_to_column(Node *value, Oid type, Form_pg_attribute column);
+
 /* Matches the columns by name and ignores the rest. The stream's time column must be among them. */
 extern WmFeed *wm_feed_by_name(Oid relid, TupleDesc source);
 

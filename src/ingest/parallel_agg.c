@@ -17,8 +17,6 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
-#include "parser/parse_coerce.h"
-#include "parser/parse_collate.h"
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
@@ -330,21 +328,28 @@ fields_of(Expr *event, TupleDesc columns)
 	return fields;
 }
 
-/* NULL if a feed has to compute the column, or is to refuse the value. */
+/*
+ * NULL if a feed has to compute the column, or is to refuse the value. The planner has simplified
+ * "given", and taken out its COLLATE clauses, so its collations must not be worked out again.
+ */
 static Node *
 value_for(Relation table, Form_pg_attribute column, Node *given)
 {
-	Node *value = given != NULL ? given : build_column_default(table, column->attnum);
+	Node *value = given != NULL ? copyObject(given) : build_column_default(table, column->attnum);
+	Oid type;
 
 	if (column->attgenerated != '\0')
 		return NULL;
 	if (value == NULL)
 		value = (Node *) makeNullConst(UNKNOWNOID, -1, InvalidOid);
-	value = coerce_to_target_type(NULL, copyObject(value), exprType(value), column->atttypid,
-								  column->atttypmod, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
-	if (value != NULL)
-		assign_expr_collations(NULL, value);
-	return value;
+	type = exprType(value);
+
+	/* As in a feed, a literal such as 'now' is read when the plan runs. */
+	if (type == UNKNOWNOID && !IsA(value, Const))
+		return NULL;
+	if (type == UNKNOWNOID)
+		((Const *) value)->consttype = CSTRINGOID;
+	return wm_cast_to_column(value, type, column);
 }
 
 /* A target list that makes an event of the values, or NIL. */
