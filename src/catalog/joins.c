@@ -495,6 +495,42 @@ wm_lock_joined_tables(const WmJoins *joins)
 	}
 }
 
+/* InvalidOid for a table that the snapshot does not see, or that has no storage. */
+static Oid
+file_of(Oid relid, Snapshot snapshot)
+{
+	Relation classes = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	Oid file;
+
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(classes, ClassOidIndexId, true, snapshot, 1, &key);
+	tuple = systable_getnext(scan);
+	file = HeapTupleIsValid(tuple) ? ((Form_pg_class) GETSTRUCT(tuple))->relfilenode : InvalidOid;
+	systable_endscan(scan);
+	table_close(classes, AccessShareLock);
+	return file;
+}
+
+void
+wm_check_not_rewritten(const WmJoin *join, Snapshot snapshot)
+{
+	List *tables = join->has_only ? list_make1_oid(join->table)
+								  : find_all_inheritors(join->table, NoLock, NULL);
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		if (file_of(lfirst_oid(cell), snapshot) != file_of(lfirst_oid(cell), NULL))
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("joined table \"%s\" was truncated or rewritten meanwhile",
+						   get_rel_name(join->table)),
+					errhint("Try again."));
+	}
+}
+
 /* Has each column printed as its table's, where it was written as one of a join. */
 static Node *
 name_by_table(Node *node, void *query)

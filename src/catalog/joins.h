@@ -12,6 +12,7 @@
 #define WM_CATALOG_JOINS_H
 
 #include "nodes/parsenodes.h"
+#include "utils/snapshot.h"
 
 #include "aggregate/aggregate.h"
 #include "storage/rows.h"
@@ -96,6 +97,9 @@ extern const Var *wm_column_that_splits_groups(const WmJoins *joins, const Query
 
 /* A table that is rewritten looks empty to an older snapshot, so call this before taking one. */
 extern void wm_lock_joined_tables(const WmJoins *joins);
+
+/* For a snapshot that could not wait for that: raises a serialization failure if it is too old. */
+extern void wm_check_not_rewritten(const WmJoin *join, Snapshot snapshot);
 
 /* A copy, for printing, whose joins use ON and rely on no table's list of columns. */
 extern Query *wm_with_plain_joins(Query *query);

@@ -489,6 +489,8 @@ run_query(WmLookups *lookups, Table *table, Snapshot fixed, Answer *answer)
 	int status;
 
 	wm_lock_joined_tables(joins);
+	if (fixed != NULL && table->queries == 0)
+		wm_check_not_rewritten(table->join, fixed);
 	error_context_stack = &context;
 	saved = act_as_owner(joins);
 	PushCopiedSnapshot(fixed != NULL ? fixed : GetTransactionSnapshot());

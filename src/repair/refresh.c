@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/settings.h"
+#include "catalog/joins.h"
 #include "flush/expire.h"
 #include "flush/expired.h"
 #include "flush/flush.h"
@@ -36,6 +37,7 @@ wm_backfill(WmFlush *flush, const WmRollup *rollup)
 	WmRescan rescan;
 
 	lock_partitions(flush);
+	wm_lock_joined_tables(rollup->plan.joins);
 	wm_lock_state_tables();
 	rescan = wm_rescan(flush, rollup, RegisterSnapshot(GetLatestSnapshot()), false);
 

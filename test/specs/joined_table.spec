@@ -31,6 +31,8 @@ step insert		{ INSERT INTO events VALUES (1, 1); }
 step commit		{ COMMIT; }
 step flush		{ SELECT wm_flush('events', force => true); }
 step refresh		{ SELECT wm_refresh('r', '-infinity', 'infinity'); }
+step follow		{ CREATE INDEX ON events (t); SELECT wm_alter_stream('events', on_change => 'follow'); }
+step move		{ UPDATE events SET t = 4000 WHERE ctid = (SELECT min(ctid) FROM events); }
 step total		{ SELECT total FROM r_live; }
 
 # A writer waits for no changed row, and its next statement sees the commit: 1 + 10.
@@ -42,3 +44,6 @@ permutation begin_repeatable ingest update ingest commit total
 # After waiting for a reload, both a writer and a refresh see the new rows. A flush does not wait.
 permutation begin_change reload insert commit_change total
 permutation insert begin_change reload flush refresh commit_change total
+
+# A flush that counts rows again has an older snapshot, to which the table is empty.
+permutation follow insert insert move begin_change reload flush commit_change flush total
