@@ -130,6 +130,9 @@ extern bool wm_is_own_aggregate(const Aggref *call, const char *name);
 /* Refuses a call of one of ours that would fail on every event. */
 extern void wm_check_own_call(const Aggref *call);
 
+/* Likewise for our plain functions, anywhere in an expression whose constants are folded. */
+extern void wm_check_own_functions(Node *planned);
+
 /* Of a call of wm_percentile. Refuses one that is no constant. */
 extern double wm_constant_fraction(const Aggref *call);
 

@@ -7,6 +7,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -17,12 +18,39 @@
 #include "aggregate/ranking.h"
 #include "aggregate/sketch.h"
 
+static bool
+is_own_function(Oid function, const char *name)
+{
+	return strcmp(get_func_name(function), name) == 0 &&
+		   getExtensionOfObject(ProcedureRelationId, function) ==
+			   get_extension_oid("watermark", false);
+}
+
 bool
 wm_is_own_aggregate(const Aggref *call, const char *name)
 {
-	return strcmp(get_func_name(call->aggfnoid), name) == 0 &&
-		   getExtensionOfObject(ProcedureRelationId, call->aggfnoid) ==
-			   get_extension_oid("watermark", false);
+	return is_own_function(call->aggfnoid, name);
+}
+
+static bool
+check_fractions(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, FuncExpr) && is_own_function(((FuncExpr *) node)->funcid, "wm_sketch_percentile"))
+	{
+		const Const *fraction = lsecond(((FuncExpr *) node)->args);
+
+		if (IsA(fraction, Const) && !fraction->constisnull)
+			wm_sketch_check_fraction(DatumGetFloat8(fraction->constvalue));
+	}
+	return expression_tree_walker(node, check_fractions, context);
+}
+
+void
+wm_check_own_functions(Node *planned)
+{
+	(void) check_fractions(planned, NULL);
 }
 
 void

@@ -129,6 +129,7 @@ make_input(List **expressions, Node *source)
 	(void) refuse_special_columns(source, NULL);
 	expression = (Node *) expression_planner((Expr *) source);
 	require_immutable(expression);
+	wm_check_own_functions(expression);
 
 	bare = expression;
 	while (IsA(bare, RelabelType))

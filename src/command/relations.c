@@ -42,10 +42,14 @@ check_names(const List *columns)
 		for (int j = 0; j < i; j++)
 		{
 			if (strcmp(name, list_nth_node(ColumnDef, columns, j)->colname) == 0)
-				ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-						errmsg("the result table would have two columns named \"%s\"", name),
-						errdetail("A rollup adds window_start, window_end, revision and flush_id."),
-						errhint("Give each column a name of its own with AS."));
+				ereport(
+					ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("the result table would have two columns named \"%s\"", name),
+					errdetail("A rollup adds window_start, window_end, revision and flush_id."),
+					j < WM_WINDOW_COLUMNS
+						? errhint(
+							  "Leave the window out of the query, or rename the column with AS if it means something else.")
+						: errhint("Give each column a name of its own with AS."));
 		}
 	}
 }
