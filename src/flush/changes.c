@@ -77,9 +77,9 @@ record_letter(const Changes *changes, const WmRowChange *change, WmSide shown,
 						  .rollup_ids = wm_make_id_array(refusal->rollup_ids),
 						  .shrinks = wm_make_id_array(refusal->shrinks),
 						  .reason = cstring_to_text(REASON),
-						  .detail = cstring_to_text(
-							  psprintf("%s %s Call wm_refresh() to count the rows as they are now.",
-									   what[change->kind][shown], refusal->why))};
+						  .detail =
+							  cstring_to_text(psprintf("%s %s %s", what[change->kind][shown],
+													   refusal->why, wm_remedy_for(refusal->why)))};
 
 	/* An enum's label may have been renamed since. */
 	if (wm_attempt(read_row, &(Reading){change, shown, row}) != NULL)

@@ -249,13 +249,27 @@ wm_has_caveat(const WmFollower *follower, int kind, WmWindow window)
 			   0;
 }
 
+static const char took_unstored[] =
+	"Its window must be computed again, and took events that were not stored.";
+static const char was_purged[] =
+	"Its window must be computed again, and has had rows purged or erased.";
+
+const char *
+wm_remedy_for(const char *refusal)
+{
+	if (refusal == took_unstored || refusal == was_purged)
+		return "Keep its result with wm_discard(), or call wm_refresh() with force to count only "
+			   "the rows that are stored.";
+	return "Call wm_refresh() to count the rows as they are now.";
+}
+
 const char *
 wm_refusal_to_recount(const WmFollower *follower, WmWindow window, bool unstored)
 {
 	if (unstored)
-		return "Its window must be computed again, and took events that were not stored.";
+		return took_unstored;
 	if (wm_has_caveat(follower, WM_PURGED, window))
-		return "Its window must be computed again, and has been purged.";
+		return was_purged;
 	return NULL;
 }
 

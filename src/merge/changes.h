@@ -126,6 +126,8 @@ extern void wm_visit_halves(const WmFollower *follower, WmHalfVisitor visit, voi
 extern const char *wm_refusal_of(const WmFollower *follower, const WmHalf *half);
 /* That sentence when count_partly_late has had it applied in all but its final windows. */
 extern const char wm_partly_applied[];
+/* A sentence that says what to do about such a refusal. */
+extern const char *wm_remedy_for(const char *refusal);
 
 extern const char *wm_pane_refusal(const WmFollower *follower, const WmHalf *half);
 extern const char *wm_session_refusal(const WmFollower *follower, const WmHalf *half);

@@ -29,7 +29,9 @@
 
 #define UNSPLIT_DETAIL                                                                             \
 	"A key of the match was added later, and earlier events of any value may be under its NULL."
-#define REFRESH_HINT "To count only the rows that remain, call wm_refresh() with force => true."
+#define REFRESH_HINT                                                                               \
+	"To count only the rows that remain, call wm_refresh() with force => true, "                   \
+	"over no window whose rows you have purged."
 
 static MemoryContext
 make_scratch(void)
