@@ -216,6 +216,12 @@ SELECT refusals($$SELECT wm_create_trigger('t', handler => 'on_closed', %s)$$,
     $$source => 'r', time_column => 'window_end', fire_on => 'final', key_columns => '{key}'$$);
 SELECT refusal($$SELECT wm_alter_trigger('closed', key_columns => '{key}')$$);
 
+-- Whoever forgets fire_on is told.
+BEGIN;
+SET LOCAL client_min_messages = notice;
+SELECT wm_create_trigger('forgot', 'r', 'window_start', handler => 'on_closed');
+ROLLBACK;
+
 -- A reader's trigger gets the rows that its policies allow, and needs no right on the stream.
 CALL watched();
 SELECT wm_drop_trigger(trigger_name) FROM wm_triggers;

@@ -44,6 +44,11 @@ SELECT send(5, 10), send(5, 11);
 CALL fresh($$id_columns => '{id}'$$, columns => :'columns');
 INSERT INTO events VALUES (t(1), 'a', 1, 1), (t(1), 'a', 1, 1), (t(1), 'a', 1, NULL);
 SELECT n, remembered() FROM r_live;
+BEGIN;
+SET LOCAL client_min_messages = notice;
+SELECT wm_alter_stream('events', id_columns => '{}');
+SELECT wm_alter_stream('events', id_columns => '{id}');
+ROLLBACK;
 
 -- An event that nothing counted keeps no id. Of its two letters, a redrive counts one.
 SELECT wm_alter_stream('events', allowed_lateness => '0');

@@ -154,7 +154,7 @@ SELECT n, odd FROM d;
 SELECT wm_alter_rollup('r', query => 'SELECT key, count(*) AS n, sum(value) AS total FROM events GROUP BY key');
 SELECT wm_alter_rollup('h', query => 'SELECT key, count(*) AS n FROM events GROUP BY key');
 SELECT wm_alter_rollup('h', allowed_lateness => '1 s');
-ALTER TABLE events ALTER value TYPE bigint;
+SELECT refusal('ALTER TABLE events ALTER value TYPE bigint');
 
 -- So do a move and a rename.
 CREATE TABLE moved AS SELECT value, key, ts FROM events;
@@ -256,6 +256,18 @@ SELECT refusals($$CALL stack('x', 'r', %L)$$, $$size => '90 minutes'$$, $$size =
 SELECT refusals($$SELECT wm_create_rollup('x', %L, size => '7 days', time_zone => 'Europe/Berlin')$$,
     'SELECT sum(n) FROM m', 'SELECT sum(n) FROM hopping', 'SELECT sum(n) FROM r_live', 'SELECT max(revision) FROM r',
     'SELECT name, sum(n) FROM r JOIN owners USING (key) GROUP BY name');
+
+SELECT refusals('SELECT wm_verify(%L)', 'r_live', 'events');
+SELECT refusal($$SELECT wm_create_rollup('x', 'SELECT window_start, sum(n) FROM r GROUP BY 1', size => '1 day')$$);
+
+-- publish_every is of little use on the upper level alone.
+BEGIN;
+SET LOCAL client_min_messages = notice;
+SELECT wm_create_rollup('x', 'SELECT sum(n) FROM r', size => '1 day', publish_every => '1 s');
+SELECT wm_alter_rollup('x', publish_every => '2 s');
+SELECT wm_alter_rollup('r', publish_every => '1 s');
+SELECT wm_alter_rollup('x', publish_every => '3 s');
+ROLLBACK;
 
 -- A rollup is not dropped from under another, except by CASCADE.
 SELECT wm_drop_rollup('r');

@@ -564,6 +564,25 @@ wm_stream_row(Oid relid)
 	return row;
 }
 
+static const char *
+hint_for_no_rollup(Oid relid)
+{
+	ListCell *cell;
+
+	if (wm_find_stream_row(relid, NULL))
+		return "It is a stream. Name one of its rollups, which wm_rollups lists.";
+	foreach(cell, get_rel_relkind(relid) == RELKIND_VIEW ? wm_all_rollup_rows() : NIL)
+	{
+		const WmRollupRow *rollup = lfirst(cell);
+		const char *table = rollup->live_view == relid ? get_rel_name(rollup->relid) : NULL;
+
+		if (table != NULL)
+			return psprintf("It is a live view. Use its result table, \"%s\".", table);
+	}
+	return "wm_rollups lists the rollups. After a schema-only restore, declare it again with "
+		   "wm_create_rollup().";
+}
+
 WmRollupRow
 wm_rollup_row(Oid relid, Oid *stream)
 {
@@ -573,11 +592,12 @@ wm_rollup_row(Oid relid, Oid *stream)
 	if (!OidIsValid(relid) || !wm_find_rollup_row(relid, &row) ||
 		!wm_find_stream_row_by_id(row.stream_id, &parent))
 	{
+		const char *hint;
+
 		(void) wm_qualified_name(relid);
+		hint = hint_for_no_rollup(relid);
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not a rollup", get_rel_name(relid)),
-				errhint("wm_rollups lists the rollups. After a schema-only restore, declare it "
-						"again with wm_create_rollup()."));
+				errmsg("\"%s\" is not a rollup", get_rel_name(relid)), errhint("%s", hint));
 	}
 	*stream = parent.relid;
 	return row;

@@ -5,6 +5,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/ids.h"
@@ -66,6 +67,13 @@ wm_set_id_columns(WmStreamRow *row, ArrayType *names)
 				errmsg("stream \"%s\" has forgotten the ids of its earlier events",
 					   get_rel_name(row->relid)),
 				errdetail("A retry of one of those events will count again."));
+	if (row->id_columns == NIL && given != NIL &&
+		strcmp(text_to_cstring(row->on_insert), "store") == 0)
+		ereport(NOTICE,
+				errmsg("id_columns does not check the rows that stream \"%s\" stores",
+					   get_rel_name(row->relid)),
+				errhint("To count a repeated INSERT once, use a unique key and ON CONFLICT DO "
+						"NOTHING, or on_insert => 'consume'."));
 	row->id_columns = given;
 	row->id_types = types;
 	if (given != NIL)

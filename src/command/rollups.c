@@ -358,6 +358,8 @@ wm_sql_alter_rollup(PG_FUNCTION_ARGS)
 	is_stacked = wm_find_beneath(&row, &beneath);
 	if (is_stacked)
 		wm_check_stacking(&row, wm_rollup_query(row.live_view), &beneath);
+	if (is_stacked && optional_interval(fcinfo, 3) != NULL)
+		wm_advise_on_publishing(&row, &beneath);
 	(void) wm_with_flush(stream.relid, update_rollup, &row);
 	wm_make_result_index(row.relid, row.live_view);
 	if (sql != NULL)

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "base/settings.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/restore.h"
@@ -28,6 +29,23 @@
 #include "storage/installation.h"
 #include "storage/streams.h"
 
+static bool
+publishes_open_windows(const WmRollupRow *rollup)
+{
+	return rollup->publish_every != NULL &&
+		   wm_interval_length(rollup->publish_every, "publish_every") > 0;
+}
+
+void
+wm_advise_on_publishing(const WmRollupRow *row, const WmRollupRow *beneath)
+{
+	if (publishes_open_windows(row) && !publishes_open_windows(beneath))
+		ereport(NOTICE,
+				errmsg("publish_every will leave out the open windows of rollup \"%s\"",
+					   get_rel_name(beneath->relid)),
+				errhint("Give that rollup a publish_every too."));
+}
+
 void
 wm_prepare_stacking(WmRollupRow *row, const Query *query, Oid table)
 {
@@ -40,6 +58,7 @@ wm_prepare_stacking(WmRollupRow *row, const Query *query, Oid table)
 				errhint("Try again."));
 	wm_check_stacking(row, query, &beneath);
 	wm_refuse_while_backfilling(&state, beneath.id, table, "stack a rollup");
+	wm_advise_on_publishing(row, &beneath);
 	wm_make_stack_trigger(table);
 	row->sealed_before = beneath.sealed_before;
 	row->sealed_from = beneath.sealed_from;

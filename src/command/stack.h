@@ -12,6 +12,9 @@
 /* Under the stream's locks: checks a new rollup against the one beneath, and gives it its seal. */
 extern void wm_prepare_stacking(WmRollupRow *row, const Query *query, Oid table);
 
+/* A NOTICE if the rollup has a publish_every, and the one beneath has none. */
+extern void wm_advise_on_publishing(const WmRollupRow *row, const WmRollupRow *beneath);
+
 /* Computes a new stacked rollup from the rows beneath. */
 extern void wm_fill_stacked(WmFlush *flush, const WmRollup *rollup);
 

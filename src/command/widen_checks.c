@@ -30,6 +30,7 @@
 #include "catalog/live_view.h"
 #include "catalog/owner.h"
 #include "catalog/query.h"
+#include "catalog/stack.h"
 #include "command/relations.h"
 #include "command/widen.h"
 #include "compat.h"
@@ -350,6 +351,27 @@ check_calls(const WmRollupRow *rollup, const Trial *before, const Trial *after)
 	}
 }
 
+static void
+check_stacked(const WmRetyping *column, const WmRollupRow *rollup, AttrNumber number)
+{
+	List *rules = wm_column_dependents(rollup->relid, number, RewriteRelationId);
+	ListCell *cell;
+
+	foreach(cell, wm_rollups_on(rollup))
+	{
+		const WmRollupRow *above = lfirst(cell);
+
+		if (list_member_oid(rules, get_rewrite_oid(above->live_view, ViewSelectRuleName, true)))
+			refuse(
+				column,
+				psprintf("Column \"%s\" of \"%s\" would change too, and rollup \"%s\" reads it.",
+						 get_attname(rollup->relid, number, false), get_rel_name(rollup->relid),
+						 get_rel_name(above->relid)),
+				"Take the column out of that rollup with wm_alter_rollup(), change the type, and "
+				"add it again. That loses its values where retention has deleted the rows beneath.");
+	}
+}
+
 /* These are the objects that make PostgreSQL refuse to retype a table's column. */
 static void
 check_dependents(const WmRetyping *column, const WmRollupRow *rollup, Oid relid, AttrNumber number)
@@ -396,6 +418,7 @@ check_results(const WmRollupRow *rollup, const Trial *after)
 							   psprintf("Column \"%s\" of rollup \"%s\" would go from %s to %s.",
 										get_attname(rollup->relid, number, false),
 										get_rel_name(rollup->relid), type_sql(from), type_sql(to)));
+		check_stacked(column, rollup, number);
 		check_dependents(column, rollup, rollup->relid, number);
 		check_dependents(column, rollup, rollup->live_view, (AttrNumber) (position + 1));
 	}

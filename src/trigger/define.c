@@ -358,7 +358,10 @@ wm_sql_create_trigger(PG_FUNCTION_ARGS)
 	save_new_trigger(&trigger);
 	wm_refuse_counted_rows(&trigger, trigger.start_at);
 	if (!wm_fires_on_windows(&trigger))
+	{
+		wm_advise_on_fire_on(&trigger);
 		suggest_index(polled);
+	}
 	wm_close_polled(polled);
 	PG_RETURN_VOID();
 }

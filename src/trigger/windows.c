@@ -71,6 +71,18 @@ wm_check_fire_on(const WmTriggerRow *trigger)
 				errhint("Use \"%s\".", window_end));
 }
 
+void
+wm_advise_on_fire_on(const WmTriggerRow *trigger)
+{
+	if (trigger->handler_name != NULL && wm_find_rollup_row(trigger->source.relid, NULL))
+		ereport(NOTICE,
+				errmsg("trigger \"%s\" will take each row of rollup \"%s\" as it first finds it",
+					   trigger->name, trigger->source.name),
+				errdetail("The row's window may still be open, and revisions are not delivered."),
+				errhint("To wait for the window, create the trigger with fire_on => 'closed' or "
+						"'final'."));
+}
+
 char *
 wm_rollup_problem(const WmTriggerRow *trigger)
 {

@@ -11,6 +11,9 @@
 extern text *wm_parse_fire_on(text *given);
 extern void wm_check_fire_on(const WmTriggerRow *trigger);
 
+/* For a new trigger that fires on rows: a NOTICE if they are a rollup's, and go to a handler. */
+extern void wm_advise_on_fire_on(const WmTriggerRow *trigger);
+
 /* Raises an error if such a trigger has key_columns: the rollup's keys tell its rows apart. */
 extern void wm_refuse_window_key(const WmTriggerRow *trigger);
 
