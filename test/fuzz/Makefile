@@ -4,8 +4,8 @@ CC = clang
 CFLAGS = $(CPPFLAGS) -Isrc -g -w -fPIC -fno-strict-aliasing
 
 # To instrument the rest would only make the build slower.
-DECODERS = src/aggregate/% src/base/% src/state/% src/time/% src/merge/fold.c \
-	src/merge/join.c src/storage/packed_rows.c src/trigger/delivered.c
+DECODERS = src/aggregate/% src/base/% src/state/% src/time/% src/merge/change%.c \
+	src/merge/fold.c src/merge/join.c src/storage/packed_rows.c src/trigger/delivered.c
 SANITIZE = -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 
 # Without -Bsymbolic-functions, coverage would go to the sanitizer's stubs and not to libFuzzer.

@@ -20,7 +20,7 @@ SELECT timestamptz '2000-01-01 00:00+00' + i * interval '4 seconds' AS ts,
 FROM generate_series(0, 5) i;
 
 SELECT wm_create_stream('events', 'ts', flush_interval => '0', source_column => 'k',
-	max_jump => '1 hour', jump_quorum => 3);
+	max_jump => '1 hour', jump_quorum => 3, on_change => 'follow', allowed_lateness => '1 day');
 SELECT wm_create_rollup('no_key', 'SELECT count(*) FROM events', size => '1 month',
 	time_zone => 'Europe/Paris');
 SELECT wm_create_rollup('plain_keys',
@@ -55,4 +55,13 @@ SELECT wm_flush();
 INSERT INTO events SELECT * FROM sample LIMIT 1;
 
 INSERT INTO events SELECT * FROM sample OFFSET 4;
+
+-- Followed changes: one in place, a row that becomes a dead letter and goes, and one put back.
+UPDATE events SET big = 1, k = 'moved' WHERE i = 1;
+
+UPDATE events SET ts = '9000-01-01' WHERE i = 2;
+
+DELETE FROM events WHERE i = 2;
+
+WITH gone AS (DELETE FROM events WHERE i = 0 RETURNING *) INSERT INTO events TABLE gone;
 

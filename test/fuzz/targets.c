@@ -10,13 +10,16 @@
 #include "utils/builtins.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "aggregate/sketch.h"
 #include "fuzz.h"
+#include "merge/changes.h"
 #include "merge/finish.h"
 #include "merge/fold.h"
 #include "merge/join.h"
 #include "state/envelope.h"
+#include "state/marks.h"
 #include "storage/journal.h"
 #include "storage/packed_rows.h"
 #include "storage/panes.h"
@@ -166,16 +169,62 @@ use_panes(const WmPaneSet *set, void *arg)
 }
 
 static void
+read_rows(const WmRowChange *change, void *unused)
+{
+	Datum *values = palloc(stream->columns->natts * sizeof(Datum));
+	bool *nulls = palloc(stream->columns->natts * sizeof(bool));
+
+	for (WmSide side = WM_OLD; side < WM_SIDES; side++)
+	{
+		if (wm_has_side(change, side))
+			wm_changed_row(change, side, values, nulls);
+	}
+}
+
+static void
+use_recounted(const WmLocalPane *pane, void *rollup)
+{
+	use_groups(rollup, pane->groups->all, pane->groups->count);
+}
+
+static void
+ignore_island(const WmIsland *island, void *unused)
+{
+}
+
+/* As a live read does, against the stored rows and state of setup.sql. */
+static void
+follow_changes(const WmStream *as_read, WmPendingChanges *pending)
+{
+	WmStreamStateRow state = wm_load_state(stream->id);
+	WmSettlement settlement = {as_read, &state, GetActiveSnapshot(), pending};
+	WmStore store = {as_read, as_read->rollups, settlement.snapshot, state.watermark};
+	WmFollower follower = {&settlement, &store,        NIL,          as_read->rollups,
+						   use_panes,   use_recounted, ignore_island};
+
+	wm_settle_changes(&settlement);
+	wm_begin_following(&follower);
+	if (store.rollup->window.kind == WM_SESSION)
+		wm_follow_sessions(&follower);
+	else
+		wm_follow_panes(&follower);
+	wm_visit_changes(pending, read_rows, NULL);
+}
+
+static void
 decode_journal(int variant, WmReader input)
 {
-	WmFold fold = {.spill = use_panes};
 	WmStream as_read = *stream;
+	WmFold fold = {.spill = use_panes, .changes = wm_open_changes(&as_read)};
 
 	as_read.rollups += variant % stream->rollup_count;
 	as_read.rollup_count = 1;
 	wm_fold_begin(&fold, &as_read);
 	wm_fold_records(input, &fold);
 	wm_fold_end(&fold);
+	if (wm_any_changes(fold.changes))
+		follow_changes(&as_read, fold.changes);
+	wm_close_changes(fold.changes);
 }
 
 /* block */
