@@ -321,9 +321,14 @@ FINISH(wm_decimal_sum)
 	if (present_scale(sum) >= widest_scale(sum))
 		return wm_give(result, NumericGetDatum(total));
 
-	/* Only zeros go. A sum that 0.1.0 saved has no counts by scale, but keeps its greatest. */
-	return wm_give(result, DirectFunctionCall2(numeric_round, NumericGetDatum(total),
-											   Int32GetDatum(present_scale(sum))));
+	/*
+	 * Only zeros go. The counts by scale cannot be trusted with that: once its column has gained
+	 * decimals, a value is subtracted under another scale than it was added.
+	 */
+	total = DatumGetNumeric(DirectFunctionCall1(numeric_trim_scale, NumericGetDatum(total)));
+	return wm_give(result,
+				   DirectFunctionCall2(numeric_round, NumericGetDatum(total),
+									   Int32GetDatum(Max(present_scale(sum), scale_of(total)))));
 }
 
 const char *
