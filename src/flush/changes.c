@@ -59,7 +59,7 @@ read_row(void *arg)
 {
 	const Reading *reading = arg;
 
-	wm_changed_row(reading->change, reading->side, reading->row->tts_values,
+	wm_changed_row(reading->change, reading->side, false, reading->row->tts_values,
 				   reading->row->tts_isnull);
 }
 

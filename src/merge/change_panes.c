@@ -119,8 +119,9 @@ judge_pane(const WmFollower *follower, WmChangedPane *pane)
 		pane->refusal = WM_NOT_CLEAN;
 		return;
 	}
-	pane->is_recounted =
-		pane->is_recounted || wm_has_caveat(follower, WM_UNCHECKED, window_of(pane));
+	pane->is_recounted = pane->is_recounted ||
+						 wm_spans_overlap(&follower->settlement->doubtful, window_of(pane)) ||
+						 wm_has_caveat(follower, WM_UNCHECKED, window_of(pane));
 	if (pane->is_recounted)
 		pane->refusal = wm_refusal_to_recount(follower, window_of(pane), counted.unstored);
 }

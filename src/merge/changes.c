@@ -6,6 +6,7 @@
 #include "utils/memutils.h"
 
 #include "base/attempt.h"
+#include "catalog/owner.h"
 #include "merge/changes.h"
 #include "state/cuts.h"
 #include "state/letters.h"
@@ -101,8 +102,11 @@ static void
 read_old_row(void *arg)
 {
 	const Settler *settler = arg;
+	WmSavedRole saved =
+		wm_enter_role(wm_relation_owner(settler->settlement->stream->relid), WM_SAFE_SEARCH_PATH);
 
-	wm_changed_row(settler->change, WM_OLD, settler->values, settler->nulls);
+	wm_changed_row(settler->change, WM_OLD, true, settler->values, settler->nulls);
+	wm_leave_role(saved);
 }
 
 static void
@@ -111,14 +115,17 @@ find_letter(const WmRowChange *change, void *arg)
 	Settler *settler = arg;
 	WmSettlement *settlement = settler->settlement;
 	TimestampTz time = change->times[WM_OLD];
-	const WmLetterRow *letter;
+	const WmLetterRow *letter = NULL;
 
 	settler->change = change;
 	if (!wm_has_side(change, WM_OLD) || is_cancelled(settlement, change) ||
-		!wm_any_letter_at(settlement->letters, time) || wm_attempt(read_old_row, settler) != NULL)
+		!wm_any_letter_at(settlement->letters, time))
 		return;
-	letter = wm_take_letter_row(settlement->letters, time, wm_compared_columns(change),
-								settler->values, settler->nulls);
+	if (wm_attempt(read_old_row, settler) == NULL)
+		letter = wm_take_letter_row(settlement->letters, time, wm_compared_columns(change),
+									settler->values, settler->nulls);
+	if (letter == NULL && wm_any_future_letter_at(settlement->letters, time))
+		wm_spans_add(&settlement->doubtful, (WmWindow){time, time + 1}, settler->home);
 	if (letter == NULL)
 		return;
 	if (settlement->letter_rows == NULL)
@@ -145,6 +152,7 @@ wm_settle_changes(WmSettlement *settlement)
 		hash_destroy(settlement->put_back);
 	}
 	wm_visit_changes(settlement->pending, find_letter, &settler);
+	wm_spans_tidy(&settlement->doubtful);
 }
 
 void

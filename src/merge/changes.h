@@ -33,6 +33,12 @@ typedef struct WmSettlement
 	HTAB *letter_rows; /* of WmLetterRowChange; NULL while there is none */
 	HTAB *put_back;
 	uint8 *cancelled; /* a bit for each change; NULL while none is */
+
+	/*
+	 * Tidy: the times of old rows that equal no letter, where a future row has one. They may yet be
+	 * that row, changed while a column was not in use. Other letters' rows are never subtracted.
+	 */
+	WmSpans doubtful;
 } WmSettlement;
 
 /* A change whose old row is a dead letter. */

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
@@ -25,7 +26,8 @@ struct WmLetterRows
 	WmRowForm *form;
 	HTAB *taken; /* ids */
 
-	WmWindow gap; /* no letter has one of these times */
+	WmWindow gap;   /* no letter has one of these times */
+	HTAB *instants; /* of Instant */
 
 	/* For one set of columns. */
 	Bitmapset *columns;
@@ -33,6 +35,12 @@ struct WmLetterRows
 	HTAB *equals;
 	List *known; /* of Bitmapset: those of the columns that each letter has, since some are newer */
 };
+
+typedef struct Instant
+{
+	TimestampTz time;
+	bool has_future;
+} Instant;
 
 typedef struct Equals
 {
@@ -89,6 +97,28 @@ wm_any_letter_at(WmLetterRows *letters, TimestampTz time)
 		return true;
 	letters->gap = (WmWindow){time, next.event_time};
 	return false;
+}
+
+bool
+wm_any_future_letter_at(WmLetterRows *letters, TimestampTz time)
+{
+	Instant *instant;
+	WmLetterRow letter;
+	WmScan *scan;
+	bool found;
+
+	if (letters->instants == NULL)
+		letters->instants = new_table(letters, sizeof(TimestampTz), sizeof(Instant));
+	instant = hash_search(letters->instants, &time, HASH_ENTER, &found);
+	if (found)
+		return instant->has_future;
+	scan = wm_scan_letters_by_time(letters->stream->id, letters->snapshot, time, time + 1);
+	while (!found && wm_scan_next(scan, &letter))
+		found = letter.stored && letter.reason != NULL &&
+				strcmp(text_to_cstring(letter.reason), wm_verdict_name(WM_FUTURE)) == 0;
+	wm_scan_end(scan);
+	instant->has_future = found;
+	return found;
 }
 
 static WmDigest

@@ -23,6 +23,9 @@ extern WmLetterRows *wm_letter_rows(const WmStream *stream, Snapshot snapshot, i
 /* Whether any has that time. Cheap, where the next needs the row's values. */
 extern bool wm_any_letter_at(WmLetterRows *letters, TimestampTz time);
 
+/* Whether one of that time, taken or not, has the reason "future". */
+extern bool wm_any_future_letter_at(WmLetterRows *letters, TimestampTz time);
+
 /* A letter, without its event, that stands for the row and has not been taken yet. Else NULL. */
 extern const WmLetterRow *wm_take_letter_row(WmLetterRows *letters, TimestampTz time,
 											 const Bitmapset *columns, const Datum *values,

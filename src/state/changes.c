@@ -8,6 +8,7 @@
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/float.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/tuplestore.h"
@@ -102,13 +103,17 @@ put_value(const WmValueType *type, Datum value, bool is_null, StringInfo out)
 	wm_end_string(out, start);
 }
 
-/* A dead letter's jsonb has no negative zero. */
+/* A dead letter's jsonb has no negative zero, and only one NaN. */
 static Datum
-without_negative_zero(Oid type, Datum value)
+as_in_a_letter(Oid type, Datum value)
 {
-	if (type == FLOAT8OID && DatumGetFloat8(value) == 0)
-		return Float8GetDatum(0);
-	return type == FLOAT4OID && DatumGetFloat4(value) == 0 ? Float4GetDatum(0) : value;
+	double number;
+
+	if (type != FLOAT8OID && type != FLOAT4OID)
+		return value;
+	number = type == FLOAT8OID ? DatumGetFloat8(value) : DatumGetFloat4(value);
+	number = isnan(number) ? get_float8_nan() : number == 0 ? 0 : number;
+	return type == FLOAT8OID ? Float8GetDatum(number) : Float4GetDatum((float4) number);
 }
 
 WmDigest
@@ -127,8 +132,7 @@ wm_row_digest(const WmRowForm *form, const Bitmapset *columns, const Datum *valu
 		const WmValueType *type = &form->types[i];
 
 		wm_put_uint(&bytes, i);
-		put_value(type, nulls[i] ? 0 : without_negative_zero(type->type, values[i]), nulls[i],
-				  &bytes);
+		put_value(type, nulls[i] ? 0 : as_in_a_letter(type->type, values[i]), nulls[i], &bytes);
 	}
 	wm_siphash(key, form->stream->id, bytes.data, bytes.len, digest.words);
 	pfree(bytes.data);
@@ -223,6 +227,35 @@ column_named(TupleDesc columns, WmReader name)
 	return -1;
 }
 
+/* A widened column saves its values in the same bytes as before. */
+static bool
+can_read(Form_pg_attribute column, uint64 mark)
+{
+	uint64 own = column->attisdropped ? 0 : type_mark(column->atttypid);
+
+	if (own == TEXTOID || own == VARCHAROID)
+		return mark == TEXTOID || mark == VARCHAROID;
+	if (own == INT4OID || own == INT8OID)
+		return mark == own || mark == INT4OID || mark == INT2OID;
+	return own != 0 && mark == own;
+}
+
+/* A restored table may get its old OID by chance, but lacks the columns that were dropped. */
+static bool
+keeps_positions(TupleDesc columns, int count, WmReader in)
+{
+	for (int i = 0; i < count && i < columns->natts; i++)
+	{
+		WmReader name = wm_get_string(&in);
+
+		if (wm_remaining(&name) > 0)
+			(void) wm_get_uint(&in);
+		else if (!TupleDescAttr(columns, i)->attisdropped)
+			return false;
+	}
+	return count <= columns->natts;
+}
+
 /* In the same table a column keeps its position through a rename. After a restore it has its name.
  */
 static WmChangedTable
@@ -232,15 +265,15 @@ get_table(const WmStream *stream, WmReader *in)
 	bool is_same_table = wm_get_uint(in) == stream->relid;
 	WmChangedTable table = {stream, get_length(in)};
 
+	is_same_table = is_same_table && keeps_positions(columns, table.column_count, *in);
 	table.columns = palloc(table.column_count * sizeof(int));
 	for (int i = 0; i < table.column_count; i++)
 	{
 		WmReader name = wm_get_string(in);
 		uint64 mark = wm_remaining(&name) == 0 ? 0 : wm_get_uint(in);
-		int column = is_same_table && i < columns->natts ? i : column_named(columns, name);
+		int column = is_same_table ? i : column_named(columns, name);
 
-		if (column >= 0 && (TupleDescAttr(columns, column)->attisdropped ||
-							type_mark(TupleDescAttr(columns, column)->atttypid) != mark >> 1))
+		if (column >= 0 && !can_read(TupleDescAttr(columns, column), mark >> 1))
 			column = -1;
 		table.columns[i] = column;
 		if (column >= 0 && (mark & 1))
@@ -331,7 +364,8 @@ wm_read_changes(const WmStream *stream, WmReader record, WmChangeVisitor visit, 
 }
 
 void
-wm_changed_row(const WmRowChange *change, WmSide side, Datum *values, bool *nulls)
+wm_changed_row(const WmRowChange *change, WmSide side, bool only_compared, Datum *values,
+			   bool *nulls)
 {
 	TupleDesc columns = change->table->stream->columns;
 	WmReader in = change->rows[side];
@@ -341,13 +375,19 @@ wm_changed_row(const WmRowChange *change, WmSide side, Datum *values, bool *null
 	{
 		WmReader value = wm_get_string(&in);
 		int column = change->table->columns[i];
+		bool is_compared = column >= 0 && bms_is_member(column, change->table->compared);
 		WmValueType type;
 
-		if (column < 0 || wm_remaining(&value) == 0)
+		if (column < 0 || wm_remaining(&value) == 0 || (only_compared && !is_compared))
 			continue;
 		type = wm_value_type(TupleDescAttr(columns, column)->atttypid);
 		values[column] = wm_value_load(&type, &value);
 		nulls[column] = false;
+
+		/* The stored rows and the dead letters may have gained decimals since. */
+		if (type.type == NUMERICOID && is_compared)
+			values[column] = DirectFunctionCall2(
+				numeric, values[column], Int32GetDatum(TupleDescAttr(columns, column)->atttypmod));
 	}
 }
 

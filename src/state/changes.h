@@ -99,9 +99,11 @@ extern void wm_read_changes(const WmStream *stream, WmReader record, WmChangeVis
 
 /*
  * Reads a row back by the stream's columns. It lacks long values that were not in use, and columns
- * that have been added or retyped since, and gives NULL for those. May run input functions.
+ * that have been added since, or retyped other than by widening, and gives NULL for those. May run
+ * input functions and domains' checks, so the caller must have become the stream's owner.
  */
-extern void wm_changed_row(const WmRowChange *change, WmSide side, Datum *values, bool *nulls);
+extern void wm_changed_row(const WmRowChange *change, WmSide side, bool only_compared,
+						   Datum *values, bool *nulls);
 
 /* The columns, from 0, that were in use when it was recorded and can still be read. */
 extern const Bitmapset *wm_compared_columns(const WmRowChange *change);

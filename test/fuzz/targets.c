@@ -177,7 +177,7 @@ read_rows(const WmRowChange *change, void *unused)
 	for (WmSide side = WM_OLD; side < WM_SIDES; side++)
 	{
 		if (wm_has_side(change, side))
-			wm_changed_row(change, side, values, nulls);
+			wm_changed_row(change, side, false, values, nulls);
 	}
 }
 
@@ -194,11 +194,10 @@ ignore_island(const WmIsland *island, void *unused)
 
 /* As a live read does, against the stored rows and state of setup.sql. */
 static void
-follow_changes(const WmStream *as_read, WmPendingChanges *pending)
+follow_changes(const WmStream *as_read, const WmStreamStateRow *state, WmPendingChanges *pending)
 {
-	WmStreamStateRow state = wm_load_state(stream->id);
-	WmSettlement settlement = {as_read, &state, GetActiveSnapshot(), pending};
-	WmStore store = {as_read, as_read->rollups, settlement.snapshot, state.watermark};
+	WmSettlement settlement = {as_read, state, GetActiveSnapshot(), pending};
+	WmStore store = {as_read, as_read->rollups, settlement.snapshot, state->watermark};
 	WmFollower follower = {&settlement, &store,        NIL,          as_read->rollups,
 						   use_panes,   use_recounted, ignore_island};
 
@@ -215,7 +214,8 @@ static void
 decode_journal(int variant, WmReader input)
 {
 	WmStream as_read = *stream;
-	WmFold fold = {.spill = use_panes, .changes = wm_open_changes(&as_read)};
+	WmStreamStateRow state = wm_load_state(stream->id);
+	WmFold fold = {.state = &state, .spill = use_panes, .changes = wm_open_changes(&as_read)};
 
 	as_read.rollups += variant % stream->rollup_count;
 	as_read.rollup_count = 1;
@@ -223,7 +223,7 @@ decode_journal(int variant, WmReader input)
 	wm_fold_records(input, &fold);
 	wm_fold_end(&fold);
 	if (wm_any_changes(fold.changes))
-		follow_changes(&as_read, fold.changes);
+		follow_changes(&as_read, &state, fold.changes);
 	wm_close_changes(fold.changes);
 }
 
