@@ -40,11 +40,15 @@ form_of(WmBatch *batch)
 	return batch->row_form;
 }
 
+/* Nothing is put back across a new definition: a reset or a new rollup knows of no DELETE. */
 static WmDigest
 digest_of(WmBatch *batch, const TupleTableSlot *row)
 {
-	return wm_row_digest(form_of(batch), batch->stream->columns_in_use, row->tts_values,
-						 row->tts_isnull);
+	WmDigest digest = wm_row_digest(form_of(batch), batch->stream->columns_in_use, row->tts_values,
+									row->tts_isnull);
+
+	digest.words[0] ^= (uint64) batch->stream->version;
+	return digest;
 }
 
 /* Returns false if the row is invalid in that rollup. */
@@ -136,8 +140,6 @@ record_change(WmWriter *writer, WmRowChange *change, TupleTableSlot *const *rows
 	WmBatch *batch = writer->batch;
 	const WmStream *stream = batch->stream;
 
-	/* A rollup that is made between a DELETE and its put-back has a part in only one of the two. */
-	change->digest.words[0] ^= (uint64) stream->version;
 	change->parts = palloc0(stream->rollup_count * sizeof(WmChangePart));
 	for (WmSide side = WM_OLD; side < WM_SIDES; side++)
 	{
