@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/params.h"
 #include "tcop/pquery.h"
 #include "utils/array.h"
@@ -159,13 +160,18 @@ wm_leave_table_reader(WmSavedRole saved)
 	wm_leave_role(saved);
 }
 
+/* "security" is added to the security context while the query is planned. */
 static void
-run_query(const WmStream *stream, Snapshot snapshot, const char *sql, int count, Oid *types,
-		  Datum *parameters, DestReceiver *receiver)
+run_query(const WmStream *stream, Snapshot snapshot, int security, const char *sql, int count,
+		  Oid *types, Datum *parameters, DestReceiver *receiver)
 {
 	WmSavedRole saved = wm_enter_table_reader(stream, snapshot);
 	Portal portal;
+	Oid owner;
+	int context;
 
+	GetUserIdAndSecContext(&owner, &context);
+	SetUserIdAndSecContext(owner, context | security);
 	SPI_connect();
 	portal = SPI_cursor_open_with_args(NULL, sql, count, types, parameters, NULL, true,
 									   CURSOR_OPT_NO_SCROLL);
@@ -179,7 +185,7 @@ void
 wm_query_stored_rows(const WmStream *stream, Snapshot snapshot, const char *sql,
 					 DestReceiver *receiver)
 {
-	run_query(stream, snapshot, sql, 0, NULL, NULL, receiver);
+	run_query(stream, snapshot, 0, sql, 0, NULL, NULL, receiver);
 }
 
 void
@@ -190,6 +196,6 @@ wm_search_stored_rows(const WmRowSearch *wanted, WmRowVisitor visit, void *arg)
 	if (wanted->times.count == 0)
 		return;
 	write_query(&search);
-	run_query(wanted->stream, wanted->snapshot, search.sql.data, search.parameter_count,
-			  search.types, search.parameters, &search.receiver);
+	run_query(wanted->stream, wanted->snapshot, SECURITY_NOFORCE_RLS, search.sql.data,
+			  search.parameter_count, search.types, search.parameters, &search.receiver);
 }

@@ -36,7 +36,10 @@ typedef struct WmRowSearch
 /* The row has the stream's columns, and NULL in those that the rollup does not need. */
 typedef void (*WmRowVisitor)(TupleTableSlot *row, TimestampTz time, void *arg);
 
-/* Visits only rows whose time is among the "times". The visitor runs as the caller's role. */
+/*
+ * Visits only rows whose time is among the "times". The visitor runs as the caller's role. This is
+ * for rows that the rollup has been given already, so FORCE ROW LEVEL SECURITY does not bind it.
+ */
 extern void wm_search_stored_rows(const WmRowSearch *search, WmRowVisitor visit, void *arg);
 
 #endif

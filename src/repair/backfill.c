@@ -12,6 +12,8 @@
 #include "base/settings.h"
 #include "catalog/joins.h"
 #include "catalog/locks.h"
+#include "catalog/owner.h"
+#include "catalog/stored_rows.h"
 #include "catalog/writers.h"
 #include "repair/backfill.h"
 #include "repair/refresh.h"
@@ -43,6 +45,10 @@ wm_begin_backfill(WmFlush *flush, const WmRollup *rollup)
 {
 	const WmStream *stream = flush->stream;
 
+	/* What would stop every step, such as row security, is to stop the creation. */
+	wm_query_stored_rows(stream, GetActiveSnapshot(),
+						 psprintf("SELECT FROM %s WHERE false", wm_stream_table_sql(stream->relid)),
+						 None_Receiver);
 	save(flush, &(WmBackfill){.rollup_id = rollup->id,
 							  .stage = WM_BACKFILL_CREATED,
 							  .pending = {WM_NO_TIME, WM_NEVER},
