@@ -339,8 +339,118 @@ DELETE FROM e WHERE ts = t(1);
 SELECT wm_erase('e', '{"k": "b"}');
 SELECT shown('r_live');
 
+-- Stores a row that is a "future" letter, in a window that then takes others.
+CREATE PROCEDURE early(x int) LANGUAGE sql SET watermark.fixed_clock = '2023-01-01'
+	SET client_min_messages = error AS 'INSERT INTO e (ts, x) VALUES (t(1), x)';
+CREATE FUNCTION outcome() RETURNS text LANGUAGE sql SET client_min_messages = error AS $$
+	SELECT wm_flush('e', force => true);
+	SELECT format('%s; letters: %s', (SELECT string_agg(s, ', ') FROM shown('r') s),
+		(SELECT string_agg(reason || ' ' || (event ->> 'x'), ', ') FROM letters)) $$;
+
+-- A change waits while its column is widened. It is told from a letter by that column too.
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+CALL early(100);
+INSERT INTO e VALUES (t(1), 'a', 2), (t(3), 'a', 4);
+DELETE FROM e WHERE x = 2;
+ALTER TABLE e ALTER x TYPE bigint;
+SELECT outcome();
+
+-- A value is subtracted with more decimals than it was added with.
+CALL fresh(NULL, :'follow');
+ALTER TABLE e ALTER x TYPE numeric(10, 2);
+SELECT wm_create_rollup('r', :'sums', size => '10 s');
+CALL early(100);
+INSERT INTO e VALUES (t(2), 'a', 1.5), (t(3), 'a', 2.5);
+DELETE FROM e WHERE x = 100;
+ALTER TABLE e ALTER x TYPE numeric(12, 4);
+UPDATE e SET x = 1.2345 WHERE x = 1.5;
+SELECT outcome();
+
+-- A letter's row is known by any NaN, and whatever has become of the columns that are not in use.
+CREATE TYPE mood AS ENUM ('low');
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+ALTER TABLE e ADD m mood DEFAULT 'low', ADD y float8 DEFAULT 'inf'::float8 - 'inf';
+SELECT wm_create_rollup('r2', 'SELECT count(y) FROM e', size => '10 s');
+CALL early(100);
+INSERT INTO e VALUES (t(1), 'a', 2), (t(3), 'a', 4);
+DELETE FROM e WHERE x = 100;
+ALTER TYPE mood RENAME VALUE 'low' TO 'high';
+SELECT outcome();
+
+-- If it has changed in a column that came into use later, it is still not subtracted.
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+ALTER TABLE e ADD y int DEFAULT 1;
+CALL early(100);
+UPDATE e SET y = 2;
+SELECT wm_create_rollup('r2', 'SELECT sum(y) FROM e', size => '10 s');
+INSERT INTO e VALUES (t(1), 'a', 2), (t(3), 'a', 4);
+DELETE FROM e WHERE x = 100;
+SELECT outcome();
+
+-- Nor is a row that came while the triggers were off, however they came back.
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+INSERT INTO e VALUES (t(1), 'a', 2), (t(3), 'a', 4);
+ALTER TABLE e DISABLE TRIGGER USER;
+INSERT INTO e VALUES (t(2), 'a', 100);
+BEGIN;
+ALTER TABLE e ENABLE TRIGGER USER;
+DELETE FROM e WHERE x = 100;
+SELECT outcome();
+ROLLBACK;
+SELECT wm_alter_stream('e');
+DELETE FROM e WHERE x = 100;
+SELECT outcome();
+
+-- After a reset, an INSERT puts nothing back.
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+INSERT INTO e VALUES (t(1));
+BEGIN;
+DELETE FROM e;
+TRUNCATE e;
+INSERT INTO e VALUES (t(1));
+COMMIT;
+SELECT outcome();
+SELECT totals();
+
+-- A generated column's expression can be changed from PostgreSQL 17 on, but not behind our back.
+ALTER TABLE e ADD g int GENERATED ALWAYS AS (x + 1) STORED;
+SELECT wm_create_rollup('r2', 'SELECT sum(g) FROM e', size => '10 s');
+DO $$ BEGIN
+	EXECUTE 'ALTER TABLE e ALTER g SET EXPRESSION AS (x + 2)';
+EXCEPTION WHEN syntax_error OR feature_not_supported THEN RAISE NOTICE 'refused';
+END $$;
+
+-- Row security that binds the table's owner hides no row from a recount. It refuses a backfill.
+CREATE ROLE regress_follower;
+GRANT USAGE ON SCHEMA scratch TO regress_follower;
+CALL fresh($$size => '10 s'$$, :'follow', :'tops');
+ALTER TABLE e OWNER TO regress_follower, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+INSERT INTO e VALUES (t(1), 'a', 2), (t(3), 'a', 4);
+UPDATE e SET x = 3 WHERE x = 4;
+SELECT shown('r_live');
+SELECT outcome();
+\set VERBOSITY terse
+SELECT wm_create_rollup('r2', :'sums', size => '10 s', concurrently => true);
+\set VERBOSITY default
+
+-- A live read checks an old row's domains as the stream's owner, and not as the rollup's.
+CREATE FUNCTION tell() RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+	RAISE NOTICE 'as the stream''s owner: %', current_user = 'regress_follower';
+	RETURN true;
+END $$;
+CREATE DOMAIN told AS int CHECK (tell());
+CALL fresh(NULL, :'follow');
+ALTER TABLE e OWNER TO regress_follower, ADD z told[];
+SELECT wm_create_rollup('r', 'SELECT count(z) FROM e', size => '10 s');
+SET client_min_messages = error;
+INSERT INTO e (z) VALUES ('{1}');
+RESET client_min_messages;
+DELETE FROM e;
+SELECT shown('r_live');
+
 SELECT wm_alter_stream('e', on_change => 'track');
 SELECT wm_alter_stream('e', on_insert => 'consume', :follow);
 
 CALL finish();
-DROP ROLE regress_truncater;
+DROP ROLE regress_truncater, regress_follower;

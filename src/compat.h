@@ -104,6 +104,12 @@
 #define WM_EXPLAIN_FORMAT_H "commands/explain.h"
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define wm_sets_expression(command) ((command)->subtype == AT_SetExpression)
+#else
+#define wm_sets_expression(command) false
+#endif
+
 /* From 18, a grouped query's targets refer to its keys through a range table entry. */
 #if PG_VERSION_NUM >= 180000
 #define wm_without_group_columns(query, node) flatten_group_exprs(NULL, query, node)

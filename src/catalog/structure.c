@@ -225,6 +225,13 @@ wm_stream_not_capturing(const WmStreamRow *stream)
 }
 
 bool
+wm_trigger_is_off(Oid relid, const char *name)
+{
+	return wm_has_trigger(relid, name) && (trigger_firing(relid, name) == TRIGGER_DISABLED ||
+										   trigger_firing(relid, name) == TRIGGER_FIRES_ON_REPLICA);
+}
+
+bool
 wm_trigger_fires_always(Oid relid, const char *name)
 {
 	return !OidIsValid(table_with_lapse(relid, name, true));

@@ -37,6 +37,7 @@ extern const char *wm_capture_trigger(const WmStreamRow *stream);
 extern void wm_check_can_consume(Relation table);
 
 extern bool wm_has_trigger(Oid relid, const char *name);
+extern bool wm_trigger_is_off(Oid relid, const char *name); /* on this very table */
 extern bool wm_trigger_fires_always(Oid relid, const char *name);
 
 #endif

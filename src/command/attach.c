@@ -1,5 +1,5 @@
 /*
- * Tables that join a stream with their rows. See attach.h.
+ * Rows that join a stream unseen. See attach.h.
  *
  * The windows of those rows are no longer clean. That is recorded in the journal, as a writer would
  * record it, so the command waits for no flush.
@@ -18,11 +18,16 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/locks.h"
+#include "catalog/owner.h"
 #include "catalog/parts.h"
 #include "catalog/restore.h"
+#include "catalog/structure.h"
 #include "command/attach.h"
+#include "compat.h"
 #include "ingest/buffer.h"
+#include "repair/rescan.h"
 #include "storage/installation.h"
+#include "storage/streams.h"
 #include "time/clock.h"
 #include "time/instant.h"
 
@@ -160,6 +165,37 @@ follow(const RangeVar *name, bool with_heirs)
 	}
 }
 
+/* A generated column's new expression changes every row, and fires no trigger. */
+static void
+follow_expression(const RangeVar *name, const char *column)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(relid) ? find_all_inheritors(relid, NoLock, NULL) : NIL)
+	{
+		Oid above = wm_stream_above(lfirst_oid(cell));
+		AttrNumber number = OidIsValid(above) ? get_attnum(above, column) : InvalidAttrNumber;
+		const WmStream *stream;
+
+		if (number <= 0 || !wm_is_part_of(lfirst_oid(cell), above))
+			continue;
+		LockRelationOid(above, WM_WRITE_LOCK);
+		stream = wm_find_stream(above);
+		if (stream == NULL || !bms_is_member(number - 1, stream->columns_in_use))
+			continue;
+		if (stream->on_change != WM_CHANGES_IGNORED)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot change the expression of column \"%s\" of stream \"%s\"", column,
+					   get_rel_name(above)),
+				errdetail("That would change values that have been counted."),
+				errhint(
+					"Set on_change to \"ignore\" for the command, and then call wm_refresh()."));
+		spoil_the_past(above);
+	}
+}
+
 static bool
 gives_first_trigger(const CreateTrigStmt *create)
 {
@@ -188,5 +224,69 @@ wm_follow_new_parts(const Node *statement)
 			follow(castNode(PartitionCmd, command->def)->name, true);
 		else if (command->subtype == AT_AddInherit)
 			follow(alter->relation, true);
+		else if (wm_sets_expression(command))
+			follow_expression(alter->relation, command->name);
+	}
+}
+
+static bool
+enables(const AlterTableCmd *command, const char *trigger)
+{
+	if (command->subtype == AT_EnableTrig || command->subtype == AT_EnableAlwaysTrig)
+		return strcmp(command->name, trigger) == 0;
+	return command->subtype == AT_EnableTrigAll || command->subtype == AT_EnableTrigUser;
+}
+
+/* The table, if the command enables a row trigger that is off there or beneath. Else InvalidOid. */
+static Oid
+lapsed_table(const AlterTableCmd *command, const RangeVar *table)
+{
+	const char *const names[] = {WM_STORE_TRIGGER, WM_UPDATE_TRIGGER, WM_DELETE_TRIGGER};
+	ListCell *cell;
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		Oid relid = enables(command, names[i]) ? RangeVarGetRelid(table, NoLock, true) : InvalidOid;
+
+		if (!OidIsValid(relid) || !wm_owns_relation(relid))
+			continue;
+		foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+		{
+			if (wm_trigger_is_off(lfirst_oid(cell), names[i]))
+				return relid;
+		}
+	}
+	return InvalidOid;
+}
+
+static void
+doubt_rows(WmFlush *flush, void *unused)
+{
+	for (int i = 0; i < flush->stream->rollup_count; i++)
+		wm_doubt_stored_rows(flush, flush->stream->rollups[i].id);
+}
+
+/* Often nothing was written meanwhile, so the windows are only unchecked. That waits for a flush.
+ */
+void
+wm_follow_enabling(const Node *statement)
+{
+	const AlterTableStmt *alter = (const AlterTableStmt *) statement;
+	WmStreamRow stream;
+	ListCell *cell;
+
+	foreach(cell, IsA(statement, AlterTableStmt) ? alter->cmds : NIL)
+	{
+		Oid relid = lapsed_table(lfirst(cell), alter->relation);
+
+		if (!OidIsValid(relid) || !wm_is_updated() || wm_session_is_restoring())
+			continue;
+
+		/* The command's own lock, which must not be waited for under the flush lock. */
+		LockRelationOid(relid, WM_DEFINE_LOCK);
+		relid = wm_stream_above(relid);
+		if (OidIsValid(relid) && wm_find_stream_row(relid, &stream) &&
+			wm_stream_not_ready(&stream) == NULL)
+			(void) wm_with_flush(relid, doubt_rows, NULL);
 	}
 }

@@ -1,5 +1,5 @@
 /*
- * Following a table that becomes a part of a stream while it has rows, which no trigger has seen.
+ * Following commands that give a stream rows which no trigger has seen, as attaching a table does.
  */
 #ifndef WM_COMMAND_ATTACH_H
 #define WM_COMMAND_ATTACH_H
@@ -11,5 +11,8 @@ extern void wm_follow_new_parts(const Node *statement);
 
 /* Says that this transaction has moved a stream, so that the rows of "from" are counted ones. */
 extern void wm_note_move(Oid from, Oid target);
+
+/* For ddl_command_start: a table whose triggers were off joins again, with any rows. */
+extern void wm_follow_enabling(const Node *statement);
 
 #endif

@@ -287,6 +287,7 @@ handle(const EventTriggerData *event)
 		wm_protect_identity_index(event->parsetree);
 		wm_protect_from_attaching(event->parsetree);
 		wm_expect_restored_trigger(event->parsetree);
+		wm_follow_enabling(event->parsetree);
 		wm_begin_widening(event->parsetree);
 		wm_triggers_before_ddl(event->parsetree);
 		return;

@@ -10,6 +10,7 @@
 #include "base/arguments.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
+#include "catalog/structure.h"
 #include "catalog/table_triggers.h"
 #include "command/advice.h"
 #include "command/claim.h"
@@ -172,6 +173,8 @@ apply_settings(WmFlush *flush, void *row)
 	WmTimeReader before = flush->stream->time;
 	bool was_ignoring = flush->stream->on_insert == WM_IGNORE;
 	bool was_following = flush->stream->on_change == WM_CHANGES_FOLLOWED;
+	WmStreamRow was = wm_stream_row(flush->stream->relid);
+	bool has_lapsed = wm_stream_not_capturing(&was) != NULL;
 	bool reads_otherwise;
 
 	wm_save_stream_row(row);
@@ -185,7 +188,8 @@ apply_settings(WmFlush *flush, void *row)
 		if (reads_otherwise)
 			wm_refuse_while_backfilling(&flush->state, rollup->id, rollup->relid,
 										"change how times are read");
-		if (reads_otherwise || (was_ignoring && flush->stream->on_insert != WM_IGNORE))
+		if (reads_otherwise || has_lapsed ||
+			(was_ignoring && flush->stream->on_insert != WM_IGNORE))
 			wm_doubt_stored_rows(flush, rollup->id);
 		wm_check_joins_can_follow(flush->stream, rollup);
 		if (!was_following)
