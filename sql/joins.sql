@@ -164,6 +164,28 @@ SELECT wm_flush('e');
 SELECT shown('r');
 SELECT reason, k FROM letters;
 
+-- Rows that the WHERE now excludes do leave. One on which its joined row now fails can be deleted.
+CALL start('SELECT sum(60 / price) AS n FROM e JOIN item USING (k) WHERE shop > 0 AND x > 0', $$on_change => 'follow'$$);
+INSERT INTO e VALUES (t(1), 'a'), (t(2), 'b'), (t(3), 'b'), (t(11), 'a'), (t(12), 'a'), (t(13), 'b');
+UPDATE item SET shop = 0 WHERE k = 'a';
+DELETE FROM e WHERE ts IN (t(2), t(11));
+SELECT shown('r_live');
+UPDATE item SET price = 0 WHERE k = 'b';
+DELETE FROM e WHERE ts IN (t(3), t(13));
+SELECT wm_flush('e', force => true);
+SELECT shown('r');
+TABLE letters;
+
+-- A row that fails the WHERE by itself is nothing to the rollup, in a final window or a session.
+CALL start('SELECT sum(price) AS n FROM e JOIN item USING (k) WHERE x > 0', $$on_change => 'follow', allowed_lateness => '0'$$);
+SELECT wm_create_rollup('r2', 'SELECT sum(price) AS n FROM e JOIN item USING (k) WHERE x > 0', gap => '10 s');
+INSERT INTO e VALUES (t(1), 'a', 0), (t(100), 'a', 0);
+SELECT wm_flush('e');
+SELECT wm_flush('e');
+DELETE FROM e;
+SELECT wm_flush('e');
+TABLE letters;
+
 -- Sessions by a joined column follow changes only if a group's rows all join the same row.
 \set by_item 'SELECT k, shop, sum(x) AS total FROM e JOIN item USING (k) GROUP BY k, shop'
 CALL start(:'priced', '', $$gap => '10 s'$$);

@@ -51,24 +51,46 @@ digest_of(WmBatch *batch, const TupleTableSlot *row)
 	return digest;
 }
 
+static void
+evaluate(void *accumulator)
+{
+	if (wm_evaluation_error(accumulator) != NULL)
+		((WmAccumulator *) accumulator)->lookup.outcome = WM_UNMATCHED;
+}
+
+/* Today's joined rows may fail on a row that others let through, and must not keep it in place. */
+static bool
+can_be_joined_again(WmAccumulator *accumulator)
+{
+	const WmJoins *joins = accumulator->plan->joins;
+
+	if (wm_keeps_joins_secret(joins, &accumulator->lookup))
+		wm_run_in_secret(joins, evaluate, accumulator);
+	else
+		evaluate(accumulator);
+	return accumulator->lookup.outcome == WM_JOINED;
+}
+
 /* Returns false if the row is invalid in that rollup. */
 static bool
 try_in_rollup(WmBatch *batch, int position, WmRowChange *change, WmSide side)
 {
-	const WmPlan *plan = &batch->stream->rollups[position].plan;
+	WmAccumulator *accumulator = &batch->rollups[position];
+	const WmPlan *plan = accumulator->plan;
 	WmChangePart *part = &change->parts[position];
-	WmGroup *group;
-	WmVerdict verdict = wm_try_event(batch, position, change->times[side], &group);
+	WmVerdict verdict = WM_ON_TIME;
+	WmGroup *group = NULL;
 
+	/* It stays so if the row fails the part of the WHERE that needs no join. */
+	accumulator->lookup.outcome = WM_JOINED;
+	if (side == WM_NEW || !wm_has_joins(plan) || can_be_joined_again(accumulator))
+		verdict = wm_try_event(batch, position, change->times[side], &group);
 	if (verdict == WM_TOO_LATE)
 		part->flags |= WM_COUNTS(side) | WM_IS_TOO_LATE(side);
 
 	/* Other joined rows may have let it through when it was counted. */
-	if (wm_has_joins(plan))
+	if (wm_has_joins(plan) && (verdict == WM_INVALID || accumulator->lookup.outcome != WM_JOINED))
 		part->flags |= WM_COUNTS(side);
-	if (side == WM_OLD && verdict == WM_INVALID &&
-		batch->rollups[position].lookup.outcome == WM_UNMATCHED)
-		part->flags |= WM_OLD_IS_UNMATCHED;
 	if (group != NULL)
 	{
 		StringInfo entry = makeStringInfo();

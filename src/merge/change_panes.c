@@ -80,7 +80,7 @@ note_half(const WmHalf *half, void *arg)
 
 	pane->halves++;
 	pane->gain += gain_of(half);
-	pane->unmatched += half->side == WM_OLD && (half->flags & WM_OLD_IS_UNMATCHED);
+	pane->unmatched += half->side == WM_OLD && !half->has_entry;
 	pane->is_recounted |= work->is_whole || (half->flags & WM_CANNOT_SUBTRACT);
 	if (pane->refusal == NULL)
 		pane->refusal = wm_refusal_at(work->follower, half, &pane->bounds);
@@ -257,6 +257,15 @@ count_row(WmAccumulator *accumulator, WmKey key, TimestampTz time, void *arg)
 		wm_accumulate(accumulator, wm_pane_set_find(&accumulator->panes, time), time, true);
 }
 
+static void
+note_uncounted_row(bool is_excluded, TimestampTz time, void *work)
+{
+	WmChangedPane *pane = pane_at(work, time);
+
+	pane->excluded += is_excluded;
+	pane->has_stranded_row |= !is_excluded;
+}
+
 /* Also gives each expected group that has no row left an empty one among those found. */
 static void
 compare_groups(const Work *work, WmChangedPane *pane, const WmGroups *expected, WmGroups *found)
@@ -285,13 +294,16 @@ may_lose_partitions(Oid stream)
 
 /*
  * The joined rows of today may let more rows through than were counted. Fewer are explained by old
- * rows that went with their joined row, as under ON DELETE CASCADE. Those need not have been
- * counted, so they are no excuse where a dropped partition could be the cause.
+ * rows that went with their joined row, as under ON DELETE CASCADE, and by stored rows that the
+ * WHERE now leaves out. Those need not have been counted, so they are no excuse where a dropped
+ * partition could be the cause, or a stored row that has lost its joined row.
  */
 static void
 judge_surplus(const WmFollower *follower, WmChangedPane *pane)
 {
-	if (pane->surplus < 0 && pane->surplus + pane->unmatched >= 0 &&
+	int64 explained = pane->unmatched + (pane->has_stranded_row ? 0 : pane->excluded);
+
+	if (pane->surplus < 0 && pane->surplus + explained >= 0 &&
 		!may_lose_partitions(follower->settlement->stream->relid))
 		pane->gain += pane->surplus;
 	else if (pane->surplus < 0 ||
@@ -316,7 +328,8 @@ recount_pass(Work *work, bool is_last, bool applies)
 		if (awaits_recount(lfirst(cell)))
 			expect_counted(work, lfirst(cell), &search);
 	}
-	failure = wm_recount(follower, search, &found, count_row, work);
+	failure =
+		wm_recount(follower, search, &found, count_row, is_last ? note_uncounted_row : NULL, work);
 
 	foreach(cell, work->panes)
 	{

@@ -195,7 +195,7 @@ recount_islands(const Work *work)
 		search.groups = lappend(search.groups, wm_group_create(&work->rollup->plan.layout,
 															   island->key, CurrentMemoryContext));
 	}
-	failure = wm_recount(follower, search, &found, count_row, follower);
+	failure = wm_recount(follower, search, &found, count_row, NULL, follower);
 	foreach(cell, work->islands)
 	{
 		WmIsland *island = lfirst(cell);

@@ -297,6 +297,7 @@ typedef struct Recount
 	WmRowSearch search;
 	WmPaneSet *into;
 	WmRecountVisitor visit;
+	WmMissVisitor miss;
 	void *arg;
 
 	WmAccumulator accumulator;
@@ -305,25 +306,35 @@ typedef struct Recount
 } Recount;
 
 static void
+recount_event(Recount *recount, TimestampTz time)
+{
+	WmAccumulator *accumulator = &recount->accumulator;
+	bool fails = recount->search.stream->keeps_errors && wm_evaluation_error(accumulator) != NULL;
+
+	if (!fails && !wm_holds(&accumulator->evaluator, accumulator->plan->where))
+		return;
+	if (!fails && wm_accumulator_key(accumulator))
+		recount->visit(
+			accumulator,
+			wm_key(&accumulator->plan->layout.keys, accumulator->key->data, accumulator->key->len),
+			time, recount->arg);
+	else if (recount->miss != NULL)
+		recount->miss(!fails && accumulator->lookup.outcome == WM_EXCLUDED, time, recount->arg);
+}
+
+static void
 recount_row(TupleTableSlot *row, TimestampTz time, void *arg)
 {
 	Recount *recount = arg;
-	WmAccumulator *accumulator = &recount->accumulator;
-	ExprContext *context = accumulator->evaluator.context;
+	ExprContext *context = recount->accumulator.evaluator.context;
 	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 
 	context->ecxt_scantuple = row;
 	if (!is_pending(recount->follower, time) &&
 		!(wm_any_letter_at(recount->letters, time) &&
 		  wm_take_letter_row(recount->letters, time, recount->compared, row->tts_values,
-							 row->tts_isnull) != NULL) &&
-		!(recount->search.stream->keeps_errors && wm_evaluation_error(accumulator) != NULL) &&
-		wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
-		wm_accumulator_key(accumulator))
-		recount->visit(
-			accumulator,
-			wm_key(&accumulator->plan->layout.keys, accumulator->key->data, accumulator->key->len),
-			time, recount->arg);
+							 row->tts_isnull) != NULL))
+		recount_event(recount, time);
 	MemoryContextSwitchTo(caller);
 	ResetExprContext(context);
 }
@@ -350,9 +361,9 @@ recount_rows(void *arg)
 
 const char *
 wm_recount(const WmFollower *follower, WmRowSearch search, WmPaneSet *into, WmRecountVisitor visit,
-		   void *arg)
+		   WmMissVisitor miss, void *arg)
 {
-	Recount recount = {follower, search, into, visit, arg};
+	Recount recount = {follower, search, into, visit, miss, arg};
 	const ErrorData *error;
 
 	recount.search.stream = follower->settlement->stream;

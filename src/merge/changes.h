@@ -107,7 +107,9 @@ typedef struct WmChangedPane
 	WmPaneBounds bounds;
 	int64 gain; /* in events */
 	int64 halves;
-	int64 unmatched; /* old rows that have lost their joined row, and so are not in "gain" */
+	int64 unmatched; /* old rows that today's joined rows keep out, and so are not in "gain" */
+	int64 excluded;  /* stored rows that fail a part of the WHERE that reads those */
+	bool has_stranded_row; /* a stored row that they make invalid, and that is no dead letter */
 	bool is_recounted;
 	int64 surplus;             /* of stored rows over events, where its groups are not compared */
 	const char *refusal;       /* NULL if it is applied */
@@ -152,11 +154,13 @@ extern bool wm_has_caveat(const WmFollower *follower, int kind, WmWindow window)
 
 /*
  * Visits the stored rows that the rollup counts, each with its key packed in the accumulator. Dead
- * letters are left out. An error in reading them is returned as a sentence.
+ * letters are left out. "miss", if any, gets those that are excluded by their joined rows, or are
+ * invalid. An error in reading them is returned as a sentence.
  */
 typedef void (*WmRecountVisitor)(WmAccumulator *accumulator, WmKey key, TimestampTz time,
 								 void *arg);
+typedef void (*WmMissVisitor)(bool is_excluded, TimestampTz time, void *arg);
 extern const char *wm_recount(const WmFollower *follower, WmRowSearch search, WmPaneSet *into,
-							  WmRecountVisitor visit, void *arg);
+							  WmRecountVisitor visit, WmMissVisitor miss, void *arg);
 
 #endif

@@ -34,7 +34,6 @@ typedef enum WmSide
 #define WM_IS_TOO_LATE(side) (4 << (side)) /* and the writer found a window of it final */
 #define WM_MAKES_NO_DIFFERENCE 16          /* the two rows are the same to the rollup */
 #define WM_CANNOT_SUBTRACT 32
-#define WM_OLD_IS_UNMATCHED 64 /* an inner join found no row for it */
 
 /* A change as one rollup has it. */
 typedef struct WmChangePart
