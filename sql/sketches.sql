@@ -27,6 +27,7 @@ SELECT 'a sketch'::text::wm_sketch;
 SELECT ''::text::wm_sketch;
 SELECT '0200'::text::wm_sketch;
 SELECT '01010001'::text::wm_sketch;
+SELECT replace(wm_sketch_agg(1)::text, '3ff0', '4059')::wm_sketch;
 SELECT ('0100' || repeat('00', 100))::wm_sketch;
 SELECT wm_sketch_merge(replace(wm_sketch_agg::text, '1001', '10ffffffffffffffff7f')::wm_sketch)
 FROM (SELECT wm_sketch_agg('NaN')) s, generate_series(1, 2);

@@ -246,6 +246,8 @@ static pg_attribute_always_inline void
 merge_bytes(WmSketch *sketch, WmReader *in, bool is_value)
 {
 	int32 key = -NAN_KEY;
+	int32 first_finite = NAN_KEY;
+	int32 last_finite = NAN_KEY;
 	int64 finite = 0;
 
 	if (wm_get_uint(in) != SKETCH_VERSION)
@@ -262,15 +264,18 @@ merge_bytes(WmSketch *sketch, WmReader *in, bool is_value)
 			require_room(sketch, count);
 		key += (int32) distance;
 		add_count(sketch, key, count);
-		if (is_finite_key(key))
-			finite += count;
+		if (!is_finite_key(key))
+			continue;
+		finite += count;
+		first_finite = Min(first_finite, key);
+		last_finite = key;
 	}
 	if (finite > 0)
 	{
 		double least = wm_get_double(in);
 		double greatest = finite > 1 ? wm_get_double(in) : least;
 
-		if (!isfinite(least) || !isfinite(greatest) || least > greatest)
+		if (key_of(least) != first_finite || key_of(greatest) != last_finite || least > greatest)
 			wm_damaged("impossible extremes in a sketch");
 		widen(sketch, least, greatest);
 	}
