@@ -339,6 +339,13 @@ DELETE FROM e WHERE ts = t(1);
 SELECT wm_erase('e', '{"k": "b"}');
 SELECT shown('r_live');
 
+-- A read that takes in the writes of its own statement counts their rows too.
+CALL fresh($$size => '10 s'$$, :'follow', :'tops');
+INSERT INTO e VALUES (t(1), 'a', 2), (t(3), 'a', 4);
+UPDATE e SET x = 3 WHERE x = 4;
+DELETE FROM e WHERE x = 2 RETURNING (SELECT (n, top) FROM r_live WHERE r_live.k = e.k);
+INSERT INTO e VALUES (t(2), 'a', 1) RETURNING (SELECT (n, top) FROM r_live WHERE r_live.k = e.k);
+
 -- Stores a row that is a "future" letter, in a window that then takes others.
 CREATE PROCEDURE early(x int) LANGUAGE sql SET watermark.fixed_clock = '2023-01-01'
 	SET client_min_messages = error AS 'INSERT INTO e (ts, x) VALUES (t(1), x)';

@@ -119,7 +119,7 @@ earliest_change(const WmStream *stream)
 
 	(void) wm_find_stream_state(stream->id, snapshot, &state);
 	wm_fold_begin(&fold, stream);
-	wm_buffer_visit(stream->id, wm_fold_records, &fold);
+	(void) wm_buffer_visit(stream->id, wm_fold_records, &fold);
 	(void) wm_fold_journal(&fold, snapshot);
 	wm_fold_end(&fold);
 	if (wm_any_changes(fold.changes))

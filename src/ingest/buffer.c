@@ -243,9 +243,10 @@ wm_buffer_add(const WmStream *stream, WmReader records)
 		write_chunks(GetCurrentSubTransactionId());
 }
 
-void
+bool
 wm_buffer_visit(int32 stream_id, void (*visit)(WmReader records, void *arg), void *arg)
 {
+	bool any = false;
 	dlist_iter iterator;
 
 	close_batches();
@@ -253,9 +254,12 @@ wm_buffer_visit(int32 stream_id, void (*visit)(WmReader records, void *arg), voi
 	{
 		const Chunk *chunk = dlist_container(Chunk, link, iterator.cur);
 
-		if (chunk->stream_id == stream_id && chunk->written_by == InvalidSubTransactionId)
-			visit(wm_reader(chunk->records, chunk->length), arg);
+		if (chunk->stream_id != stream_id || chunk->written_by != InvalidSubTransactionId)
+			continue;
+		visit(wm_reader(chunk->records, chunk->length), arg);
+		any = true;
 	}
+	return any;
 }
 
 static bool

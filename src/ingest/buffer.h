@@ -25,7 +25,7 @@ extern void wm_buffer_add(const WmStream *stream, WmReader records);
 /* Writes all of the transaction's events to the journal, where its next snapshot sees them. */
 extern void wm_buffer_write(void);
 
-/* Visits the stream's journal records that this transaction has not yet written. */
-extern void wm_buffer_visit(int32 stream_id, void (*visit)(WmReader records, void *arg), void *arg);
+/* Visits the stream's journal records that this transaction has not yet written. False if none. */
+extern bool wm_buffer_visit(int32 stream_id, void (*visit)(WmReader records, void *arg), void *arg);
 
 #endif

@@ -3,7 +3,9 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "merge/changes.h"
 #include "merge/join.h"
@@ -95,10 +97,27 @@ keep_island(const WmIsland *island, void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
-void
-wm_follow_unflushed(WmUnpublished *reader, const WmStreamStateRow *state, const WmTally *tally)
+/*
+ * The transaction buffer also has what was written since the reader's statement began, as by a WITH
+ * query or beside a cursor. A recount must see those rows, or it would find its window incomplete.
+ */
+static Snapshot
+register_with_own_writes(Snapshot snapshot)
 {
-	WmSettlement settlement = {reader->store.stream, state, reader->store.snapshot, tally->changes};
+	PushCopiedSnapshot(snapshot);
+	GetActiveSnapshot()->curcid = GetCurrentCommandId(false) + 1;
+	snapshot = RegisterSnapshot(GetActiveSnapshot());
+	PopActiveSnapshot();
+	return snapshot;
+}
+
+void
+wm_follow_unflushed(WmUnpublished *reader, const WmStreamStateRow *state, const WmTally *tally,
+					bool has_buffered)
+{
+	Snapshot snapshot = has_buffered ? register_with_own_writes(reader->store.snapshot)
+									 : RegisterSnapshot(reader->store.snapshot);
+	WmSettlement settlement = {reader->store.stream, state, snapshot, tally->changes};
 	WmFollower *follower = palloc(sizeof(WmFollower));
 
 	wm_settle_changes(&settlement);
@@ -113,6 +132,7 @@ wm_follow_unflushed(WmUnpublished *reader, const WmStreamStateRow *state, const 
 		wm_follow_panes(follower);
 	follower->settlement = NULL;
 	reader->follower = follower;
+	UnregisterSnapshot(snapshot);
 }
 
 bool

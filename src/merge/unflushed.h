@@ -10,9 +10,12 @@
 /* Keeps the set's groups among the reader's "unflushed". For a WmFold. */
 extern void wm_keep_unflushed(const WmPaneSet *set, void *reader);
 
-/* Applies the changes to those, once they have all of the journal's events. */
+/*
+ * Applies the changes to those, once they have all of the journal's events. "has_buffered" says
+ * that some of either came from the transaction buffer.
+ */
 extern void wm_follow_unflushed(WmUnpublished *reader, const WmStreamStateRow *state,
-								const WmTally *tally);
+								const WmTally *tally, bool has_buffered);
 
 /* Whether the session is in an island whose changes are applied, and so is out of date. */
 extern bool wm_is_changed_session(const WmUnpublished *reader, WmKey key, WmWindow bounds);

@@ -36,13 +36,14 @@ read_journal(WmUnpublished *reader, const WmStreamStateRow *state, bool narrows)
 				   .arg = reader,
 				   .changes = wm_open_changes(stream)};
 	bool has_changes;
+	bool has_buffered;
 
 	if (narrows && reader->store.rollup->window.kind != WM_SESSION)
 		fold.wants_pane = wants_pane;
 	if (narrows && reader->hashes.only != NULL)
 		fold.wanted_hashes = &reader->hashes;
 	wm_fold_begin(&fold, stream);
-	wm_buffer_visit(stream->id, wm_fold_records, &fold);
+	has_buffered = wm_buffer_visit(stream->id, wm_fold_records, &fold);
 	(void) wm_fold_journal(&fold, reader->store.snapshot);
 	wm_fold_end(&fold);
 
@@ -50,7 +51,7 @@ read_journal(WmUnpublished *reader, const WmStreamStateRow *state, bool narrows)
 	if (has_changes && narrows)
 		wm_unpublished_end(reader);
 	else if (has_changes)
-		wm_follow_unflushed(reader, state, &fold.tally);
+		wm_follow_unflushed(reader, state, &fold.tally, has_buffered);
 	wm_close_changes(fold.changes);
 	return !(has_changes && narrows);
 }
