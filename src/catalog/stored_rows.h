@@ -40,6 +40,6 @@ typedef void (*WmRowVisitor)(TupleTableSlot *row, TimestampTz time, void *arg);
  * Visits only rows whose time is among the "times". The visitor runs as the caller's role. This is
  * for rows that the rollup has been given already, so FORCE ROW LEVEL SECURITY does not bind it.
  */
-extern void wm_search_stored_rows(const WmRowSearch *search, WmRowVisitor visit, void *arg);
+extern void wm_search_stored_rows(const WmRowSearch *wanted, WmRowVisitor visit, void *arg);
 
 #endif

@@ -7,8 +7,8 @@
 #include "merge/unpublished.h"
 #include "state/tally.h"
 
-/* Keeps the set's groups among the reader's "unflushed". For a WmFold. */
-extern void wm_keep_unflushed(const WmPaneSet *set, void *reader);
+/* Keeps the set's groups among the reader's "unflushed". For a WmFold, with the reader as "arg". */
+extern void wm_keep_unflushed(const WmPaneSet *set, void *arg);
 
 /*
  * Applies the changes to those, once they have all of the journal's events. "has_buffered" says
