@@ -215,6 +215,13 @@ SELECT wm_refresh('r', t(15), t(16), force => true);
 SELECT wm_refresh('r', t(0), t(16), force => true);
 SELECT shown('r');
 
+-- Nor does a new query. The session of shop 2 looks complete, but its stored row is another.
+CALL start(:'priced', '', $$gap => '10 s'$$);
+INSERT INTO e VALUES (t(1), 'a'), (t(1), 'b'), (t(50), 'c');
+UPDATE item SET shop = shop + 1;
+SELECT wm_alter_rollup('r', query => replace(:'priced', ' FROM', ', max(x) AS most FROM'));
+SELECT shown('r_live');
+
 -- The stream moves, and the joined table is renamed. Its columns in use stay.
 CALL start('SELECT city, sum(x * price) AS total FROM (e JOIN item i (k, price, id) USING (k)) j JOIN shop USING (id) GROUP BY 1');
 ALTER TABLE e ADD unused int;

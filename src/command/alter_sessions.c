@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/joins.h"
 #include "command/alter.h"
 #include "merge/join.h"
 #include "session/session.h"
@@ -28,6 +29,10 @@ typedef struct Work
 	WmSpans spoiled;
 	WmResults *results;
 	int64 adopted_events;
+
+	/* For spoil_where_rows_moved: the times of all sessions, and of those unlike their drafts. */
+	WmSpans covered;
+	WmSpans changed;
 } Work;
 
 typedef void (*SessionVisitor)(Work *work, WmSessionRow *session);
@@ -84,16 +89,55 @@ find_session(const Work *work, int32 id, WmKey key, WmWindow window, WmSessionRo
 	return has_key && wm_overlap(window, bounds_of(found));
 }
 
+static bool
+is_spoiled(const Work *work, const WmSessionRow *session)
+{
+	return session->unstored || wm_spans_overlap(&work->spoiled, bounds_of(session));
+}
+
+static bool
+find_same_draft(const Work *work, const WmSessionRow *session, WmSessionRow *draft)
+{
+	return find_session(work, -work->rollup->id, wm_stored_key(session->key, session->hash),
+						bounds_of(session), draft) &&
+		   draft->start == session->start && draft->end == session->end &&
+		   draft->events == session->events;
+}
+
+static void
+note_times(Work *work, WmSessionRow *session)
+{
+	MemoryContext home = MemoryContextGetParent(CurrentMemoryContext);
+
+	wm_spans_add(&work->covered, bounds_of(session), home);
+	if (!is_spoiled(work, session) && !find_same_draft(work, session, &(WmSessionRow){0}))
+		wm_spans_add(&work->changed, bounds_of(session), home);
+}
+
+/*
+ * Where joined rows have moved events between groups, a session can be like its draft and yet be
+ * made of other rows, which an incomplete one keeps too. Only sessions that overlap can trade rows.
+ */
+static void
+spoil_where_rows_moved(Work *work)
+{
+	visit_sessions(work, work->rollup->id, note_times);
+	wm_spans_tidy(&work->covered);
+	wm_spans_tidy(&work->changed);
+	for (int i = 0; i < work->covered.count; i++)
+	{
+		if (wm_spans_overlap(&work->changed, work->covered.all[i]))
+			wm_spans_add(&work->spoiled, work->covered.all[i], CurrentMemoryContext);
+	}
+	wm_spans_tidy(&work->spoiled);
+}
+
 static void
 set_aside_if_complete(Work *work, WmSessionRow *session)
 {
 	WmSessionRow draft;
 
-	if (session->unstored || wm_spans_overlap(&work->spoiled, bounds_of(session)) ||
-		!find_session(work, -work->rollup->id, wm_stored_key(session->key, session->hash),
-					  bounds_of(session), &draft) ||
-		draft.start != session->start || draft.end != session->end ||
-		draft.events != session->events)
+	if (is_spoiled(work, session) || !find_same_draft(work, session, &draft))
 	{
 		wm_keep_incomplete(work->change, work->rollup, bounds_of(session));
 		return;
@@ -118,6 +162,8 @@ wm_judge_sessions(WmChange *change, WmRescan *rescan)
 	Work work = {change, rescan, rollup, wm_spoiled_spans(rollup)};
 
 	wm_rescan_range(rescan, wm_draft_of(rollup), (WmWindow){WM_NO_TIME, WM_NEVER});
+	if (wm_column_that_splits_groups(rollup->plan.joins, rollup->plan.query) != NULL)
+		spoil_where_rows_moved(&work);
 	visit_sessions(&work, rollup->id, set_aside_if_complete);
 	if (change->reach == WM_REACH_ALL)
 		visit_sessions(&work, -rollup->id, note_uncounted);
