@@ -192,6 +192,17 @@ SELECT reason, rollups, event FROM letters;
 SELECT totals();
 SELECT * FROM wm_verify('r') UNION ALL SELECT * FROM wm_verify('r2');
 
+-- A purged row's letter is not taken for that of an equal row, which was counted.
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+SET watermark.fixed_clock = '2024-01-01';
+INSERT INTO e VALUES (day(1), 'a', 8);
+SET watermark.fixed_clock = '2030-01-01';
+SELECT wm_purge('e', day(2));
+INSERT INTO e VALUES (day(1), 'a', 8);
+DELETE FROM e;
+SELECT wm_flush('e');
+SELECT reason FROM letters;
+
 -- Rows that were never counted are never subtracted: those from before the rollup, from while
 -- inserts were ignored, from before a reset, and those that a backfill passed over as future.
 CALL fresh(NULL, :'follow');

@@ -69,7 +69,7 @@ EXCEPTION WHEN SQLSTATE 'ZZ001' THEN
     RETURN found;
 END $$;
 SELECT path, value, problems_after(path::text[], value::jsonb)
-FROM (VALUES ('{0,count}', '101'), ('{0,count}', '120'), ('{0,error}', '9'), ('{0,value}', '-1'),
+FROM (VALUES ('{0,error}', '8'), ('{0,count}', '120'), ('{0,error}', '9'), ('{0,value}', '-1'),
     ('{1,value}', '-1'), ('{1}', '"a"')) t (path, value);
 
 CALL clear();

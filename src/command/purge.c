@@ -14,17 +14,17 @@
 #include "base/arguments.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
+#include "flush/flush.h"
 #include "flush/frame.h"
+#include "ingest/buffer.h"
 #include "ingest/changes.h"
+#include "merge/fold.h"
+#include "state/changes.h"
 #include "state/marks.h"
 #include "storage/backfills.h"
 #include "storage/caveats.h"
-#include "trigger/trigger.h"
-#include "flush/flush.h"
-#include "ingest/buffer.h"
-#include "merge/fold.h"
-#include "state/changes.h"
 #include "storage/streams.h"
+#include "trigger/trigger.h"
 
 PG_FUNCTION_INFO_V1(wm_sql_is_before);
 Datum

@@ -109,6 +109,23 @@ read_old_row(void *arg)
 	wm_leave_role(saved);
 }
 
+/* The letter's row may be gone, and this one an equal row that came later and was counted. */
+static bool
+may_be_purged_letter(const WmSettlement *settlement, TimestampTz time)
+{
+	const WmStream *stream = settlement->stream;
+
+	for (int i = 0; i < stream->rollup_count && wm_any_future_letter_at(settlement->letters, time);
+		 i++)
+	{
+		if (wm_caveats(stream->rollups[i].id, WM_PURGED, settlement->snapshot,
+					   (WmWindow){time, time + 1})
+				.count > 0)
+			return true;
+	}
+	return false;
+}
+
 static void
 find_letter(const WmRowChange *change, void *arg)
 {
@@ -121,7 +138,7 @@ find_letter(const WmRowChange *change, void *arg)
 	if (!wm_has_side(change, WM_OLD) || is_cancelled(settlement, change) ||
 		!wm_any_letter_at(settlement->letters, time))
 		return;
-	if (wm_attempt(read_old_row, settler) == NULL)
+	if (!may_be_purged_letter(settlement, time) && wm_attempt(read_old_row, settler) == NULL)
 		letter = wm_take_letter_row(settlement->letters, time, wm_compared_columns(change),
 									settler->values, settler->nulls);
 	if (letter == NULL && wm_any_future_letter_at(settlement->letters, time))
