@@ -23,7 +23,8 @@ def concurrent(bench: Bench) -> list[Result]:
     db, count = bench.db, bench.scaled(2 * work.EVENTS)
     work.make_events(db, count)
     stored_stream(db, "ours", "allowed_lateness => '100 years'")
-    insert = f"INSERT INTO ours.stream VALUES ({work.START} + random() * {count} * interval '1 ms', 1, 'k')"
+    insert = ("INSERT INTO ours.stream VALUES"
+              f" ({work.START} + random() * {count} * interval '1 ms', 1, 'k')")
 
     def longest_wait() -> float:
         waits, done = [0.0], threading.Event()
@@ -66,8 +67,8 @@ def refresh_beside_letters(bench: Bench) -> list[Result]:
         {work.flush("ours")}""")
 
     def refresh(schema: str) -> float:
-        return work.timed(db, f"SELECT wm_refresh('{schema}.result', {work.START} + interval '1 min',"
-                              f" {work.START} + interval '2 min')")
+        return work.timed(db, f"""SELECT wm_refresh('{schema}.result',
+            {work.START} + interval '1 min', {work.START} + interval '2 min')""")
 
     ours, plain = bench.interleave(lambda: refresh("ours"), lambda: refresh("plain"))
     expect_equal(db, "ours.result", "plain.result", work.RESULT)
