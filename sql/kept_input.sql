@@ -4,7 +4,6 @@
 \pset tuples_only on
 \pset null NULL
 CREATE TYPE mood AS ENUM ('low', 'high');
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 CREATE AGGREGATE joined(text) (SFUNC = textcat, STYPE = text, INITCOND = '>');
 CREATE TABLE sample (ts timestamptz, key text, value numeric, doc json, m mood);
 INSERT INTO sample VALUES
@@ -36,7 +35,6 @@ END $$;
 SELECT c, CASE WHEN forwards IS NOT DISTINCT FROM backwards THEN forwards ELSE 'DEPENDS ON ORDER' END
 FROM (SELECT ARRAY[
     'array_agg(key ORDER BY ts)',
-    'array_agg(key COLLATE "und-x-icu" ORDER BY ts DESC)',
     'array_agg(key ORDER BY value DESC NULLS LAST)',
     'array_agg(key ORDER BY key USING ~>~)',
     'array_agg(value ORDER BY value)',
@@ -53,7 +51,6 @@ FROM (SELECT ARRAY[
     'jsonb_object_agg(key, value ORDER BY ts) FILTER (WHERE key IS NOT NULL)',
     'array_agg(DISTINCT value)',
     'array_agg(DISTINCT key ORDER BY key DESC)',
-    'array_agg(DISTINCT key COLLATE caseless)',
     'sum(DISTINCT value)',
     'regr_count(DISTINCT value, length(key))',
     'count(key ORDER BY ts)',

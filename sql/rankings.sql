@@ -5,12 +5,10 @@
 \pset null NULL
 CREATE TYPE mood AS ENUM ('low', 'high');
 CREATE DOMAIN positive AS integer CHECK (VALUE > 0);
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 
 -- Greatest first, ties by value, repeats kept, NULLs skipped.
 SELECT wm_top(v, b, 1), wm_top(v, b, 3), wm_top(v, b, 9), wm_top(b, v, 2), wm_top(v, b, NULL)
 FROM (VALUES ('c', 5), ('b', 7), ('a', 5), ('a', 5), (NULL, 9), ('z', NULL)) t (v, b);
-SELECT wm_top(v COLLATE "C", 1, 2), wm_top(v COLLATE "und-x-icu", 1, 2) FROM unnest('{b,B,a}'::text[]) v;
 SELECT wm_top(x, x, 3), wm_top(x::text::json, 0, 2) FROM unnest('{1.00,2,1.0}'::numeric[]) x;
 SELECT wm_top(x, x, 2) FROM unnest('{1,NaN,Infinity}'::float8[]) x;
 SELECT pg_typeof(wm_top(1::positive, 'low'::mood, 1)), wm_top(1, 1, 1) FILTER (WHERE false);
@@ -19,7 +17,6 @@ SELECT wm_top(x, x % 3, 2) OVER (ORDER BY x) FROM generate_series(1, 6) x;
 -- Exact while there are few values. A value's JSON does not depend on the session.
 SELECT wm_heavy_hitters(v, 2), wm_heavy_hitters(v, 1) FILTER (WHERE v IS NULL)
 FROM unnest('{c,b,c,a,NULL,NULL,NULL}'::text[]) v;
-SELECT wm_heavy_hitters(v COLLATE caseless, 1) -> 0 -> 'count' FROM unnest('{b,B,a}'::text[]) v;
 SET TimeZone = 'Asia/Tokyo';
 SELECT wm_heavy_hitters(t(0), 1), wm_heavy_hitters(ARRAY[1, 2], 1), wm_heavy_hitters('low'::mood, 1);
 SET TimeZone = 'UTC';

@@ -426,9 +426,17 @@ static Oid sketch_type;
 static void
 prepare_value(void)
 {
+	WmSketch *sketch = wm_sketch_create(CurrentMemoryContext);
+	StringInfo saved = makeStringInfo();
+	const char *text;
+
 	sketch_type = TypenameGetTypid("wm_sketch");
 	prepare_sketch();
-	fuzz_seed(1, wm_reader("01018196080102c008", 18));
+	wm_sketch_add(sketch, 3);
+	wm_sketch_save(sketch, saved);
+	text =
+		wm_output_value(sketch_type, PointerGetDatum(as_bytea(wm_reader(saved->data, saved->len))));
+	fuzz_seed(1, wm_reader(text, strlen(text)));
 }
 
 static void

@@ -109,6 +109,17 @@ subtest 'so do those of a nondeterministic collation' => sub {
 	  if !query(q{SELECT count(*) FROM pg_collation WHERE collprovider = 'i'});
 	query(q{CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)});
 	groups_ignore_case('collated', 'text COLLATE caseless');
+	query(<<~'SQL');
+		CREATE TABLE words (ts bigint, word text);
+		INSERT INTO words VALUES (1, 'b'), (1, 'B'), (1, 'a');
+		SELECT wm_create_stream('words', 'ts', flush_interval => '0');
+		SELECT wm_create_rollup('sorted', $$SELECT
+			array_agg(word COLLATE "und-x-icu" ORDER BY ts) AS ties, array_agg(DISTINCT word COLLATE caseless) AS kinds,
+			wm_top(word COLLATE "und-x-icu", 1, 2) AS top, wm_heavy_hitters(word COLLATE caseless, 1) AS hitters
+			FROM words$$, size => '1 minute');
+		SQL
+	is(query(q{SELECT ties, kinds, top, hitters -> 0 -> 'count' FROM sorted_live}),
+		'{a,b,B}|{a,B}|{a,b}|2', 'kept input and rankings go by the collation');
 };
 
 done_testing();
