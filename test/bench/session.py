@@ -72,10 +72,10 @@ class Session:
             time.sleep(pause)
 
 
-def other_server(setting: str) -> Session:
+def other_server(setting: str, *environment: str) -> Session:
     """A session on a second throwaway server, which ends with it."""
     with_server = TOP / "tools" / "with-server"
-    return Session("watermark", [str(with_server), "--durable", "-c", setting,
+    return Session("watermark", ["env", *environment, str(with_server), "--durable", "-c", setting,
                                  "env", f"PGOPTIONS={SETTINGS}"])
 
 
@@ -95,12 +95,13 @@ def scratch_database() -> Iterator[Session]:
 @contextlib.contextmanager
 def released_server() -> Iterator[Session]:
     """A session on a throwaway server that has the last release, which is built from git."""
+    # Our own server's pg_config is a copy that leads to no headers.
+    path = os.environ["PATH"].replace(os.environ["WM_BINDIR"] + ":", "")
+    script = 'git -C "$0" archive "$1" | tar -x && chmod 755 . && tools/private-install install'
     with tempfile.TemporaryDirectory() as tree:
-        archive = subprocess.run(["git", "-C", TOP, "archive", RELEASE], capture_output=True)
-        if archive.returncode != 0:
-            raise BenchError("this benchmark needs a clone with the git history")
-        subprocess.run(["tar", "-x", "-C", tree], input=archive.stdout, check=True)
-        quietly = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh", "env", "-u", "WM_BINDIR"]
-        with Session("watermark", [*quietly, f"{tree}/tools/with-server", "--durable",
-                                   "env", f"PGOPTIONS={SETTINGS}"]) as db:
+        built = subprocess.run(["bash", "-o", "pipefail", "-c", script, TOP, RELEASE], cwd=tree,
+                               env={**os.environ, "PATH": path}, capture_output=True, text=True)
+        if built.returncode != 0:
+            raise BenchError(f"could not build the last release from git:\n{built.stderr}")
+        with other_server("fsync=on", f"WM_BINDIR={built.stdout.strip()}") as db:
             yield db
