@@ -9,6 +9,11 @@ CREATE TABLE wm_catalog.caveat (
 ) USING heap;
 SELECT pg_catalog.pg_extension_config_dump('wm_catalog.caveat', '');
 
+CREATE FUNCTION wm_catalog.capture_insert(new_table oid) RETURNS boolean
+	AS 'MODULE_PATHNAME', 'wm_sql_capture_insert' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION wm_catalog.capture_insert IS
+	'the condition of an ordinary table''s wm_store trigger: ingests the row, and is always false';
+
 CREATE FUNCTION wm_catalog.capture_update(old_table oid) RETURNS boolean
 	AS 'MODULE_PATHNAME', 'wm_sql_capture_update' LANGUAGE C VOLATILE STRICT PARALLEL UNSAFE;
 COMMENT ON FUNCTION wm_catalog.capture_update IS

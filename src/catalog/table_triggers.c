@@ -64,9 +64,14 @@ definition(const WmStreamRow *stream, Oid relid, const char *name)
 
 	if (capture == NULL || strcmp(name, capture) != 0)
 		return NULL;
-	return strcmp(name, WM_STORE_TRIGGER) == 0
-			   ? psprintf("AFTER INSERT ON %s FOR EACH ROW WHEN (wm_catalog.capture(NEW.*))", table)
-			   : psprintf("BEFORE INSERT ON %s FOR EACH ROW", table);
+	if (strcmp(name, WM_CONSUME_TRIGGER) == 0)
+		return psprintf("BEFORE INSERT ON %s FOR EACH ROW", table);
+
+	/* NEW.* costs a copy of each row, but has a partition's columns in its parent's order. */
+	return psprintf("AFTER INSERT ON %s FOR EACH ROW WHEN (wm_catalog.%s)", table,
+					wm_is_updated() && get_rel_relkind(relid) == RELKIND_RELATION
+						? "capture_insert(NEW.tableoid)"
+						: "capture(NEW.*)");
 }
 
 LOCKMODE

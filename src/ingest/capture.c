@@ -5,7 +5,7 @@
  * PostgreSQL evaluates it as soon as a row is really in the table, by whatever route, and then has
  * nothing to queue: a COPY of any size needs no memory for it, and keeps its bulk inserts.
  *
- * Every writer must be able to call these two functions, and they check no rights, since the INSERT
+ * Every writer must be able to call these functions, and they check no rights, since the INSERT
  * has. So at a statement's first row each makes sure that the stream's own trigger is its caller.
  */
 #include "postgres.h"
@@ -28,6 +28,7 @@
 #include "catalog/restore.h"
 #include "catalog/stream.h"
 #include "catalog/structure.h"
+#include "ingest/deleted.h"
 #include "ingest/feed.h"
 #include "ingest/target.h"
 
@@ -148,6 +149,17 @@ is_trigger_for_each_insert(const Trigger *trigger, const char *name, int timing)
 		   trigger->tgtype == (TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT | timing);
 }
 
+static WmInsertTarget
+storing_target(FunctionCallInfo fcinfo)
+{
+	WmInsertTarget target;
+
+	if (!wm_target_of_condition(fcinfo->flinfo, &target) ||
+		!is_trigger_for_each_insert(target.trigger, WM_STORE_TRIGGER, TRIGGER_TYPE_AFTER))
+		refuse_caller(WM_STORE);
+	return target;
+}
+
 /*
  * The row's type names the stream, or a child of it. A trigger's author can make up a row of any
  * type, so the table that is being written must be that one, or a part of it.
@@ -156,13 +168,9 @@ static pg_noinline Capture *
 begin_storing(FunctionCallInfo fcinfo)
 {
 	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
-	WmInsertTarget target;
-	Oid written;
+	WmInsertTarget target = storing_target(fcinfo);
+	Oid written = RelationGetForm(target.table->ri_RelationDesc)->reltype;
 
-	if (!wm_target_of_condition(fcinfo->flinfo, &target) ||
-		!is_trigger_for_each_insert(target.trigger, WM_STORE_TRIGGER, TRIGGER_TYPE_AFTER))
-		refuse_caller(WM_STORE);
-	written = RelationGetForm(target.table->ri_RelationDesc)->reltype;
 	if (written != type && !typeInheritsFrom(written, type))
 		refuse_caller(WM_STORE);
 	return begin_capture(fcinfo, target, get_typ_typrelid(type), WM_STORE);
@@ -181,6 +189,37 @@ wm_sql_capture(PG_FUNCTION_ARGS)
 	{
 		row.t_len = HeapTupleHeaderGetDatumLength(row.t_data);
 		feed_row(capture, &row);
+	}
+	PG_RETURN_BOOL(false);
+}
+
+static pg_noinline Capture *
+begin_reading_slots(FunctionCallInfo fcinfo)
+{
+	WmInsertTarget target = storing_target(fcinfo);
+
+	return begin_capture(fcinfo, target, RelationGetRelid(target.table->ri_RelationDesc), WM_STORE);
+}
+
+/* The same, but it reads the executor's row, as changes.c does. */
+PG_FUNCTION_INFO_V1(wm_sql_capture_insert);
+Datum
+wm_sql_capture_insert(PG_FUNCTION_ARGS)
+{
+	const Capture *capture = fcinfo->flinfo->fn_extra;
+	TupleTableSlot *row;
+
+	if (unlikely(capture == NULL))
+		capture = begin_reading_slots(fcinfo);
+	if (unlikely(capture->feed == NULL))
+		PG_RETURN_BOOL(false);
+	row = GetPerTupleExprContext(capture->target.executor)->ecxt_outertuple;
+	if (unlikely(capture->conversion != NULL || wm_has_deleted_rows()))
+		feed_row(capture, ExecCopySlotHeapTuple(row));
+	else
+	{
+		slot_getallattrs(row);
+		(void) wm_feed_row(capture->feed, row->tts_values, row->tts_isnull);
 	}
 	PG_RETURN_BOOL(false);
 }
