@@ -122,8 +122,7 @@ earliest_change(const WmStream *stream)
 	(void) wm_buffer_visit(stream->id, wm_fold_records, &fold);
 	(void) wm_fold_journal(&fold, snapshot);
 	wm_fold_end(&fold);
-	if (wm_any_changes(fold.changes))
-		wm_visit_changes(fold.changes, find_earliest, &earliest);
+	wm_visit_changes(fold.changes, find_earliest, &earliest);
 	wm_close_changes(fold.changes);
 	UnregisterSnapshot(snapshot);
 	return earliest;

@@ -303,8 +303,7 @@ unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSorted
 	(void) wm_fold_journal(&fold, check->snapshot);
 	wm_fold_end(&fold);
 	lister.unclean = fold.tally.unclean;
-	if (wm_any_changes(fold.changes))
-		wm_visit_changes(fold.changes, count_change, &lister);
+	wm_visit_changes(fold.changes, count_change, &lister);
 	wm_close_changes(fold.changes);
 	wm_list_purged(check, actual, expected, lister.unflushed, fold.tally.unclean, &lister.rows);
 	return end_list(&lister);

@@ -7,12 +7,11 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
-#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "base/hash_table.h"
+#include "catalog/parts.h"
 #include "merge/changes.h"
 #include "merge/survey.h"
 #include "state/cuts.h"
@@ -286,12 +285,6 @@ compare_groups(const Work *work, WmChangedPane *pane, const WmGroups *expected, 
 	}
 }
 
-static bool
-may_lose_partitions(Oid stream)
-{
-	return get_rel_relkind(stream) == RELKIND_PARTITIONED_TABLE || has_subclass(stream);
-}
-
 /*
  * The joined rows of today may let more rows through than were counted. Fewer are explained by old
  * rows that went with their joined row, as under ON DELETE CASCADE, and by stored rows that the
@@ -304,7 +297,7 @@ judge_surplus(const WmFollower *follower, WmChangedPane *pane)
 	int64 explained = pane->unmatched + (pane->has_stranded_row ? 0 : pane->excluded);
 
 	if (pane->surplus < 0 && pane->surplus + explained >= 0 &&
-		!may_lose_partitions(follower->settlement->stream->relid))
+		!wm_may_have_parts(follower->settlement->stream->relid))
 		pane->gain += pane->surplus;
 	else if (pane->surplus < 0 ||
 			 (pane->surplus > 0 && wm_has_caveat(follower, WM_UNCHECKED, window_of(pane))))
@@ -386,11 +379,8 @@ wm_follow_panes(WmFollower *follower)
 	int64 recounted = 0; /* no fewer than the groups to recount */
 	ListCell *cell;
 
-	follower->panes = hash_create("watermark changed panes", 16,
-								  &(HASHCTL){.keysize = sizeof(TimestampTz),
-											 .entrysize = sizeof(WmChangedPane),
-											 .hcxt = follower->home},
-								  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	follower->panes = wm_hash_table("watermark changed panes", sizeof(TimestampTz),
+									sizeof(WmChangedPane), follower->home);
 	wm_visit_halves(follower, note_half, &work);
 	foreach(cell, work.panes)
 	{

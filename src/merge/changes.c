@@ -6,6 +6,7 @@
 #include "utils/memutils.h"
 
 #include "base/attempt.h"
+#include "base/hash_table.h"
 #include "catalog/owner.h"
 #include "merge/changes.h"
 #include "state/cuts.h"
@@ -33,14 +34,6 @@ typedef struct Settler
 	bool *nulls;
 } Settler;
 
-static HTAB *
-new_table(const Settler *settler, Size key, Size entry)
-{
-	return hash_create("watermark changes", 16,
-					   &(HASHCTL){.keysize = key, .entrysize = entry, .hcxt = settler->home},
-					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-}
-
 static bool
 is_cancelled(const WmSettlement *settlement, const WmRowChange *change)
 {
@@ -61,7 +54,8 @@ count_change(const WmRowChange *change, void *arg)
 	if (change->kind != WM_PUT_BACK)
 		return;
 	if (settlement->put_back == NULL)
-		settlement->put_back = new_table(settler, sizeof(WmDigest), sizeof(PutBack));
+		settlement->put_back =
+			wm_hash_table("watermark changes", sizeof(WmDigest), sizeof(PutBack), settler->home);
 	put_back = hash_search(settlement->put_back, &change->digest, HASH_ENTER, &found);
 	if (!found)
 		put_back->unpaired = put_back->paired = 0;
@@ -146,7 +140,8 @@ find_letter(const WmRowChange *change, void *arg)
 	if (letter == NULL)
 		return;
 	if (settlement->letter_rows == NULL)
-		settlement->letter_rows = new_table(settler, sizeof(int64), sizeof(WmLetterRowChange));
+		settlement->letter_rows = wm_hash_table("watermark changes", sizeof(int64),
+												sizeof(WmLetterRowChange), settler->home);
 	((WmLetterRowChange *) hash_search(settlement->letter_rows, &change->number, HASH_ENTER, NULL))
 		->letter = letter;
 }

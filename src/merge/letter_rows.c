@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "base/attempt.h"
+#include "base/hash_table.h"
 #include "catalog/owner.h"
 #include "merge/letter_rows.h"
 #include "state/letters.h"
@@ -56,14 +57,6 @@ typedef struct Reading
 	WmDigest row;
 } Reading;
 
-static HTAB *
-new_table(const WmLetterRows *letters, Size key, Size entry)
-{
-	return hash_create("watermark letter rows", 16,
-					   &(HASHCTL){.keysize = key, .entrysize = entry, .hcxt = letters->home},
-					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-}
-
 WmLetterRows *
 wm_letter_rows(const WmStream *stream, Snapshot snapshot, int32 lacking, const WmLetterRows *before)
 {
@@ -108,7 +101,8 @@ wm_any_future_letter_at(WmLetterRows *letters, TimestampTz time)
 	bool found;
 
 	if (letters->instants == NULL)
-		letters->instants = new_table(letters, sizeof(TimestampTz), sizeof(Instant));
+		letters->instants = wm_hash_table("watermark letter rows", sizeof(TimestampTz),
+										  sizeof(Instant), letters->home);
 	instant = hash_search(letters->instants, &time, HASH_ENTER, &found);
 	if (found)
 		return instant->has_future;
@@ -214,13 +208,16 @@ compare_by(WmLetterRows *letters, const Bitmapset *columns)
 	if (letters->form == NULL)
 	{
 		letters->form = wm_row_form(letters->stream);
-		letters->taken = new_table(letters, sizeof(int64), sizeof(int64));
+		letters->taken =
+			wm_hash_table("watermark letter rows", sizeof(int64), sizeof(int64), letters->home);
 	}
 	hash_destroy(letters->read_times);
 	hash_destroy(letters->equals);
 	letters->columns = bms_copy(columns);
-	letters->read_times = new_table(letters, sizeof(TimestampTz), sizeof(TimestampTz));
-	letters->equals = new_table(letters, sizeof(WmDigest), sizeof(Equals));
+	letters->read_times = wm_hash_table("watermark letter rows", sizeof(TimestampTz),
+										sizeof(TimestampTz), letters->home);
+	letters->equals =
+		wm_hash_table("watermark letter rows", sizeof(WmDigest), sizeof(Equals), letters->home);
 	letters->known = NIL;
 	MemoryContextSwitchTo(caller);
 }

@@ -358,12 +358,6 @@ read_record(const WmStream *stream, WmReader in, int64 number, WmChangeVisitor v
 }
 
 void
-wm_read_changes(const WmStream *stream, WmReader record, WmChangeVisitor visit, void *arg)
-{
-	(void) read_record(stream, record, 0, visit, arg);
-}
-
-void
 wm_changed_row(const WmRowChange *change, WmSide side, bool only_compared, Datum *values,
 			   bool *nulls)
 {
@@ -432,12 +426,15 @@ wm_any_changes(const WmPendingChanges *pending)
 void
 wm_visit_changes(WmPendingChanges *pending, WmChangeVisitor visit, void *arg)
 {
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(pending->columns, &TTSOpsMinimalTuple);
 	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext scratch =
-		AllocSetContextCreate(caller, "watermark changes", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch;
+	TupleTableSlot *slot;
 	int64 number = 0;
 
+	if (!wm_any_changes(pending))
+		return;
+	slot = MakeSingleTupleTableSlot(pending->columns, &TTSOpsMinimalTuple);
+	scratch = AllocSetContextCreate(caller, "watermark changes", ALLOCSET_DEFAULT_SIZES);
 	tuplestore_rescan(pending->records);
 	while (tuplestore_gettupleslot(pending->records, true, false, slot))
 	{

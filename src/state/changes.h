@@ -92,10 +92,6 @@ extern void wm_close_changes(WmPendingChanges *pending);
 typedef void (*WmChangeVisitor)(const WmRowChange *change, void *arg);
 extern void wm_visit_changes(WmPendingChanges *pending, WmChangeVisitor visit, void *arg);
 
-/* The same for one record. */
-extern void wm_read_changes(const WmStream *stream, WmReader record, WmChangeVisitor visit,
-							void *arg);
-
 /*
  * Reads a row back by the stream's columns. It lacks long values that were not in use, and columns
  * that have been added since, or retyped other than by widening, and gives NULL for those. May run
