@@ -14,7 +14,9 @@ CREATE TABLE judged (verdict wm_verdict, events bigint);
 
 -- One row for each event that a rollup counted, and each window of it. Sessions have no bounds here.
 CREATE TABLE counted (id serial PRIMARY KEY, rollup text, window_start timestamptz, window_end timestamptz,
-                      e event, taken_at timestamptz, revision bigint DEFAULT 0);
+                      e event, taken_at timestamptz, revision bigint DEFAULT 0)
+    -- Statistics taken while it is empty would make the model's joins quadratic.
+    WITH (autovacuum_enabled = off);
 
 CREATE FUNCTION windows_of(r rollups, t timestamptz)
 RETURNS TABLE (window_start timestamptz, window_end timestamptz) LANGUAGE sql STABLE AS $$
