@@ -225,10 +225,11 @@ wm_has_result_triggers(Oid relid)
 }
 
 /* Only sessions need the inserted rows, for the length of the longest. */
+/* An imported session is found by the longest length among them, so its trigger reads the rows. */
 void
-wm_make_result_triggers(Oid relid, bool for_sessions)
+wm_make_result_triggers(const WmRollupRow *rollup)
 {
-	const char *table = wm_qualified_name(relid);
+	const char *table = wm_qualified_name(rollup->relid);
 
 	wm_execute_sql("CREATE OR REPLACE TRIGGER " WM_IMPORT_TRIGGER " AFTER INSERT ON %s %s"
 				   " EXECUTE FUNCTION wm_catalog.follow_results();"
@@ -236,8 +237,8 @@ wm_make_result_triggers(Oid relid, bool for_sessions)
 				   " EXECUTE FUNCTION wm_catalog.follow_results();"
 				   "ALTER TABLE %s ENABLE ALWAYS TRIGGER " WM_IMPORT_TRIGGER ","
 				   " ENABLE ALWAYS TRIGGER " WM_TRUNCATE_TRIGGER,
-				   table, for_sessions ? "REFERENCING NEW TABLE AS " WM_IMPORTED_ROWS : "", table,
-				   table);
+				   table, rollup->gap != NULL ? "REFERENCING NEW TABLE AS " WM_IMPORTED_ROWS : "",
+				   table, table);
 }
 
 void

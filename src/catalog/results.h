@@ -57,7 +57,7 @@ extern List *wm_results_overlapping(WmResultIndex *results, WmKey key, WmWindow 
 extern bool wm_has_result_triggers(Oid relid);
 
 /* Making them takes the rights of the table's owner. */
-extern void wm_make_result_triggers(Oid relid, bool for_sessions);
+extern void wm_make_result_triggers(const WmRollupRow *rollup);
 
 /* A third, once a rollup has been stacked on the table, tells of each row that is changed by hand.
  */

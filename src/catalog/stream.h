@@ -163,20 +163,8 @@ wm_counts_in_part(const WmRollup *rollup, const WmPaneBounds *pane, TimestampTz 
 	return true;
 }
 
-/* The final cut from which an event of that pane is too late. */
-static inline TimestampTz
-wm_too_late_at(const WmRollup *rollup, const WmPaneBounds *pane)
-{
-	return rollup->counts_partly_late ? pane->last_end : pane->first_end;
-}
-
 /* Whether the next flush may move the bounds of the rollup's panes. */
-static inline bool
-wm_zone_may_change(const WmRollup *rollup)
-{
-	return rollup->coming != NULL ||
-		   (!rollup->is_described && rollup->window.gap == 0 && rollup->window.zone.rules != NULL);
-}
+extern bool wm_zone_may_change(const WmRollup *rollup);
 
 /* The rows alone, which can be had even when the definition no longer compiles. */
 extern WmStreamRow wm_stream_row(Oid relid);

@@ -25,6 +25,7 @@
 #include "flush/expire.h"
 #include "flush/expired.h"
 #include "flush/flush.h"
+#include "flush/methods.h"
 #include "flush/stack.h"
 #include "flush/statements.h"
 #include "flush/withheld.h"
@@ -346,8 +347,7 @@ judge_history(WmFlush *flush, void *arg)
 	if (wm_is_stacked(rescan.rollup))
 		judge_stacked(change, rescan.rollup);
 	else
-		(rescan.rollup->window.kind == WM_SESSION ? wm_judge_sessions : wm_judge_panes)(change,
-																						&rescan);
+		wm_methods(rescan.rollup)->judge_history(change, &rescan);
 	UnregisterSnapshot(rescan.snapshot);
 
 	/*
@@ -390,8 +390,7 @@ change_own_history(WmFlush *flush, WmChange *change)
 {
 	WmRescan rescan = begin_rescan(flush, change);
 
-	(rescan.rollup->window.kind == WM_SESSION ? wm_change_sessions : wm_change_panes)(change,
-																					  &rescan);
+	wm_methods(rescan.rollup)->change_history(change, &rescan);
 	UnregisterSnapshot(rescan.snapshot);
 	if (change->redefined != NIL)
 		clear_redefined(change, flush, rescan.rollup);

@@ -13,28 +13,16 @@
 #include "catalog/shape.h"
 #include "command/joined.h"
 #include "compat.h"
+#include "flush/methods.h"
 #include "storage/streams.h"
 
-/*
- * A changed row is looked for in the session of the keys that it has today. If it was counted under
- * others, that session's count shows it, unless as many of the session's own rows have left it.
- */
 void
 wm_check_joins_can_follow(const WmStream *stream, const WmRollup *rollup)
 {
-	const Var *column =
-		stream->on_change == WM_CHANGES_FOLLOWED && rollup->window.kind == WM_SESSION
-			? wm_column_that_splits_groups(rollup->plan.joins, rollup->plan.query)
-			: NULL;
+	const WmStoreMethods *methods = wm_methods(rollup);
 
-	if (column != NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("sessions by a joined column cannot be used with on_change \"follow\""),
-				errdetail("Once a joined row has changed, rollup \"%s\" could not tell which "
-						  "session had counted a stored row.",
-						  get_rel_name(rollup->relid)),
-				errhint("Group by \"%s\" too, or store the joined value in the stream's table.",
-						get_attname(stream->relid, column->varattno, false)));
+	if (stream->on_change == WM_CHANGES_FOLLOWED && methods->check_can_follow != NULL)
+		methods->check_can_follow(stream, rollup);
 }
 
 static bool

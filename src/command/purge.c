@@ -16,7 +16,6 @@
 #include "catalog/owner.h"
 #include "flush/flush.h"
 #include "flush/frame.h"
-#include "ingest/buffer.h"
 #include "ingest/changes.h"
 #include "merge/fold.h"
 #include "state/changes.h"
@@ -113,15 +112,12 @@ earliest_change(const WmStream *stream)
 	WmStreamStateRow state = {.stream_id = stream->id};
 	WmFold fold = {.state = &state,
 				   .spill = ignore_panes,
-				   .changes = wm_open_changes(stream),
+
 				   .wants_pane = wants_no_pane};
 	TimestampTz earliest = WM_NEVER;
 
 	(void) wm_find_stream_state(stream->id, snapshot, &state);
-	wm_fold_begin(&fold, stream);
-	(void) wm_buffer_visit(stream->id, wm_fold_records, &fold);
-	(void) wm_fold_journal(&fold, snapshot);
-	wm_fold_end(&fold);
+	(void) wm_fold_unflushed(&fold, stream, snapshot);
 	wm_visit_changes(fold.changes, find_earliest, &earliest);
 	wm_close_changes(fold.changes);
 	UnregisterSnapshot(snapshot);
@@ -136,9 +132,7 @@ may_spoil_changes(const WmStream *stream, TimestampTz before)
 
 	for (int i = 0; earliest != WM_NEVER && i < stream->rollup_count; i++)
 	{
-		const WmWindowSpec *window = &stream->rollups[i].window;
-
-		if (window->kind == WM_SESSION || wm_pane_of(window, earliest).start < before)
+		if (wm_pane_of(&stream->rollups[i].window, earliest).start < before)
 			return true;
 	}
 	return false;

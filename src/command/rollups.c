@@ -311,7 +311,7 @@ wm_sql_create_rollup(PG_FUNCTION_ARGS)
 	if (wm_is_updated())
 	{
 		describe(row);
-		wm_make_result_triggers(row->relid, row->gap != NULL);
+		wm_make_result_triggers(row);
 	}
 	(void) wm_with_flush(table, add_rollup, &creation);
 	PG_RETURN_OID(row->relid);

@@ -88,20 +88,13 @@ record_letter(const Changes *changes, const WmRowChange *change, WmSide shown,
 	wm_record_letter(&letter);
 }
 
-static bool
-share_windows(const WmRollup *rollup, const TimestampTz *times)
-{
-	return rollup->window.kind == WM_SESSION ? times[WM_OLD] == times[WM_NEW]
-											 : wm_pane_of(&rollup->window, times[WM_OLD]).start ==
-												   wm_pane_of(&rollup->window, times[WM_NEW]).start;
-}
-
 /* Notes the refused halves in one rollup. Two in the same windows make one, under the new row. */
 static void
 note_refusals(const Changes *changes, int position, const WmRowChange *change, Refusal *refusals)
 {
 	const WmFollower *follower = &changes->followers[position];
 	const WmRollup *rollup = follower->store->rollup;
+	const TimestampTz *times = change->times;
 	const char *why[WM_SIDES];
 	bool is_together;
 	WmHalf half;
@@ -114,9 +107,9 @@ note_refusals(const Changes *changes, int position, const WmRowChange *change, R
 			wm_spans_add(&changes->spoiled[position], wm_cell_of(&rollup->window, half.time),
 						 GetMemoryChunkContext(changes->spoiled));
 	}
-	is_together = (why[WM_OLD] != NULL || why[WM_NEW] != NULL) &&
-				  change->times[WM_OLD] != WM_NO_TIME && change->times[WM_NEW] != WM_NO_TIME &&
-				  share_windows(rollup, change->times);
+	is_together = (why[WM_OLD] != NULL || why[WM_NEW] != NULL) && times[WM_OLD] != WM_NO_TIME &&
+				  times[WM_NEW] != WM_NO_TIME &&
+				  wm_same_windows(&rollup->window, times[WM_OLD], times[WM_NEW]);
 	for (WmSide side = WM_OLD; side < WM_SIDES; side++)
 	{
 		Refusal *refusal = &refusals[is_together ? WM_NEW : side];
@@ -126,9 +119,9 @@ note_refusals(const Changes *changes, int position, const WmRowChange *change, R
 		refusal->rollup_ids = list_append_unique_int(refusal->rollup_ids, rollup->id);
 		refusal->why = refusal->why != NULL ? refusal->why : why[side];
 
-		/* A session is of one group, which the row may have left. */
 		if (side == WM_OLD &&
-			(!is_together || why[WM_NEW] == NULL || rollup->window.kind == WM_SESSION))
+			(!is_together || why[WM_NEW] == NULL ||
+			 !wm_update_keeps_counts(&rollup->window, times[WM_OLD], times[WM_NEW])))
 			refusal->shrinks = lappend_int(refusal->shrinks, rollup->id);
 	}
 }

@@ -44,11 +44,12 @@ convert_stream(void *arg)
 static void
 convert_rollup(void *arg)
 {
-	const WmRollup *rollup = arg;
 	WmSavedRole saved = wm_enter_catalog_role();
+	WmRollupRow row;
 
-	if (try_lock_with_partitions(rollup->relid))
-		wm_make_result_triggers(rollup->relid, rollup->window.gap > 0);
+	if (wm_find_rollup_row_by_id(((const WmRollup *) arg)->id, &row) &&
+		try_lock_with_partitions(row.relid))
+		wm_make_result_triggers(&row);
 	wm_leave_role(saved);
 }
 
@@ -90,7 +91,7 @@ wm_sql_add_missing_triggers(PG_FUNCTION_ARGS)
 		const WmRollupRow *rollup = lfirst(cell);
 
 		if (get_rel_name(rollup->relid) != NULL && try_lock_with_partitions(rollup->relid))
-			wm_make_result_triggers(rollup->relid, rollup->gap != NULL);
+			wm_make_result_triggers(rollup);
 	}
 	PG_RETURN_VOID();
 }

@@ -97,15 +97,10 @@ too_late_until(const WmFlush *flush, TimestampTz time)
 	for (int i = 0; i < flush->stream->rollup_count; i++)
 	{
 		const WmRollup *rollup = &flush->stream->rollups[i];
-		WmPaneBounds pane;
+		TimestampTz own = wm_too_late_until(&rollup->window, rollup->counts_partly_late, time,
+											wm_final_before(&flush->state, rollup));
 
-		/* A session's event is judged by its own time. */
-		if (rollup->window.kind == WM_SESSION)
-			continue;
-		pane = wm_pane_of(&rollup->window, time);
-		until = Min(until, wm_too_late_at(rollup, &pane) <= wm_final_before(&flush->state, rollup)
-							   ? pane.end
-							   : time);
+		until = Min(until, own);
 	}
 	return until;
 }

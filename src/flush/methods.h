@@ -10,14 +10,23 @@
 #include "flush/result.h"
 #include "merge/unpublished.h"
 
+struct WmChange;
 struct WmErasure;
 struct WmFollower;
 struct WmRescan;
 
 typedef struct WmStoreMethods
 {
-	/* For a reader: the groups that a forced flush would write. */
-	void (*visit_unpublished)(WmUnpublished *reader);
+	const WmReadMethods *read;
+
+	/*
+	 * Whether later events have changed the window of a result row, which a flush has yet to
+	 * replace. NULL where a window's bounds never change.
+	 */
+	bool (*has_moved)(const WmRollup *rollup, WmWindow window, WmKey key, Snapshot snapshot);
+
+	/* Raises an error if the rollup could miss a followed change. May be NULL. */
+	void (*check_can_follow)(const WmStream *stream, const WmRollup *rollup);
 
 	/* The rest need the flush lock. */
 
@@ -27,8 +36,7 @@ typedef struct WmStoreMethods
 	/* Applies the journal's changes: see merge/changes.h. */
 	void (*follow)(WmFlush *flush, struct WmFollower *follower);
 
-	/* Publishes the changed windows that end by "horizon" and are ready; with "force", all of them.
-	 */
+	/* Publishes the changed windows that end by "horizon" and are ready, or with "force" all. */
 	void (*publish)(WmFlush *flush, const WmStore *store, WmResults *results, TimestampTz horizon,
 					bool force);
 
@@ -74,6 +82,10 @@ typedef struct WmStoreMethods
 
 	/* Removes the matching groups from the state, and their events from the records of windows. */
 	void (*erase)(struct WmErasure *erasure);
+
+	/* For a new query (repair/history.h): finds the complete windows, and later computes them. */
+	void (*judge_history)(struct WmChange *change, struct WmRescan *rescan);
+	void (*change_history)(struct WmChange *change, struct WmRescan *rescan);
 } WmStoreMethods;
 
 extern const WmStoreMethods wm_pane_methods;

@@ -96,9 +96,8 @@ add_forgotten_ids(List *expired, const WmRollup *rollup, const WmStreamStateRow 
 	for (int i = 0; i < count && spans[i].start < was_final; i++)
 	{
 		WmExpired *more = palloc0(sizeof(WmExpired));
-		WmPaneBounds last = wm_pane_of(&rollup->window, spans[i].end - 1);
 		TimestampTz end =
-			rollup->window.kind == WM_SESSION ? spans[i].end : wm_too_late_at(rollup, &last);
+			wm_too_late_at(&rollup->window, rollup->counts_partly_late, spans[i].end - 1);
 
 		more->span = (WmWindow){spans[i].start, Min(end, was_final)};
 		expired = lappend(expired, more);

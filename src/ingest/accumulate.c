@@ -23,8 +23,7 @@ wm_add_evaluated(WmAccumulator *accumulator, const WmAggState *state, WmGroup *g
 		state->kind->add(state, group->data + state->offset, arguments, accumulator->panes.home);
 }
 
-/* A few events are not worth a queue. Sessions and a concurrent backfill choose among a key's
- * groups. */
+/* A few events are not worth a queue. */
 void
 wm_accumulate_unqueued(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time, bool stored)
 {
@@ -32,8 +31,8 @@ wm_accumulate_unqueued(WmAccumulator *accumulator, WmLocalPane *pane, TimestampT
 
 	wm_pane_set_settle(set);
 	wm_accumulate(accumulator, pane, time, stored);
-	if (++set->unqueued == WM_QUEUE_EVENTS && set->gap == 0 && set->grain == 0)
-		set->queue = wm_queue_create(&accumulator->plan->layout, set->home);
+	if (++set->unqueued == WM_QUEUE_EVENTS)
+		wm_pane_set_start_queue(set);
 }
 
 static void

@@ -147,9 +147,8 @@ makes_no_difference(const WmRollup *rollup, const WmRowChange *change, const WmC
 	if (!(part->flags & WM_COUNTS(WM_OLD)) || !(part->flags & WM_COUNTS(WM_NEW)))
 		return false;
 	if (times[WM_OLD] != times[WM_NEW] &&
-		(rollup->window.kind == WM_SESSION || rollup->coming != NULL || rollup->is_backfilling ||
-		 wm_pane_of(&rollup->window, times[WM_OLD]).start !=
-			 wm_pane_of(&rollup->window, times[WM_NEW]).start))
+		(rollup->coming != NULL || rollup->is_backfilling ||
+		 !wm_same_windows(&rollup->window, times[WM_OLD], times[WM_NEW])))
 		return false;
 	return wm_same_in(rollup->columns, rows[WM_OLD], rows[WM_NEW]) ||
 		   (!wm_has_joins(&rollup->plan) &&

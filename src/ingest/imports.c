@@ -90,6 +90,13 @@ wm_imported_sessions(const WmRollup *rollup, WmKey key, WmWindow range)
 	return windows;
 }
 
+/* Any closed window may hold an import. A session's must have been noted, with its length. */
+TimestampTz
+wm_assumed_imports_before(const WmRollup *rollup, TimestampTz watermark)
+{
+	return rollup->window.gap > 0 ? rollup->imported_before : watermark;
+}
+
 bool
 wm_meets_import(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time, TimestampTz before)
 {

@@ -13,8 +13,10 @@
 
 #include "ingest/accumulate.h"
 
-/* Whether the event, whose key has just been packed, is in an imported window that ends by
- * "before". */
+/* Stands in for "imported_before" while a rollup of 0.1.0 has not been searched for imports. */
+extern TimestampTz wm_assumed_imports_before(const WmRollup *rollup, TimestampTz watermark);
+
+/* Whether the event, with its key just packed, is in an imported window that ends by "before". */
 extern bool wm_meets_import(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time,
 							TimestampTz before);
 

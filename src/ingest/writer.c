@@ -154,9 +154,9 @@ count_openly(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool 
 		wm_counts_in_part(rollup, &pane->bounds, wm_batch_final_cut(batch, rollup), &final_through))
 		verdict = WM_LATE;
 
-	/* Until a rollup of 0.1.0 is described, any closed window may hold an import. */
-	imported_before =
-		rollup->is_described || rollup->window.gap > 0 ? rollup->imported_before : marks->watermark;
+	imported_before = likely(rollup->is_described)
+						  ? rollup->imported_before
+						  : wm_assumed_imports_before(rollup, marks->watermark);
 	if (unlikely(time < imported_before) && verdict != WM_TOO_LATE &&
 		wm_meets_import(accumulator, pane, time, imported_before))
 	{

@@ -6,7 +6,6 @@
 
 #include "utils/memutils.h"
 
-#include "ingest/buffer.h"
 #include "ingest/imports.h"
 #include "inspect/verify.h"
 #include "merge/fold.h"
@@ -286,10 +285,7 @@ unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSorted
 {
 	Lister lister = begin_list(check);
 	WmStreamStateRow state = {.stream_id = check->stream->id};
-	WmFold fold = {.state = &state,
-				   .spill = list_unflushed,
-				   .arg = &lister,
-				   .changes = wm_open_changes(check->stream)};
+	WmFold fold = {.state = &state, .spill = list_unflushed, .arg = &lister};
 
 	if (check->rollup->window.kind == WM_SESSION)
 		list_stored_sessions(&lister);
@@ -298,10 +294,7 @@ unverifiable_windows(const WmVerification *check, WmSortedRows *actual, WmSorted
 	list_imports(&lister);
 
 	(void) wm_find_stream_state(state.stream_id, check->snapshot, &state);
-	wm_fold_begin(&fold, check->stream);
-	wm_buffer_visit(state.stream_id, wm_fold_records, &fold);
-	(void) wm_fold_journal(&fold, check->snapshot);
-	wm_fold_end(&fold);
+	(void) wm_fold_unflushed(&fold, check->stream, check->snapshot);
 	lister.unclean = fold.tally.unclean;
 	wm_visit_changes(fold.changes, count_change, &lister);
 	wm_close_changes(fold.changes);

@@ -76,7 +76,7 @@ add_window(WmWindow window, void *arg)
 	settings->windows[settings->count++] = window;
 }
 
-/* An invalid time has no window, and sessions have none that follow from a time alone. */
+/* An invalid time has no window. */
 static inline void
 find_windows(Settings *settings, TimestampTz time)
 {
@@ -86,7 +86,7 @@ find_windows(Settings *settings, TimestampTz time)
 		return;
 	settings->count = 0;
 	settings->pane = (WmPaneBounds){0};
-	if (time < WM_TIME_MIN || time > WM_TIME_MAX || spec->kind == WM_SESSION)
+	if (time < WM_TIME_MIN || time > WM_TIME_MAX)
 		return;
 	settings->pane = wm_pane_of(spec, time);
 	if (spec->kind == WM_TUMBLING)

@@ -40,7 +40,7 @@
 #include "base/settings.h"
 #include "catalog/live_view.h"
 #include "compat.h"
-#include "live/estimate.h"
+#include "flush/methods.h"
 #include "live/narrow.h"
 #include "live/plan.h"
 #include "live/policies.h"
@@ -370,7 +370,8 @@ make_path(PlannerInfo *root, RelOptInfo *rel, Read *read, Relids outer)
 	if (!is_keyed)
 	{
 		if (read->unpublished == 0)
-			read->unpublished = wm_estimate_unpublished(read->stream);
+			read->unpublished = wm_methods(read->stream->rollups)
+									->read->estimate(read->stream, read->stream->rollups);
 		unpublished = Max(unpublished, read->unpublished);
 	}
 	path->rows =

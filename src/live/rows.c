@@ -150,6 +150,7 @@ read_journal(WmLiveRows *rows)
 		wm_unpublished_end(reader);
 		rows->is_read_once = false;
 	}
+	reader->methods = wm_methods(reader->store.rollup)->read;
 	reader->visits_once = rows->is_read_once;
 	wm_check_snapshot_sees_state(reader->store.snapshot);
 	wm_unpublished_begin(reader);
@@ -180,7 +181,7 @@ read_as_owner(WmLiveRows *rows, const WmKeyValues *keys)
 	if (wm_is_stacked(rollup))
 		wm_visit_unpublished_stacked(reader, keys);
 	else
-		wm_methods(rollup)->visit_unpublished(reader);
+		reader->methods->visit(reader);
 	wm_finisher_close(rows->finisher);
 
 	MemoryContextSwitchTo(rows->context);

@@ -7,7 +7,7 @@
 
 #include "live/rows.h"
 
-/* Stands in for visit_unpublished, with the reader's bounds, hashes and visitor. */
+/* Stands in for the visit method, with the reader's bounds, hashes and visitor. */
 extern void wm_visit_unpublished_stacked(const WmUnpublished *reader, const WmKeyValues *keys);
 
 #endif

@@ -370,6 +370,14 @@ refusal_of(const WmChangedPane *pane)
 																	  : pane->refusal;
 }
 
+static const char *
+refusal_of_half(const WmFollower *follower, const WmHalf *half)
+{
+	TimestampTz start = wm_pane_of(&follower->store->rollup->window, half->time).start;
+
+	return refusal_of(hash_search(follower->panes, &start, HASH_FIND, NULL));
+}
+
 void
 wm_follow_panes(WmFollower *follower)
 {
@@ -379,6 +387,7 @@ wm_follow_panes(WmFollower *follower)
 	int64 recounted = 0; /* no fewer than the groups to recount */
 	ListCell *cell;
 
+	follower->refusal_of = refusal_of_half;
 	follower->panes = wm_hash_table("watermark changed panes", sizeof(TimestampTz),
 									sizeof(WmChangedPane), follower->home);
 	wm_visit_halves(follower, note_half, &work);
@@ -406,12 +415,4 @@ wm_follow_panes(WmFollower *follower)
 	MemoryContextDelete(work.set.home);
 	foreach(cell, work.panes)
 		follower->any_refused |= refusal_of(lfirst(cell)) != NULL;
-}
-
-const char *
-wm_pane_refusal(const WmFollower *follower, const WmHalf *half)
-{
-	TimestampTz start = wm_pane_of(&follower->store->rollup->window, half->time).start;
-
-	return refusal_of(hash_search(follower->panes, &start, HASH_FIND, NULL));
 }

@@ -211,6 +211,17 @@ recount_islands(const Work *work)
 	}
 }
 
+static const char *
+refusal_of_half(const WmFollower *follower, const WmHalf *half)
+{
+	const char *refusal = own_refusal(follower, half);
+
+	if (refusal != NULL || !half->has_entry)
+		return refusal;
+	return wm_find_island(follower, half->entry.key, piece_at(follower->store->rollup, half->time))
+		->refusal;
+}
+
 void
 wm_follow_sessions(WmFollower *follower)
 {
@@ -221,6 +232,7 @@ wm_follow_sessions(WmFollower *follower)
 	MemoryContext caller = CurrentMemoryContext;
 	Work work = {follower, rollup, wm_pane_set(rollup, scratch)};
 
+	follower->refusal_of = refusal_of_half;
 	*layout = (WmLayout){.keys = rollup->plan.layout.keys, .states_size = sizeof(List *)};
 	follower->island_keys = wm_groups_create(layout, follower->home, 0);
 
@@ -230,15 +242,4 @@ wm_follow_sessions(WmFollower *follower)
 	recount_islands(&work);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
-}
-
-const char *
-wm_session_refusal(const WmFollower *follower, const WmHalf *half)
-{
-	const char *refusal = own_refusal(follower, half);
-
-	if (refusal != NULL || !half->has_entry)
-		return refusal;
-	return wm_find_island(follower, half->entry.key, piece_at(follower->store->rollup, half->time))
-		->refusal;
 }

@@ -238,14 +238,13 @@ wm_visit_halves(const WmFollower *follower, WmHalfVisitor visit, void *arg)
 const char *
 wm_refusal_of(const WmFollower *follower, const WmHalf *half)
 {
-	if (follower->failure != NULL)
-		return follower->failure;
-	return follower->store->rollup->window.kind == WM_SESSION ? wm_session_refusal(follower, half)
-															  : wm_pane_refusal(follower, half);
+	return follower->failure != NULL ? follower->failure : follower->refusal_of(follower, half);
 }
 
-/* A change is judged as an event at its time would be. */
-/* As with an event, the writer's verdict stands for as long as the window's state is there. */
+/*
+ * A change is judged as an event at its time would be: the writer's verdict stands for as long as
+ * the window's state is there.
+ */
 const char *
 wm_refusal_at(const WmFollower *follower, const WmHalf *half, const WmPaneBounds *pane)
 {

@@ -97,6 +97,7 @@ typedef struct WmFollower
 	WmWindow pending;      /* times that a concurrent backfill has yet to read */
 	HTAB *panes;           /* of WmChangedPane, by start */
 	WmGroups *island_keys; /* a group's state is the List of its key's islands */
+	const char *(*refusal_of)(const struct WmFollower *follower, const WmHalf *half);
 	bool any_refused;
 	const char *failure; /* if set, no half has been applied */
 } WmFollower;
@@ -136,9 +137,6 @@ extern const char *wm_refusal_of(const WmFollower *follower, const WmHalf *half)
 extern const char wm_partly_applied[];
 /* A sentence that says what to do about such a refusal. */
 extern const char *wm_remedy_for(const char *refusal);
-
-extern const char *wm_pane_refusal(const WmFollower *follower, const WmHalf *half);
-extern const char *wm_session_refusal(const WmFollower *follower, const WmHalf *half);
 
 /* The island of that key that overlaps the window, or NULL. */
 extern WmIsland *wm_find_island(const WmFollower *follower, WmKey key, WmWindow window);

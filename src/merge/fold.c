@@ -7,8 +7,10 @@
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
+#include "ingest/buffer.h"
 #include "merge/fold.h"
 #include "state/blocks.h"
+#include "state/changes.h"
 #include "state/journal.h"
 #include "state/unread.h"
 #include "storage/backfills.h"
@@ -130,4 +132,17 @@ wm_fold_end(WmFold *fold)
 	spill_sets(fold);
 	MemoryContextDelete(fold->home);
 	MemoryContextDelete(fold->scratch);
+}
+
+bool
+wm_fold_unflushed(WmFold *fold, const WmStream *stream, Snapshot snapshot)
+{
+	bool has_buffered;
+
+	fold->changes = wm_open_changes(stream);
+	wm_fold_begin(fold, stream);
+	has_buffered = wm_buffer_visit(stream->id, wm_fold_records, fold);
+	(void) wm_fold_journal(fold, snapshot);
+	wm_fold_end(fold);
+	return has_buffered;
 }

@@ -39,4 +39,11 @@ extern bool wm_fold_journal(WmFold *fold, Snapshot snapshot);
 /* Spills what is left. The tally stays. */
 extern void wm_fold_end(WmFold *fold);
 
+/*
+ * All of those steps, for a reader: folds this transaction's buffer, and the journal as the
+ * snapshot sees it. Opens "changes", which the caller must close. True if the buffer held any
+ * record.
+ */
+extern bool wm_fold_unflushed(WmFold *fold, const WmStream *stream, Snapshot snapshot);
+
 #endif

@@ -8,7 +8,6 @@
 #include "utils/snapmgr.h"
 
 #include "merge/changes.h"
-#include "merge/join.h"
 #include "merge/unflushed.h"
 #include "state/take_out.h"
 #include "storage/panes.h"
@@ -126,63 +125,8 @@ wm_follow_unflushed(WmUnpublished *reader, const WmStreamStateRow *state, const 
 							 keep_island, tally->unclean[0]};
 	wm_spans_tidy(&follower->unclean);
 	wm_begin_following(follower);
-	if (reader->store.rollup->window.kind == WM_SESSION)
-		wm_follow_sessions(follower);
-	else
-		wm_follow_panes(follower);
+	reader->methods->follow(follower);
 	follower->settlement = NULL;
 	reader->follower = follower;
 	UnregisterSnapshot(snapshot);
-}
-
-bool
-wm_is_changed_session(const WmUnpublished *reader, WmKey key, WmWindow bounds)
-{
-	const WmIsland *island =
-		reader->islands == NIL ? NULL : wm_find_island(reader->follower, key, bounds);
-
-	return island != NULL && island->refusal == NULL;
-}
-
-static void
-emit_new_session(const WmSession *session, void *arg)
-{
-	const WmUnpublished *reader = arg;
-
-	reader->visit(session->bounds, session->group, CurrentMemoryContext, NULL, 0, reader->arg);
-}
-
-void
-wm_visit_changed_sessions(const WmUnpublished *reader)
-{
-	WmRollup draft = *reader->store.rollup;
-	WmStore empty = reader->store;
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "watermark island", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	ListCell *cell;
-
-	/* The pieces are joined with no stored session. */
-	draft.id = -draft.id;
-	empty.rollup = &draft;
-	foreach(cell, reader->islands)
-	{
-		const WmIsland *island = lfirst(cell);
-		int count;
-		const WmWindow *replaced;
-
-		if (!wm_picks_any(&reader->hashes, island->key.hash, island->key.hash))
-			continue;
-		replaced = wm_results_of_sessions(island->stored, &count);
-
-		/* An empty group has no row, and only hides the old ones. */
-		reader->visit(island->bounds, wm_group_create(&draft.plan.layout, island->key, scratch),
-					  scratch, replaced, count, reader->arg);
-		if (island->pieces.groups != NULL)
-			wm_join_sessions(&empty, island->pieces.groups, emit_new_session,
-							 unconstify(WmUnpublished *, reader));
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
 }

@@ -17,10 +17,4 @@ extern void wm_keep_unflushed(const WmPaneSet *set, void *arg);
 extern void wm_follow_unflushed(WmUnpublished *reader, const WmStreamStateRow *state,
 								const WmTally *tally, bool has_buffered);
 
-/* Whether the session is in an island whose changes are applied, and so is out of date. */
-extern bool wm_is_changed_session(const WmUnpublished *reader, WmKey key, WmWindow bounds);
-
-/* Visits the sessions that take the place of those. */
-extern void wm_visit_changed_sessions(const WmUnpublished *reader);
-
 #endif

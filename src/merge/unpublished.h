@@ -14,9 +14,29 @@
 typedef void (*WmUnpublishedVisitor)(WmWindow window, WmGroup *group, MemoryContext home,
 									 const WmWindow *replaced, int count, void *arg);
 
+struct WmFollower;
+struct WmUnpublished;
+
+/* The part of flush/methods.h that a reader uses. It needs no lock of the flush's. */
+typedef struct WmReadMethods
+{
+	/* Whether the journal's events of a pane can matter within the reader's bounds. May be NULL. */
+	bool (*wants_pane)(const WmPaneBounds *pane, void *reader);
+
+	/* Works out what the journal's changes do: see changes.h. */
+	void (*follow)(struct WmFollower *follower);
+
+	/* Visits the groups. It may be called again, unless the reader has visits_once. */
+	void (*visit)(struct WmUnpublished *reader);
+
+	/* For the planner: about how many there are, from a sample of the flushed state. */
+	double (*estimate)(const WmStream *stream, const WmRollup *rollup);
+} WmReadMethods;
+
 typedef struct WmUnpublished
 {
 	/* Set by the caller. */
+	const WmReadMethods *methods;
 	WmStore store;
 	WmUnpublishedVisitor visit;
 	void *arg;
@@ -44,11 +64,6 @@ typedef struct WmUnpublished
 
 /* Reads the journal, and this transaction's events that are not yet in it. */
 extern void wm_unpublished_begin(WmUnpublished *reader);
-
-/* The visit_unpublished method of each kind of store. Either may be called again, unless
- * visits_once. */
-extern void wm_visit_unpublished_windows(WmUnpublished *reader);
-extern void wm_visit_unpublished_sessions(WmUnpublished *reader);
 
 extern void wm_unpublished_end(WmUnpublished *reader);
 

@@ -7,7 +7,9 @@
 #include "flush/result.h"
 #include "merge/changes.h"
 #include "merge/survey.h"
+#include "merge/unpublished.h"
 #include "repair/erase.h"
+#include "repair/history.h"
 #include "repair/rescan.h"
 
 /* publish.c */
@@ -24,6 +26,13 @@ extern void wm_publish_chosen(WmFlush *flush, const WmRollup *rollup, WmChooser 
 
 /* settle.c */
 extern void wm_bundle_settled(const WmFlush *flush, const WmRollup *rollup);
+
+/* read.c */
+extern const WmReadMethods wm_pane_read_methods;
+
+/* history.c */
+extern void wm_judge_panes(WmChange *change, WmRescan *rescan);
+extern void wm_change_panes(WmChange *change, WmRescan *rescan);
 
 /* refresh.c */
 extern void wm_discard_panes(WmRescan *rescan, WmWindow range);

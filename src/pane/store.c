@@ -246,7 +246,7 @@ rehash_panes(WmFlush *flush, const WmStore *store)
 }
 
 const WmStoreMethods wm_pane_methods = {
-	.visit_unpublished = wm_visit_unpublished_windows,
+	.read = &wm_pane_read_methods,
 	.add = add_pane,
 	.follow = wm_follow_in_panes,
 	.publish = wm_publish_panes,
@@ -264,4 +264,6 @@ const WmStoreMethods wm_pane_methods = {
 	.discard = wm_discard_panes,
 	.refresh = wm_refresh_panes,
 	.erase = wm_erase_from_panes,
+	.judge_history = wm_judge_panes,
+	.change_history = wm_change_panes,
 };

@@ -9,6 +9,8 @@
 #include "flush/result.h"
 #include "merge/changes.h"
 #include "merge/join.h"
+#include "merge/unpublished.h"
+#include "repair/history.h"
 #include "repair/rescan.h"
 #include "storage/arrays.h"
 
@@ -34,6 +36,13 @@ extern void wm_forget_sessions(WmFlush *flush, const WmStore *store, TimestampTz
 /* Writes its result, with a revision above the given one, and updates the row. */
 extern void wm_publish_session(const WmRollup *rollup, WmResults *results, WmSessionRow *row,
 							   int64 revision);
+
+/* read.c */
+extern const WmReadMethods wm_session_read_methods;
+
+/* history.c */
+extern void wm_judge_sessions(WmChange *change, WmRescan *rescan);
+extern void wm_change_sessions(WmChange *change, WmRescan *rescan);
 
 /* refresh.c */
 extern void wm_refresh_sessions(WmRescan *rescan, WmWindow range);

@@ -5,9 +5,11 @@
 
 #include "access/xact.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/joins.h"
 #include "flush/expired.h"
 #include "flush/methods.h"
 #include "merge/join.h"
@@ -205,8 +207,45 @@ erase_sessions(WmErasure *erasure)
 	wm_scan_end(scan);
 }
 
+/* A row that was imported has no session. */
+static bool
+has_moved(const WmRollup *rollup, WmWindow window, WmKey key, Snapshot snapshot)
+{
+	WmScan *scan = wm_scan_sessions_of_hash(rollup->id, snapshot, key.hash, window.start);
+	WmSessionRow session;
+	bool found = false;
+
+	while (!found && wm_scan_next(scan, &session))
+		found = wm_key_equal(&rollup->plan.layout.keys, key, wm_stored_key(session.key, key.hash));
+	wm_scan_end(scan);
+	return found && session.start < window.end &&
+		   (session.start != window.start || session.end != window.end ||
+			session.next_end != WM_NEVER);
+}
+
+/*
+ * A changed row is looked for in the session of the keys that it has today. If it was counted under
+ * others, that session's count shows it, unless as many of the session's own rows have left it.
+ */
+static void
+check_can_follow(const WmStream *stream, const WmRollup *rollup)
+{
+	const Var *column = wm_column_that_splits_groups(rollup->plan.joins, rollup->plan.query);
+
+	if (column != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("sessions by a joined column cannot be used with on_change \"follow\""),
+				errdetail("Once a joined row has changed, rollup \"%s\" could not tell which "
+						  "session had counted a stored row.",
+						  get_rel_name(rollup->relid)),
+				errhint("Group by \"%s\" too, or store the joined value in the stream's table.",
+						get_attname(stream->relid, column->varattno, false)));
+}
+
 const WmStoreMethods wm_session_methods = {
-	.visit_unpublished = wm_visit_unpublished_sessions,
+	.read = &wm_session_read_methods,
+	.has_moved = has_moved,
+	.check_can_follow = check_can_follow,
 	.add = add_sessions,
 	.follow = wm_follow_in_sessions,
 	.publish = wm_publish_sessions,
@@ -222,4 +261,6 @@ const WmStoreMethods wm_session_methods = {
 	.rehash = rehash_sessions,
 	.refresh = wm_refresh_sessions,
 	.erase = erase_sessions,
+	.judge_history = wm_judge_sessions,
+	.change_history = wm_change_sessions,
 };

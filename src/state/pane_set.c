@@ -33,6 +33,14 @@ wm_pane_set(const WmRollup *rollup, MemoryContext home)
 		.rollup = rollup, .gap = rollup->window.gap, .home = home, .recent = {&no_pane, &no_pane}};
 }
 
+/* A queue finds a group by its key alone. Sessions and a concurrent backfill have several. */
+void
+wm_pane_set_start_queue(WmPaneSet *set)
+{
+	if (set->gap == 0 && set->grain == 0)
+		set->queue = wm_queue_create(&set->rollup->plan.layout, set->home);
+}
+
 static WmLocalPane *
 look_up_pane(WmPaneSet *set, TimestampTz time)
 {

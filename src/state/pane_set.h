@@ -60,6 +60,9 @@ wm_first_due_end(const WmRollup *rollup, const WmLocalPane *pane)
 									pane->final_through);
 }
 
+/* Gives the set a queue, if it can have one. */
+extern void wm_pane_set_start_queue(WmPaneSet *set);
+
 /* After wm_accumulate_soon, this comes before any reading of the groups. */
 static inline void
 wm_pane_set_settle(const WmPaneSet *set)

@@ -66,18 +66,3 @@ wm_spans_overlap(const WmSpans *spans, WmWindow window)
 	}
 	return low < spans->count && spans->all[low].start < window.end;
 }
-
-WmWindow
-wm_cell_of(const WmWindowSpec *spec, TimestampTz time)
-{
-	WmPaneBounds pane;
-
-	if (spec->gap > 0)
-	{
-		TimestampTz start = wm_floor_div(time, spec->gap) * spec->gap;
-
-		return (WmWindow){start, start + spec->gap};
-	}
-	pane = wm_pane_of(spec, time);
-	return (WmWindow){pane.start, pane.end};
-}

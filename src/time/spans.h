@@ -21,8 +21,4 @@ extern void wm_spans_tidy(WmSpans *spans);
 /* The set must be tidy. */
 extern bool wm_spans_overlap(const WmSpans *spans, WmWindow window);
 
-/* A stretch around the instant, no finer than the rollup can tell apart: its pane, or a gap's
- * length. */
-extern WmWindow wm_cell_of(const WmWindowSpec *spec, TimestampTz time);
-
 #endif

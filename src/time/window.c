@@ -281,7 +281,8 @@ wm_visit_windows(const WmWindowSpec *spec, TimestampTz time, TimestampTz start_a
 	Search search = {spec, time, start_after, .visit = visit, .arg = arg};
 	Streak streak;
 
-	Assert(spec->kind != WM_SESSION);
+	if (spec->kind == WM_SESSION)
+		return;
 	if (spec->kind == WM_TUMBLING)
 	{
 		WmWindow window = cell_of(spec, &spec->starts, time);
@@ -306,4 +307,58 @@ wm_may_end_between(const WmWindowSpec *spec, TimestampTz after, TimestampTz thro
 {
 	return (spec->kind == WM_SESSION ? through - spec->gap : wm_pane_of(spec, through).start) >
 		   after;
+}
+
+WmWindow
+wm_cell_of(const WmWindowSpec *spec, TimestampTz time)
+{
+	WmPaneBounds pane;
+
+	if (spec->kind == WM_SESSION)
+	{
+		TimestampTz start = wm_floor_div(time, spec->gap) * spec->gap;
+
+		return (WmWindow){start, start + spec->gap};
+	}
+	pane = wm_pane_of(spec, time);
+	return (WmWindow){pane.start, pane.end};
+}
+
+bool
+wm_same_windows(const WmWindowSpec *spec, TimestampTz a, TimestampTz b)
+{
+	return a == b ||
+		   (spec->kind != WM_SESSION && wm_pane_of(spec, a).start == wm_pane_of(spec, b).start);
+}
+
+/* A session is of one group, which the row may have left. */
+bool
+wm_update_keeps_counts(const WmWindowSpec *spec, TimestampTz old, TimestampTz new)
+{
+	return spec->kind != WM_SESSION && wm_same_windows(spec, old, new);
+}
+
+static TimestampTz
+deciding_end(WmPaneBounds pane, bool counts_partly_late)
+{
+	return counts_partly_late ? pane.last_end : pane.first_end;
+}
+
+TimestampTz
+wm_too_late_at(const WmWindowSpec *spec, bool counts_partly_late, TimestampTz time)
+{
+	return spec->kind == WM_SESSION ? time + 1
+									: deciding_end(wm_pane_of(spec, time), counts_partly_late);
+}
+
+TimestampTz
+wm_too_late_until(const WmWindowSpec *spec, bool counts_partly_late, TimestampTz time,
+				  TimestampTz final_cut)
+{
+	WmPaneBounds pane;
+
+	if (spec->kind == WM_SESSION)
+		return Max(time, final_cut);
+	pane = wm_pane_of(spec, time);
+	return deciding_end(pane, counts_partly_late) <= final_cut ? pane.end : time;
 }

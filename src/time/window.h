@@ -81,6 +81,15 @@ extern int64 wm_common_length(const WmWindowSpec *spec);
 /* Sessions have a single pane, which holds all of time. */
 extern WmPaneBounds wm_pane_of(const WmWindowSpec *spec, TimestampTz time);
 
+/* The least stretch around the instant that the rollup tells apart: its pane, or one gap. */
+extern WmWindow wm_cell_of(const WmWindowSpec *spec, TimestampTz time);
+
+/* Whether two events of one group are in the same windows, whatever other events there are. */
+extern bool wm_same_windows(const WmWindowSpec *spec, TimestampTz a, TimestampTz b);
+
+/* Whether each window keeps its number of events when a row's time and keys are updated. */
+extern bool wm_update_keeps_counts(const WmWindowSpec *spec, TimestampTz old, TimestampTz new);
+
 /* The verdict of an event in that pane. */
 static inline WmVerdict
 wm_event_verdict(const WmWindowSpec *spec, const WmPaneBounds *pane, TimestampTz time,
@@ -91,13 +100,22 @@ wm_event_verdict(const WmWindowSpec *spec, const WmPaneBounds *pane, TimestampTz
 			   : wm_window_verdict(pane->first_end, pane->last_end, watermark, final_cut, seal);
 }
 
+/* The least final cut under which an event at that time is too late. */
+extern TimestampTz wm_too_late_at(const WmWindowSpec *spec, bool counts_partly_late,
+								  TimestampTz time);
+
+/* The end of a stretch from "time" whose events are all too late; "time" if its own is not. */
+extern TimestampTz wm_too_late_until(const WmWindowSpec *spec, bool counts_partly_late,
+									 TimestampTz time, TimestampTz final_cut);
+
 /* Whether a watermark that moves from "after" to "through" may close a window of newer events. */
 extern bool wm_may_end_between(const WmWindowSpec *spec, TimestampTz after, TimestampTz through);
 
 /*
  * Visits each window that holds "time", starts after "start_after" and ends within
  * [end_from, end_to], in order of start and then end. The bounds may be WM_NO_TIME or WM_NEVER.
- * For windows of fixed length the cost follows the number visited.
+ * For windows of fixed length the cost follows the number visited. It visits no sessions, since
+ * those do not follow from a time alone.
  */
 extern void wm_visit_windows(const WmWindowSpec *spec, TimestampTz time, TimestampTz start_after,
 							 TimestampTz end_from, TimestampTz end_to, WmWindowVisitor visit,

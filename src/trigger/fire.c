@@ -354,10 +354,7 @@ work_through_notes(Firing *firing, List *stored, bool creation, bool known)
 	List *left;
 
 	firing->bounds = wm_bounds_of(firing->stream, firing->rollup, firing->snapshot);
-	firing->may_be_outdated =
-		firing->rollup->window.kind == WM_SESSION ||
-		wm_scan_first(wm_scan_withheld(firing->rollup->id, firing->snapshot, WM_NO_TIME, WM_NEVER),
-					  NULL);
+	firing->may_be_outdated = wm_rows_may_be_outdated(firing->rollup, firing->snapshot);
 	left =
 		fire_notes(firing, creation || firing->passes_over ? lappend(notes, &everything) : notes);
 	if (!known)

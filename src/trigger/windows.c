@@ -9,9 +9,9 @@
 
 #include "catalog/locks.h"
 #include "flush/expired.h"
+#include "flush/methods.h"
 #include "state/cuts.h"
 #include "storage/letters.h"
-#include "storage/sessions.h"
 #include "storage/streams.h"
 #include "storage/triggers.h"
 #include "trigger/windows.h"
@@ -221,29 +221,20 @@ is_withheld(const WmRollup *rollup, WmWindow window, WmKey key, Snapshot snapsho
 	return found;
 }
 
-/* A row that was imported has no session. */
-static bool
-session_has_changed(const WmRollup *rollup, WmWindow window, WmKey key, Snapshot snapshot)
+bool
+wm_rows_may_be_outdated(const WmRollup *rollup, Snapshot snapshot)
 {
-	WmScan *scan = wm_scan_sessions_of_hash(rollup->id, snapshot, key.hash, window.start);
-	WmSessionRow session;
-	bool found = false;
-
-	while (!found && wm_scan_next(scan, &session))
-		found = wm_key_equal(&rollup->plan.layout.keys, key, wm_stored_key(session.key, key.hash));
-	wm_scan_end(scan);
-	return found && session.start < window.end &&
-		   (session.start != window.start || session.end != window.end ||
-			session.next_end != WM_NEVER);
+	return wm_methods(rollup)->has_moved != NULL ||
+		   wm_scan_first(wm_scan_withheld(rollup->id, snapshot, WM_NO_TIME, WM_NEVER), NULL);
 }
 
 bool
 wm_row_is_outdated(const WmPolled *polled, const WmRollup *rollup, HeapTuple row, WmWindow window,
 				   Snapshot snapshot)
 {
+	const WmStoreMethods *methods = wm_methods(rollup);
 	WmKey key = key_of_row(polled, rollup, row);
 
-	return (rollup->window.kind == WM_SESSION &&
-			session_has_changed(rollup, window, key, snapshot)) ||
+	return (methods->has_moved != NULL && methods->has_moved(rollup, window, key, snapshot)) ||
 		   is_withheld(rollup, window, key, snapshot);
 }

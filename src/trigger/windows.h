@@ -57,4 +57,7 @@ extern TimestampTz wm_firing_bound(const WmTriggerRow *trigger, WmBounds bounds)
 extern bool wm_row_is_outdated(const WmPolled *polled, const WmRollup *rollup, HeapTuple row,
 							   WmWindow window, Snapshot snapshot);
 
+/* False if that holds for no row, which saves asking for each. */
+extern bool wm_rows_may_be_outdated(const WmRollup *rollup, Snapshot snapshot);
+
 #endif

@@ -1,5 +1,5 @@
 /*
- * Changing the query of a rollup of panes. See alter.h.
+ * Changing the query of a rollup of panes. See repair/history.h.
  *
  * The stored rows are first counted under the old query, into draft panes. A window that has its
  * state is complete when each of its panes agrees with its draft. A final one has only a record of
@@ -12,11 +12,11 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/results.h"
-#include "command/alter.h"
 #include "flush/expired.h"
 #include "flush/methods.h"
 #include "flush/statements.h"
 #include "pane/pane.h"
+#include "repair/history.h"
 #include "state/cuts.h"
 #include "storage/caveats.h"
 #include "storage/panes.h"

@@ -1,5 +1,5 @@
 /*
- * Changing the query of a rollup of sessions. See alter.h.
+ * Changing the query of a rollup of sessions. See repair/history.h.
  *
  * A session is complete when counting the stored rows under the old query gives a draft with its
  * key, bounds and number of events. Complete sessions are set aside, under an id of their own. The
@@ -14,8 +14,8 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/joins.h"
-#include "command/alter.h"
 #include "merge/join.h"
+#include "repair/history.h"
 #include "session/session.h"
 #include "state/cuts.h"
 #include "storage/caveats.h"

@@ -1,12 +1,12 @@
 /*
- * What panes and sessions share when a rollup's query changes. See alter.h.
+ * What panes and sessions share when a rollup's query changes. See history.h.
  */
 #include "postgres.h"
 
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "command/alter.h"
+#include "repair/history.h"
 #include "storage/caveats.h"
 
 WmSpans
