@@ -203,6 +203,48 @@ DELETE FROM e;
 SELECT wm_flush('e');
 SELECT reason FROM letters;
 
+-- Nor is the letter of a row that went with its partition. A letter's own row just takes it along.
+CREATE PROCEDURE parted(windows text) LANGUAGE plpgsql SET client_min_messages = error AS $$
+BEGIN
+	DROP TABLE IF EXISTS e, r, r2 CASCADE;
+	CREATE TABLE e (ts timestamptz, k text DEFAULT 'a', x int) PARTITION BY RANGE (ts);
+	CREATE TABLE e1 PARTITION OF e DEFAULT;
+	PERFORM wm_create_stream('e', 'ts', flush_interval => '0', on_change => 'follow');
+	EXECUTE format($sql$SELECT wm_create_rollup('r', 'SELECT k, sum(x) FROM e GROUP BY k', %s)$sql$, windows);
+	PERFORM set_config('watermark.fixed_clock', '2024-01-01', false);
+	INSERT INTO e VALUES (day(1), 'a', 8);
+	PERFORM set_config('watermark.fixed_clock', '2030-01-01', false);
+END $$;
+CREATE FUNCTION after_deleting_eight(windows text, truncates boolean, others int) RETURNS text
+LANGUAGE plpgsql SET client_min_messages = error AS $$
+BEGIN
+	CALL parted(windows);
+	IF truncates THEN
+		TRUNCATE e1;
+		INSERT INTO e VALUES (day(1), 'a', 8);
+	END IF;
+	INSERT INTO e SELECT day(1), 'a', 1 FROM generate_series(1, others);
+	DELETE FROM e WHERE x = 8;
+	PERFORM wm_flush('e', force => true);
+	RETURN format('sum %s, letters: %s', (SELECT sum FROM r), (SELECT string_agg(reason, ', ') FROM letters));
+END $$;
+SELECT *, after_deleting_eight(windows, truncates, others)
+FROM unnest(ARRAY[$$size => '10 s'$$, $$gap => '10 s'$$]) windows, unnest('{f, t}'::boolean[]) truncates,
+	generate_series(0, 1) others;
+
+-- A letter that a flush has removed comes back with its row.
+CALL fresh($$size => '10 s'$$, :'follow', :'sums');
+SET client_min_messages = warning;
+INSERT INTO e VALUES (NULL, 'a', 1), ('2031-01-01', 'a', 2);
+BEGIN;
+DELETE FROM e;
+SELECT wm_flush('e');
+INSERT INTO e VALUES (NULL, 'a', 1), ('2031-01-01', 'a', 2);
+COMMIT;
+RESET client_min_messages;
+SELECT reason, event FROM letters;
+SELECT count(*) FROM r_live;
+
 -- Rows that were never counted are never subtracted: those from before the rollup, from while
 -- inserts were ignored, from before a reset, and those that a backfill passed over as future.
 CALL fresh(NULL, :'follow');

@@ -164,6 +164,22 @@ SELECT wm_flush('e');
 SELECT shown('r');
 SELECT reason, k FROM letters;
 
+-- Rows that went with a child table are not taken for ones that the WHERE now excludes.
+CALL start('SELECT sum(x) AS n FROM e JOIN item USING (k) WHERE price > 15', $$on_change => 'follow'$$);
+CREATE TABLE parted (LIKE e) PARTITION BY LIST (x);
+CREATE TABLE dropped PARTITION OF parted FOR VALUES IN (100);
+CREATE TABLE kept PARTITION OF parted DEFAULT;
+SELECT wm_move_stream('e', 'parted');
+INSERT INTO parted VALUES (t(1), 'a', 1), (t(2), 'b', 2), (t(3), 'b', 100);
+DROP TABLE dropped;
+INSERT INTO e TABLE parted;
+SELECT wm_move_stream('parted', 'e');
+DROP TABLE parted;
+UPDATE e SET x = 3 WHERE x = 2;
+SELECT wm_flush('e');
+SELECT shown('r_live');
+SELECT reason, k FROM letters;
+
 -- Rows that the WHERE now excludes do leave. One on which its joined row now fails can be deleted.
 CALL start('SELECT sum(60 / price) AS n FROM e JOIN item USING (k) WHERE shop > 0 AND x > 0', $$on_change => 'follow'$$);
 INSERT INTO e VALUES (t(1), 'a'), (t(2), 'b'), (t(3), 'b'), (t(11), 'a'), (t(12), 'a'), (t(13), 'b');

@@ -17,6 +17,7 @@
 #include "storage/arrays.h"
 #include "storage/caveats.h"
 #include "storage/letters.h"
+#include "ingest/deleted.h"
 
 #define REASON "change_not_applied"
 
@@ -171,6 +172,7 @@ keep_refused(Changes *changes)
 				errhint("See wm_dead_letters."));
 }
 
+/* To insert such a row again is then an event, which gets a verdict and a letter of its own. */
 static void
 remove_letters_of_old_rows(const WmSettlement *settlement)
 {
@@ -184,6 +186,8 @@ remove_letters_of_old_rows(const WmSettlement *settlement)
 	{
 		CHECK_FOR_INTERRUPTS();
 		(void) wm_scan_delete_all(wm_scan_letters(change->letter->id, change->letter->id));
+		if (change->is_deleted)
+			(void) wm_take_deleted_row(change->digest);
 	}
 }
 

@@ -11,7 +11,7 @@
 #include "utils/memutils.h"
 
 #include "base/hash_table.h"
-#include "catalog/parts.h"
+
 #include "merge/changes.h"
 #include "merge/survey.h"
 #include "state/cuts.h"
@@ -65,12 +65,6 @@ pane_at(Work *work, TimestampTz time)
 	return work->recent;
 }
 
-static int64
-gain_of(const WmHalf *half)
-{
-	return !half->has_entry ? 0 : half->side == WM_OLD ? -1 : 1;
-}
-
 static void
 note_half(const WmHalf *half, void *arg)
 {
@@ -78,9 +72,9 @@ note_half(const WmHalf *half, void *arg)
 	WmChangedPane *pane = pane_at(work, half->time);
 
 	pane->halves++;
-	pane->gain += gain_of(half);
+	pane->gain += wm_gain_of(half);
 	pane->unmatched += half->side == WM_OLD && !half->has_entry;
-	pane->is_recounted |= work->is_whole || (half->flags & WM_CANNOT_SUBTRACT);
+	pane->is_recounted |= work->is_whole || half->is_check || (half->flags & WM_CANNOT_SUBTRACT);
 	if (pane->refusal == NULL)
 		pane->refusal = wm_refusal_at(work->follower, half, &pane->bounds);
 }
@@ -196,7 +190,7 @@ expect_half(const WmHalf *half, void *arg)
 		return;
 	group = expected_group(work, half->time, half->entry.key);
 	group->changed_by = HAS_HALF;
-	group->events += gain_of(half);
+	group->events += wm_gain_of(half);
 }
 
 /* The entry is of work->recent. */
@@ -296,8 +290,7 @@ judge_surplus(const WmFollower *follower, WmChangedPane *pane)
 {
 	int64 explained = pane->unmatched + (pane->has_stranded_row ? 0 : pane->excluded);
 
-	if (pane->surplus < 0 && pane->surplus + explained >= 0 &&
-		!wm_may_have_parts(follower->settlement->stream->relid))
+	if (pane->surplus < 0 && pane->surplus + explained >= 0 && !follower->may_have_lost_parts)
 		pane->gain += pane->surplus;
 	else if (pane->surplus < 0 ||
 			 (pane->surplus > 0 && wm_has_caveat(follower, WM_UNCHECKED, window_of(pane))))

@@ -58,7 +58,7 @@ add_half(const WmHalf *half, void *arg)
 	wm_pane_set_add_span(&work->pieces, half->entry.key, piece_at(work->rollup, half->time));
 	pieces = wm_pane_set_find(&work->pieces, WM_TIME_MIN)->groups;
 	piece = pieces->all[pieces->count - 1];
-	piece->events = half->side == WM_OLD ? -1 : 1;
+	piece->events = wm_gain_of(half);
 	piece->changed_by = HAS_HALF;
 }
 

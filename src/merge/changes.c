@@ -13,6 +13,8 @@
 #include "state/letters.h"
 #include "storage/backfills.h"
 #include "storage/caveats.h"
+#include "catalog/parts.h"
+#include "time/clock.h"
 
 const char wm_partly_applied[] = "Some of its windows are final, and only the others have changed.";
 
@@ -103,23 +105,6 @@ read_old_row(void *arg)
 	wm_leave_role(saved);
 }
 
-/* The letter's row may be gone, and this one an equal row that came later and was counted. */
-static bool
-may_be_purged_letter(const WmSettlement *settlement, TimestampTz time)
-{
-	const WmStream *stream = settlement->stream;
-
-	for (int i = 0; i < stream->rollup_count && wm_any_future_letter_at(settlement->letters, time);
-		 i++)
-	{
-		if (wm_caveats(stream->rollups[i].id, WM_PURGED, settlement->snapshot,
-					   (WmWindow){time, time + 1})
-				.count > 0)
-			return true;
-	}
-	return false;
-}
-
 static void
 find_letter(const WmRowChange *change, void *arg)
 {
@@ -132,7 +117,7 @@ find_letter(const WmRowChange *change, void *arg)
 	if (!wm_has_side(change, WM_OLD) || is_cancelled(settlement, change) ||
 		!wm_any_letter_at(settlement->letters, time))
 		return;
-	if (!may_be_purged_letter(settlement, time) && wm_attempt(read_old_row, settler) == NULL)
+	if (wm_attempt(read_old_row, settler) == NULL)
 		letter = wm_take_letter_row(settlement->letters, time, wm_compared_columns(change),
 									settler->values, settler->nulls);
 	if (letter == NULL && wm_any_future_letter_at(settlement->letters, time))
@@ -142,8 +127,10 @@ find_letter(const WmRowChange *change, void *arg)
 	if (settlement->letter_rows == NULL)
 		settlement->letter_rows = wm_hash_table("watermark changes", sizeof(int64),
 												sizeof(WmLetterRowChange), settler->home);
-	((WmLetterRowChange *) hash_search(settlement->letter_rows, &change->number, HASH_ENTER, NULL))
-		->letter = letter;
+	*(WmLetterRowChange *) hash_search(settlement->letter_rows, &change->number, HASH_ENTER, NULL) =
+		(WmLetterRowChange){change->number, letter,
+							wm_is_future(time, wm_clock(), settlement->stream->max_skew),
+							change->kind == WM_DELETED, change->digest};
 }
 
 void
@@ -172,6 +159,9 @@ wm_begin_following(WmFollower *follower)
 {
 	follower->home = CurrentMemoryContext;
 	follower->pending = wm_pending_times(follower->settlement->state, follower->store->rollup->id);
+	follower->may_have_lost_parts =
+		wm_may_have_lost_parts(follower->settlement->stream->relid, follower->store->rollup->id,
+							   follower->store->snapshot);
 }
 
 static bool
@@ -180,14 +170,23 @@ is_pending(const WmFollower *follower, TimestampTz time)
 	return time >= follower->pending.start && time < follower->pending.end;
 }
 
-static bool
-old_row_is_uncounted(const WmFollower *follower, const WmRowChange *change)
+/* NULL unless the old row is a dead letter that the rollup has not counted. */
+static const WmLetterRowChange *
+letter_of_old_row(const WmFollower *follower, const WmRowChange *change)
 {
 	HTAB *letter_rows = follower->settlement->letter_rows;
 	const WmLetterRowChange *found =
 		letter_rows == NULL ? NULL : hash_search(letter_rows, &change->number, HASH_FIND, NULL);
 
-	return found != NULL && wm_letter_lacks(found->letter, follower->store->rollup->id);
+	return found != NULL && wm_letter_lacks(found->letter, follower->store->rollup->id) ? found
+																						: NULL;
+}
+
+static bool
+may_outlive_its_row(const WmFollower *follower, const WmLetterRowChange *letter, TimestampTz time)
+{
+	return !letter->is_future && (follower->may_have_lost_parts ||
+								  wm_has_caveat(follower, WM_PURGED, (WmWindow){time, time + 1}));
 }
 
 bool
@@ -196,14 +195,22 @@ wm_half_of(const WmFollower *follower, const WmRowChange *change, WmSide side, W
 	const WmRollup *rollup = follower->store->rollup;
 	const WmChangePart *part = &change->parts[rollup - follower->settlement->stream->rollups];
 	WmReader entry = part->entries[side];
+	const WmLetterRowChange *letter;
 
 	if (!(part->flags & WM_COUNTS(side)) || is_cancelled(follower->settlement, change) ||
 		is_pending(follower, change->times[side]))
 		return false;
-	if (old_row_is_uncounted(follower, change) ? side == WM_OLD
-											   : part->flags & WM_MAKES_NO_DIFFERENCE)
+	letter = letter_of_old_row(follower, change);
+	if (letter == NULL && (part->flags & WM_MAKES_NO_DIFFERENCE))
 		return false;
-	*half = (WmHalf){change, side, change->times[side], part->flags, wm_remaining(&entry) > 0};
+	*half = (WmHalf){change,
+					 side,
+					 change->times[side],
+					 part->flags,
+					 wm_remaining(&entry) > 0,
+					 .is_check = letter != NULL && side == WM_OLD};
+	if (half->is_check && !(half->has_entry && may_outlive_its_row(follower, letter, half->time)))
+		return false;
 	if (half->has_entry)
 		wm_entry_read(&rollup->plan.layout, part->written_in, &entry, &half->entry);
 	return true;

@@ -46,6 +46,9 @@ typedef struct WmLetterRowChange
 {
 	int64 number;
 	const WmLetterRow *letter;
+	bool is_future; /* even now, so that no equal row can have been counted */
+	bool is_deleted;
+	WmDigest digest; /* of a deleted row */
 } WmLetterRowChange;
 
 extern void wm_settle_changes(WmSettlement *settlement);
@@ -58,7 +61,20 @@ typedef struct WmHalf
 	int flags;
 	bool has_entry; /* see WmChangePart */
 	WmEntry entry;
+
+	/*
+	 * The old row equals a dead letter, and so there is nothing to remove. But the letter's own row
+	 * may have been purged, and this one counted since, which a recount of its group will show.
+	 */
+	bool is_check;
 } WmHalf;
+
+/* In events. */
+static inline int
+wm_gain_of(const WmHalf *half)
+{
+	return !half->has_entry || half->is_check ? 0 : half->side == WM_OLD ? -1 : 1;
+}
 
 /* A session, with the halves that touch it and the sessions that those join it to. */
 typedef struct WmIsland
@@ -94,6 +110,7 @@ typedef struct WmFollower
 
 	MemoryContext home;
 
+	bool may_have_lost_parts;
 	WmWindow pending;      /* times that a concurrent backfill has yet to read */
 	HTAB *panes;           /* of WmChangedPane, by start */
 	WmGroups *island_keys; /* a group's state is the List of its key's islands */
