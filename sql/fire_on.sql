@@ -121,6 +121,33 @@ ALTER TABLE r DROP CONSTRAINT few;
 SELECT wm_redrive();
 CALL fire();
 
+-- So does a group of a stack, while a result that it is made of is withheld at any level beneath.
+CREATE PROCEDURE stacked(keys text) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM wm_drop_trigger(trigger_name) FROM wm_triggers;
+    CALL fresh($s$allowed_lateness => '0'$s$, NULL);
+    CALL add_rollup('low', $s$size => '2 s'$s$);
+    ALTER TABLE low ADD CONSTRAINT few CHECK (n < 2);
+    PERFORM wm_create_rollup('middle', 'SELECT sum(n) AS n, key AS name FROM low GROUP BY key', size => '4 s');
+    PERFORM wm_create_rollup('r', format('SELECT %s AS key, sum(n) AS n FROM middle GROUP BY 1', keys), size => '8 s');
+    CALL watch('final');
+    INSERT INTO events VALUES (t(1), 'a', 1), (t(3), 'a', 1), (t(3), 'a', 1), (t(1), 'b', 1);
+END $$;
+CALL stacked('name');
+CALL send('a', '{9, 16}');
+CALL fire();
+SELECT status FROM wm_triggers;
+SELECT refusal($$SELECT wm_alter_rollup('r', query => 'SELECT sum(n) AS n FROM middle')$$);
+ALTER TABLE low DROP CONSTRAINT few;
+SELECT wm_redrive();
+CALL fire();
+
+-- Where the keys do not tell, the whole window waits. Discarding the result ends that too.
+CALL stacked('upper(name)');
+CALL send('a', '{9, 16}');
+SELECT wm_discard(array_agg(id)) FROM wm_dead_letters;
+CALL fire();
+
 -- So do the rows of a rollup whose flush fails, while the others move the watermark.
 CALL watched();
 CALL add_rollup('other');

@@ -26,6 +26,7 @@
 #include "trigger/fired.h"
 #include "trigger/retry.h"
 #include "trigger/scan.h"
+#include "trigger/beneath.h"
 
 #define CHUNK_ROWS 8192
 
@@ -38,7 +39,9 @@ typedef struct Firing
 	Snapshot snapshot;
 	WmBounds bounds;
 	bool may_be_outdated;
-	WmFired *fired; /* with the next: made for the first row */
+	List *withholding; /* the levels of a stack that have a withheld result */
+	List *waiting;     /* notes of the windows in which rows wait for those */
+	WmFired *fired;    /* with the next: made for the first row */
 	WmPass *pass;
 	WmPlace stopped_at;
 } Firing;
@@ -171,9 +174,32 @@ leave_to_user(Firing *firing, const WmFoundRow *row)
 	wm_record(firing->fired->recorder, &row->identity, 0);
 }
 
+/* No flush need write such a row again, so it keeps a note, and each poll looks at it. */
+static bool
+waits_for_beneath(Firing *firing, const WmDueRow *note, HeapTuple row)
+{
+	WmWindow window = wm_window_of_row(firing->poll->polled, row);
+	const WmDueRow *last = firing->waiting == NIL ? NULL : llast(firing->waiting);
+	MemoryContext caller;
+	WmDueRow *kept;
+
+	if (!wm_lacks_result_beneath(firing->withholding, firing->poll->polled, row, window))
+		return false;
+	if (last != NULL && last->first_start == window.start && last->last_end == window.end &&
+		last->since == note->since)
+		return true;
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(firing->withholding));
+	kept = memcpy(palloc(sizeof(WmDueRow)), note, sizeof(WmDueRow));
+	kept->first_start = window.start;
+	kept->first_end = kept->last_end = window.end;
+	firing->waiting = lappend(firing->waiting, kept);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
 /* Moves the rows that are to be delivered to the front, and counts them. */
 static int
-choose_rows(Firing *firing, WmFoundRow *rows, int count)
+choose_rows(Firing *firing, const WmDueRow *note, WmFoundRow *rows, int count)
 {
 	const WmPolled *polled = firing->poll->polled;
 	int chosen = 0;
@@ -190,7 +216,7 @@ choose_rows(Firing *firing, WmFoundRow *rows, int count)
 			leave_to_user(firing, row);
 		else if (firing->passes_over)
 			wm_record(firing->fired->recorder, &row->identity, 0);
-		else
+		else if (!waits_for_beneath(firing, note, row->tuple))
 			rows[chosen++] = *row;
 	}
 	wm_flush_recorder(firing->fired->recorder);
@@ -199,7 +225,7 @@ choose_rows(Firing *firing, WmFoundRow *rows, int count)
 
 /* "place" is where the scan has got to, by window_start. */
 static void
-fire_chunk(Firing *firing, const SPITupleTable *chunk, WmPlace *place)
+fire_chunk(Firing *firing, const WmDueRow *note, const SPITupleTable *chunk, WmPlace *place)
 {
 	const WmPolled *polled = firing->poll->polled;
 	MemoryContext scratch;
@@ -226,7 +252,7 @@ fire_chunk(Firing *firing, const SPITupleTable *chunk, WmPlace *place)
 			*place = (WmPlace){start};
 		rows[i] = (WmFoundRow){chunk->vals[i], .ties = place->ties++};
 	}
-	count = choose_rows(firing, rows, count);
+	count = choose_rows(firing, note, rows, count);
 	taken = wm_take_new_rows(firing->pass, rows, count);
 	if (taken < count)
 		firing->stopped_at =
@@ -255,7 +281,7 @@ fire_rows(Firing *firing, const WmDueRow *note, int64 skipped)
 
 		more = chunk->numvals == (uint64) wanted;
 		if (chunk->numvals > 0)
-			fire_chunk(firing, chunk, &place);
+			fire_chunk(firing, note, chunk, &place);
 		SPI_freetuptable(chunk);
 	}
 	close_reader(&reader);
@@ -313,7 +339,7 @@ fire_notes(Firing *firing, List *notes)
 		if (later->last_end > bound && (!is_due || tighten(firing, later)))
 			left = lappend(left, later);
 	}
-	return wm_join_notes(left, floor, bound);
+	return wm_join_notes(list_concat(left, firing->waiting), floor, bound);
 }
 
 /*
@@ -355,6 +381,7 @@ work_through_notes(Firing *firing, List *stored, bool creation, bool known)
 
 	firing->bounds = wm_bounds_of(firing->stream, firing->rollup, firing->snapshot);
 	firing->may_be_outdated = wm_rows_may_be_outdated(firing->rollup, firing->snapshot);
+	firing->withholding = wm_levels_withholding(firing->stream, firing->rollup, firing->snapshot);
 	left =
 		fire_notes(firing, creation || firing->passes_over ? lappend(notes, &everything) : notes);
 	if (!known)

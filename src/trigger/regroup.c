@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "catalog/locks.h"
 #include "storage/triggers.h"
@@ -14,12 +15,15 @@
 #include "trigger/fire.h"
 #include "trigger/identity.h"
 #include "trigger/windows.h"
+#include "flush/withheld.h"
+#include "trigger/beneath.h"
 
 static void
-require_not_ahead(const WmPolled *polled, void *unused)
+require_fired_just_what_is_due(const WmPolled *polled, void *unused)
 {
 	const WmStream *stream = wm_stream_of_polled(polled);
-	WmBounds bounds = wm_bounds_of(stream, wm_rollup_of_polled(stream, polled), NULL);
+	const WmRollup *rollup = wm_rollup_of_polled(stream, polled);
+	WmBounds bounds = wm_bounds_of(stream, rollup, NULL);
 
 	if (wm_load_progress(polled->trigger)->reached > wm_firing_bound(polled->trigger, bounds))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -28,6 +32,13 @@ require_not_ahead(const WmPolled *polled, void *unused)
 				errdetail("Trigger \"%s\" has fired on windows that have opened again.",
 						  polled->trigger->name),
 				errhint("Wait until the watermark has passed them, or drop the trigger."));
+	if (wm_any_withheld(rollup) || wm_levels_withholding(stream, rollup, SnapshotSelf) != NIL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot change the keys of rollup \"%s\" now",
+					   RelationGetRelationName(polled->relation)),
+				errdetail("Trigger \"%s\" waits for a withheld result, and would never fire on it.",
+						  polled->trigger->name),
+				errhint("Redrive or discard the result_error letters in wm_dead_letters first."));
 }
 
 void
@@ -44,7 +55,7 @@ wm_triggers_before_regrouping(Oid relid)
 			continue;
 		wm_lock_trigger_definition(trigger->id);
 		wm_drain_trigger(trigger);
-		wm_with_polled(trigger, require_not_ahead, NULL);
+		wm_with_polled(trigger, require_fired_just_what_is_due, NULL);
 	}
 }
 
