@@ -37,6 +37,7 @@ FROM unnest('{0,30,70}'::int[]) s;
 SELECT refusals('SELECT %s FROM generate_series(1, 2) i',
     'wm_top(i, i, 0)', 'wm_top(i, i, 100001)', 'wm_top(i, i, i)', 'wm_top(i, point(i, i), 1)',
     'wm_top((i, i), i, 1)', $$wm_top(i, 'a', 1)$$,
+    $$wm_time_avg(i, timestamptz 'infinity')$$, $$wm_time_avg(i, date '-infinity')$$, $$wm_time_avg(i, numeric 'NaN')$$,
     'wm_heavy_hitters(i, -1)', 'wm_heavy_hitters(i, 10001)', 'wm_heavy_hitters(i, i)',
     'wm_heavy_hitters(point(i, i), 1)', 'wm_heavy_hitters((i, i), 1)');
 

@@ -71,9 +71,13 @@ BEGIN
 	FOREACH time_type IN ARRAY ARRAY['timestamptz', 'timestamp', 'date', 'int8', 'float8', 'numeric']
 	LOOP
 		EXECUTE pg_catalog.format($sql$
+			CREATE FUNCTION wm_catalog.time_avg_add(internal, pg_catalog.float8, pg_catalog.%2$I)
+				RETURNS internal AS 'MODULE_PATHNAME', 'wm_time_avg_add' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+			COMMENT ON FUNCTION wm_catalog.time_avg_add(internal, pg_catalog.float8, pg_catalog.%2$I)
+				IS 'transition function of wm_time_avg';
 			CREATE AGGREGATE %1$s.wm_time_avg(value pg_catalog.float8, event_time pg_catalog.%2$I) (
 				STYPE = internal, SSPACE = 4096, PARALLEL = SAFE,
-				SFUNC = wm_catalog.increase_add, COMBINEFUNC = wm_catalog.increase_combine,
+				SFUNC = wm_catalog.time_avg_add, COMBINEFUNC = wm_catalog.increase_combine,
 				SERIALFUNC = wm_catalog.increase_serial, DESERIALFUNC = wm_catalog.increase_deserial,
 				FINALFUNC = wm_catalog.time_avg_final);
 			COMMENT ON AGGREGATE %1$s.wm_time_avg(pg_catalog.float8, pg_catalog.%2$I)

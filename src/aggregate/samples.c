@@ -69,6 +69,12 @@ argument_types(FunctionCallInfo fcinfo)
 	return fcinfo->flinfo->fn_extra;
 }
 
+Oid
+wm_sample_time_type(FunctionCallInfo fcinfo)
+{
+	return argument_types(fcinfo)->time;
+}
+
 Datum
 wm_increase_add(PG_FUNCTION_ARGS)
 {

@@ -27,4 +27,8 @@ typedef struct WmSamples
 /* By time and then by value. They are in no particular order before, so this spoils no state. */
 extern void wm_sort_samples(WmSamples *series);
 
+/* The transition function, and the base type of its argument event_time. */
+extern PGDLLEXPORT Datum wm_increase_add(PG_FUNCTION_ARGS);
+extern Oid wm_sample_time_type(FunctionCallInfo fcinfo);
+
 #endif

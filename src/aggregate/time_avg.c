@@ -1,18 +1,58 @@
 /*
- * The final function of wm_time_avg. Its state is in samples.h.
+ * The transition and final functions of wm_time_avg. Its state is in samples.h.
  */
 #include "postgres.h"
 
 #include <math.h>
 
+#include "catalog/pg_type_d.h"
 #include "miscadmin.h"
+#include "utils/date.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 #include "utils/float.h"
 #include "utils/fmgrprotos.h"
 
 #include "aggregate/samples.h"
 #include "aggregate/support.h"
 
+PG_FUNCTION_INFO_V1(wm_time_avg_add);
 PG_FUNCTION_INFO_V1(wm_time_avg_final);
+
+static bool
+is_finite(Oid type, Datum time)
+{
+	switch (type)
+	{
+		case DATEOID:
+			return !DATE_NOT_FINITE(DatumGetDateADT(time));
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return !TIMESTAMP_NOT_FINITE(DatumGetTimestamp(time));
+		case FLOAT8OID:
+			return isfinite(DatumGetFloat8(time));
+		case NUMERICOID:
+			return !numeric_is_nan(DatumGetNumeric(time)) && !numeric_is_inf(DatumGetNumeric(time));
+		default:
+			return true;
+	}
+}
+
+/* No mean is defined over an endless time. */
+Datum
+wm_time_avg_add(PG_FUNCTION_ARGS)
+{
+	Oid type = wm_sample_time_type(fcinfo);
+	Oid output;
+
+	if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || is_finite(type, PG_GETARG_DATUM(2)))
+		return wm_increase_add(fcinfo);
+	getTypeOutputInfo(type, &output, &(bool){false});
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("wm_time_avg cannot take a sample at %s",
+				   OidOutputFunctionCall(output, PG_GETARG_DATUM(2))),
+			errhint("Leave such rows out, with FILTER or WHERE."));
+}
 
 /* Exact times are subtracted before they are rounded: nanoseconds since 1970 do not fit a double.
  */
