@@ -136,6 +136,14 @@ EXECUTE ending;
 INSERT INTO r VALUES (t(0), t(100), 'a', 70, 1, 0);
 EXECUTE ending;
 
+-- So is a published row whose window is updated.
+DEALLOCATE ending;
+CALL fresh($$size => '10 s'$$);
+INSERT INTO e VALUES (t(1)), (t(10));
+SELECT wm_flush('e');
+UPDATE r SET window_end = t(100);
+SELECT secs(window_start) FROM r_live WHERE window_end > t(90);
+
 -- A crash would empty an unlogged result table, and no flush would fill it again.
 ALTER TABLE r SET UNLOGGED;
 

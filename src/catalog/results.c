@@ -10,6 +10,7 @@
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -224,21 +225,29 @@ wm_has_result_triggers(Oid relid)
 	return wm_has_trigger(relid, WM_IMPORT_TRIGGER) && wm_has_trigger(relid, WM_TRUNCATE_TRIGGER);
 }
 
-/* Only sessions need the inserted rows, for the length of the longest. */
-/* An imported session is found by the longest length among them, so its trigger reads the rows. */
+/*
+ * Only sessions need the inserted rows, for the length of the longest. Elsewhere a row whose window
+ * is updated is an import too, since live reads rely on the length of all other rows' windows.
+ */
 void
 wm_make_result_triggers(const WmRollupRow *rollup)
 {
-	const char *table = wm_qualified_name(rollup->relid);
+	Oid relid = rollup->relid;
+	const char *table = wm_qualified_name(relid);
+	const char *imports =
+		rollup->gap != NULL
+			? psprintf("INSERT ON %s REFERENCING NEW TABLE AS " WM_IMPORTED_ROWS, table)
+			: psprintf("INSERT OR UPDATE OF %s, %s ON %s",
+					   quote_identifier(get_attname(relid, 1, false)),
+					   quote_identifier(get_attname(relid, 2, false)), table);
 
-	wm_execute_sql("CREATE OR REPLACE TRIGGER " WM_IMPORT_TRIGGER " AFTER INSERT ON %s %s"
+	wm_execute_sql("CREATE OR REPLACE TRIGGER " WM_IMPORT_TRIGGER " AFTER %s"
 				   " EXECUTE FUNCTION wm_catalog.follow_results();"
 				   "CREATE OR REPLACE TRIGGER " WM_TRUNCATE_TRIGGER " AFTER TRUNCATE ON %s"
 				   " EXECUTE FUNCTION wm_catalog.follow_results();"
 				   "ALTER TABLE %s ENABLE ALWAYS TRIGGER " WM_IMPORT_TRIGGER ","
 				   " ENABLE ALWAYS TRIGGER " WM_TRUNCATE_TRIGGER,
-				   table, rollup->gap != NULL ? "REFERENCING NEW TABLE AS " WM_IMPORTED_ROWS : "",
-				   table, table);
+				   imports, table, table);
 }
 
 void

@@ -65,7 +65,7 @@ longest_inserted(const TriggerData *event)
 }
 
 static void
-follow_insert(const TriggerData *event)
+follow_import(const TriggerData *event)
 {
 	Oid relid = RelationGetRelid(event->tg_relation);
 	WmRollupRow rollup;
@@ -160,7 +160,7 @@ wm_sql_follow_results(PG_FUNCTION_ARGS)
 		wm_follow_row_by_hand(event);
 	else if (TRIGGER_FIRED_BY_TRUNCATE(event->tg_event))
 		follow_truncate(RelationGetRelid(event->tg_relation));
-	else if (TRIGGER_FIRED_BY_INSERT(event->tg_event))
-		follow_insert(event);
+	else
+		follow_import(event);
 	return PointerGetDatum(NULL);
 }
