@@ -101,7 +101,7 @@ delete_stored_rows(Oid relid, const WmMatch *match, int64 expected)
 	WmWindow times;
 	int64 deleted = wm_remove_stored_rows(
 		relid, psprintf("DELETE %s", from_where(wm_get_stream(relid), match)),
-		match->parameter_count, match->parameter_types, match->parameters, &times);
+		match->parameter_count, match->parameter_types, match->parameters, InvalidSnapshot, &times);
 
 	if (deleted != expected)
 		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),

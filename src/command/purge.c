@@ -24,6 +24,7 @@
 #include "storage/caveats.h"
 #include "storage/streams.h"
 #include "trigger/trigger.h"
+#include "base/settings.h"
 
 PG_FUNCTION_INFO_V1(wm_sql_is_before);
 Datum
@@ -145,6 +146,7 @@ wm_sql_purge(PG_FUNCTION_ARGS)
 {
 	Oid relid = DatumGetObjectId(wm_argument(fcinfo, 0, "stream"));
 	TimestampTz before = DatumGetTimestampTz(wm_argument(fcinfo, 1, "before"));
+	Snapshot snapshot;
 	WmWindow times;
 	int64 rows;
 
@@ -155,13 +157,18 @@ wm_sql_purge(PG_FUNCTION_ARGS)
 	LockRelationOid(relid, WM_WRITE_LOCK);
 	wm_require_owner(relid);
 	refuse_pending_rows(wm_get_stream(relid), before);
+
+	/* A row that is committed after this poll must stay for the next. */
+	snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	wm_triggers_deliver_own_rows(relid, "a purge of this stream");
+	wm_wait_point("purge:polled");
 	if (may_spoil_changes(wm_get_stream(relid), before))
 		(void) wm_flush_stream(relid, (WmFlushOptions){0});
 
 	rows = wm_remove_stored_rows(
 		relid, delete_sql(wm_get_stream(relid), before), 2, (Oid[]){REGCLASSOID, TIMESTAMPTZOID},
-		(Datum[]){ObjectIdGetDatum(relid), TimestampTzGetDatum(before)}, &times);
+		(Datum[]){ObjectIdGetDatum(relid), TimestampTzGetDatum(before)}, snapshot, &times);
+	UnregisterSnapshot(snapshot);
 	times.end = Min(times.end, before);
 	if (times.start < times.end)
 		(void) wm_with_flush(relid, note_purged, &times);

@@ -279,7 +279,7 @@ wm_sql_capture_delete(PG_FUNCTION_ARGS)
 
 int64
 wm_remove_stored_rows(Oid relid, const char *sql, int nargs, Oid *types, Datum *values,
-					  WmWindow *times)
+					  Snapshot snapshot, WmWindow *times)
 {
 	Removal *outer = removal;
 	Removal *own = palloc(sizeof(Removal));
@@ -290,7 +290,8 @@ wm_remove_stored_rows(Oid relid, const char *sql, int nargs, Oid *types, Datum *
 	removal = own;
 	PG_TRY();
 	{
-		int result = SPI_execute_with_args(sql, nargs, types, values, NULL, false, 0);
+		int result = SPI_execute_snapshot(SPI_prepare(sql, nargs, types), values, NULL, snapshot,
+										  InvalidSnapshot, false, true, 0);
 
 		if (result < 0)
 			elog(ERROR, "could not delete stored rows: %s", SPI_result_code_string(result));
