@@ -16,7 +16,14 @@ shut_down(DestReceiver *self)
 }
 
 DestReceiver
+wm_checked_receiver(bool (*receive)(TupleTableSlot *row, DestReceiver *self),
+					void (*check)(DestReceiver *self, int operation, TupleDesc columns))
+{
+	return (DestReceiver){receive, check, shut_down, shut_down, DestTuplestore};
+}
+
+DestReceiver
 wm_receiver(bool (*receive)(TupleTableSlot *row, DestReceiver *self))
 {
-	return (DestReceiver){receive, start_up, shut_down, shut_down, DestTuplestore};
+	return wm_checked_receiver(receive, start_up);
 }

@@ -59,7 +59,7 @@ compare_next(const Walk *walk, const WmSortedRows *a, const WmSortedRows *b)
 {
 	if (!has_row(a) || !has_row(b))
 		return (int) has_row(b) - (int) has_row(a);
-	return wm_compare_rows(walk->check, a->row, b->row);
+	return walk->check->methods->compare(walk->check, a->row, b->row);
 }
 
 static void
@@ -214,42 +214,6 @@ take_step(Walk *walk)
 		compare_group(walk, order);
 }
 
-/*
- * A session can reach any distance beyond the range. The view's sessions say how far to read, and
- * where the stored rows turn out to go on from there, all of them on that side are read.
- */
-static void
-read_expected_sessions(Walk *walk, WmWindow shown, const List *measures)
-{
-	const WmVerification *check = walk->check;
-	int64 gap = check->rollup->window.gap;
-	TimestampTz from = wm_time_add(Max(check->range.start, check->expired), -gap);
-	WmWindow times = {wm_time_add(Min(from, shown.start), -gap),
-					  wm_time_add(Max(check->range.end, shown.end), gap)};
-	WmWindow found = wm_read_expected(check, times, measures, &walk->expected);
-	bool goes_back = wm_time_add(found.start, -gap) < times.start;
-	bool goes_on = found.end > times.end;
-
-	if (!goes_back && !goes_on)
-		return;
-	wm_end_sorted_rows(&walk->expected);
-	(void) wm_read_expected(
-		check, (WmWindow){goes_back ? WM_NO_TIME : times.start, goes_on ? WM_NEVER : times.end},
-		measures, &walk->expected);
-}
-
-/* From the start of the first window that is verified to the end of the last. */
-static WmWindow
-times_of_windows(const WmVerification *check)
-{
-	const WmWindowSpec *spec = &check->rollup->window;
-	TimestampTz first = Max(Max(check->range.start, check->expired), WM_TIME_MIN);
-	TimestampTz last = Max(Min(check->range.end - 1, WM_TIME_MAX), WM_TIME_MIN);
-
-	return (WmWindow){wm_windows_span(spec, Min(first, WM_TIME_MAX)).start,
-					  wm_windows_span(spec, last).end};
-}
-
 static TupleDesc
 output_columns(const WmVerification *check)
 {
@@ -284,10 +248,7 @@ compare(WmVerification *check, ReturnSetInfo *out)
 	walk.left_out = palloc(walk.columns->natts * sizeof(bool));
 
 	shown = wm_read_results(check, check->rollup->live_view, WM_NEVER, &walk.actual);
-	if (check->rollup->window.kind == WM_SESSION)
-		read_expected_sessions(&walk, shown, measures);
-	else
-		(void) wm_read_expected(check, times_of_windows(check), measures, &walk.expected);
+	check->methods->read_expected(check, shown, measures, &walk.expected);
 	wm_sort_rows(&walk.actual);
 	wm_sort_rows(&walk.expected);
 	walk.unverifiable = wm_unverifiable_windows(check, &walk.actual, &walk.expected);
@@ -358,8 +319,7 @@ choose_runner(const WmVerification *check, Oid stream_owner)
 	return stream_owner;
 }
 
-/* A stacked rollup's events are the rows of the live view beneath, at the starts of their windows.
- */
+/* A stacked rollup's events are the rows of the live view beneath, each at its window's start. */
 static void
 open_beneath(WmVerification *check)
 {
@@ -471,6 +431,8 @@ wm_sql_verify(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the rollup has been dropped"));
 	wm_require_owner(table); /* the owner may have changed while we waited for the lock */
 	check.rollup = check.stream->rollups;
+	check.methods = check.rollup->window.kind == WM_SESSION ? &wm_verify_session_methods
+															: &wm_verify_pane_methods;
 	if (check.range.start == check.range.end)
 		return (Datum) 0;
 

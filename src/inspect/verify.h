@@ -16,6 +16,7 @@
 #include "utils/tuplesort.h"
 
 #include "catalog/stream.h"
+#include "state/pane_set.h"
 #include "time/spans.h"
 
 /* Every sorted row begins with these, and then has the keys. */
@@ -33,6 +34,7 @@ typedef struct WmVerification
 {
 	const WmStream *stream;
 	const WmRollup *rollup;
+	const struct WmVerifyMethods *methods;
 	const WmRollup *beneath; /* if it is stacked; "stream" then has the columns of that table */
 	Snapshot snapshot;
 	WmWindow range;
@@ -72,6 +74,76 @@ wm_window_of_row(const TupleTableSlot *row)
 					  DatumGetTimestampTz(row->tts_values[WM_END_COLUMN])};
 }
 
+/* A list of windows, or of groups in them, while it is made. */
+typedef struct WmLister
+{
+	const WmVerification *check;
+	WmSortedRows rows;
+	MemoryContext scratch;
+	List *unflushed; /* of WmUnflushed */
+	WmSpans *unclean;
+} WmLister;
+
+/* How one row's window lies in another's. Sessions of different keys are always apart. */
+typedef enum WmFit
+{
+	WM_APART,
+	WM_WITHIN,
+	WM_OUTGROWS
+} WmFit;
+
+/* SQL that gives events their windows. */
+typedef struct WmWindowSql
+{
+	const char *rows;
+	const char *time;
+	const char *start; /* the name for a new column */
+	const char *end;   /* likewise, unless it is replaced by an expression */
+	const char *grouped_by;
+} WmWindowSql;
+
+/*
+ * verify_panes.c and verify_sessions.c: what differs between the two kinds of store. It is apart
+ * from flush/methods.h, so that a fault in the flush cannot hide itself.
+ */
+typedef struct WmVerifyMethods
+{
+	/* Rows are sorted from this column to the last key, and then by the columns before it. */
+	int first_sort_column;
+	int (*compare)(const WmVerification *check, const TupleTableSlot *a, const TupleTableSlot *b);
+	WmFit (*fit)(const WmVerification *check, const TupleTableSlot *part,
+				 const TupleTableSlot *whole);
+
+	/* Calls wm_read_expected for the times that matter. "shown" is the span of the view's rows. */
+	void (*read_expected)(const WmVerification *check, WmWindow shown, const List *measures,
+						  WmSortedRows *rows);
+	void (*add_windows)(const WmVerification *check, WmWindowSql *sql);
+	bool skips_invalid_times; /* add_windows does, so the query need not test for them */
+
+	/* These list what has unstored events, in the state and in the journal. */
+	void (*list_stored)(WmLister *lister);
+	void (*list_unflushed)(WmLister *lister, const WmLocalPane *pane);
+
+	/* Notes that a change in the journal adds or removes an event. */
+	void (*note_change)(WmLister *lister, TimestampTz time, int gain);
+
+	/* The rule of ingest/imports.h, but under our snapshot: no flush has a record of the row. */
+	bool (*is_imported)(const WmVerification *check, const TupleTableSlot *result);
+
+	/* The times of the events counted in the row's window. Sets "events", unless that is NULL. */
+	WmWindow (*counted)(const WmVerification *check, const TupleTableSlot *result,
+						const List *unflushed, int64 *events);
+} WmVerifyMethods;
+
+extern const WmVerifyMethods wm_verify_pane_methods;
+extern const WmVerifyMethods wm_verify_session_methods;
+
+static inline bool
+wm_belongs_to(const WmVerification *check, const TupleTableSlot *part, const TupleTableSlot *whole)
+{
+	return check->methods->fit(check, part, whole) == WM_WITHIN;
+}
+
 /* verify_rows.c: sorting rows, and running queries. */
 
 /* "rest" are expressions with the types of the columns after the keys. */
@@ -84,16 +156,10 @@ extern void wm_rewind_sorted_rows(WmSortedRows *rows);
 extern void wm_end_sorted_rows(WmSortedRows *rows);
 extern WmKey wm_key_of_sorted_row(const WmVerification *check, const TupleTableSlot *row);
 
-/* Sessions are in order of keys and then window, other rows in order of window and then keys. */
 extern void wm_prepare_key_order(WmVerification *check);
 extern int wm_compare_row_keys(const WmVerification *check, const TupleTableSlot *a,
 							   const TupleTableSlot *b);
-extern int wm_compare_rows(const WmVerification *check, const TupleTableSlot *a,
-						   const TupleTableSlot *b);
-
-/* Whether the part has the whole's window, or lies within its session. */
-extern bool wm_belongs_to(const WmVerification *check, const TupleTableSlot *part,
-						  const TupleTableSlot *whole);
+extern int wm_compare_row_windows(const TupleTableSlot *a, const TupleTableSlot *b);
 
 typedef struct WmVerifyQuery
 {
@@ -116,6 +182,9 @@ extern void wm_take_query_apart(WmVerification *check);
 
 /* An expression of the rollup's query as SQL, for WM_SAFE_SEARCH_PATH. */
 extern char *wm_verify_sql(const WmVerification *check, const void *expression);
+
+/* The same for several, each with a comma before it. */
+extern char *wm_verify_list_sql(const WmVerification *check, const List *expressions);
 
 /*
  * The rows of the live view or the result table that end by "through". After its keys, a row has
@@ -147,6 +216,12 @@ extern const char *wm_unused_name(const WmVerification *check, const char *name)
 extern WmSortedRows wm_unverifiable_windows(const WmVerification *check, WmSortedRows *actual,
 											WmSortedRows *expected);
 extern WmSortedRows wm_withheld_results(const WmVerification *check);
+
+/* For the methods. */
+extern void wm_list_window(WmWindow window, void *lister);
+extern void wm_list_group(WmLister *lister, WmWindow window, WmKey key);
+extern void wm_list_stored_group(WmLister *lister, WmWindow window, bytea *key, int64 hash);
+extern struct WmUnflushed *wm_unflushed_at(WmLister *lister, WmPaneBounds pane);
 
 /* verify_purges.c: the windows that have lost stored rows and kept their results. */
 

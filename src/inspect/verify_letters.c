@@ -336,7 +336,7 @@ wm_select_counted_rows(const WmVerification *check, WmWindow times, const char *
 
 	/* The range of times leaves out the invalid ones, except for a few of a float or in a zone. */
 	if (check->where == NULL && !wm_has_joins(&check->rollup->plan) &&
-		check->rollup->window.kind != WM_SESSION)
+		check->methods->skips_invalid_times)
 		is_valid = "true";
 
 	collect_letters(check, &letters);

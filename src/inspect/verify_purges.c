@@ -10,9 +10,6 @@
 
 #include "inspect/verify.h"
 #include "storage/caveats.h"
-#include "storage/panes.h"
-#include "storage/sessions.h"
-#include "storage/windows.h"
 #include "catalog/parts.h"
 
 typedef struct Search
@@ -30,66 +27,6 @@ wm_may_lose_partitions(const WmVerification *check)
 	return wm_may_have_lost_parts(check->stream->relid, check->rollup->id, check->snapshot);
 }
 
-/* A final window has only its record, and one that awaits publishing has more in its panes. */
-static int64
-counted_in_window(const Search *search, WmWindow window)
-{
-	const WmVerification *check = search->check;
-	WmScan *scan = wm_scan_panes(check->rollup->id, check->snapshot, window.start, window.end);
-	WmWindowRow record = {.events = 0};
-	WmPaneRow pane;
-	int64 events = 0;
-	int64 gain = 0;
-	ListCell *cell;
-
-	while (wm_scan_next(scan, &pane))
-		events += pane.events;
-	wm_scan_end(scan);
-	foreach(cell, search->unflushed)
-	{
-		const WmUnflushed *piece = lfirst(cell);
-
-		if (!wm_overlap(piece->bounds, window))
-			continue;
-		events += piece->events;
-		gain += piece->gain;
-	}
-	(void) wm_find_window(check->rollup->id, check->snapshot, window, &record);
-	return Max(events, record.events) + gain;
-}
-
-/* Leaves out the events that no flush has taken in. Widens "bounds" to the stored sessions'. */
-static int64
-counted_in_session(const WmVerification *check, const TupleTableSlot *result, WmWindow *bounds)
-{
-	WmWindow window = wm_window_of_row(result);
-	WmKey key = wm_key_of_sorted_row(check, result);
-	WmScan *scan =
-		wm_scan_sessions_of_hash(check->rollup->id, check->snapshot, key.hash, window.start);
-	WmSessionRow row;
-	int64 events = 0;
-
-	while (wm_scan_next_kept(scan, &row) && row.start < window.end)
-	{
-		if (!wm_key_equal(&check->rollup->plan.layout.keys, key, wm_stored_key(row.key, key.hash)))
-			continue;
-		events += row.events;
-		*bounds = (WmWindow){Min(bounds->start, row.start), Max(bounds->end, row.end)};
-	}
-	wm_scan_end(scan);
-	return events;
-}
-
-/* Rows that were never counted have lengthened it, which no purge could. */
-static bool
-outgrows_session(const WmVerification *check, const TupleTableSlot *expected,
-				 const TupleTableSlot *result)
-{
-	return check->rollup->window.kind == WM_SESSION &&
-		   wm_overlap(wm_window_of_row(expected), wm_window_of_row(result)) &&
-		   wm_compare_row_keys(check, expected, result) == 0;
-}
-
 /* Passes over the expected rows up to the end of those that belong to the result's window. */
 static int64
 stored_for(const WmVerification *check, WmSortedRows *expected, const TupleTableSlot *result)
@@ -99,11 +36,13 @@ stored_for(const WmVerification *check, WmSortedRows *expected, const TupleTable
 
 	for (; !TTS_EMPTY(expected->row); wm_next_sorted_row(expected))
 	{
-		if (wm_belongs_to(check, expected->row, result))
+		WmFit fit = check->methods->fit(check, expected->row, result);
+
+		if (fit == WM_WITHIN)
 			rows += (int64) DatumGetFloat8(expected->row->tts_values[count_column]);
-		else if (outgrows_session(check, expected->row, result))
-			return PG_INT64_MAX;
-		else if (wm_compare_rows(check, expected->row, result) > 0)
+		else if (fit == WM_OUTGROWS)
+			return PG_INT64_MAX; /* uncounted rows have lengthened it, which no purge could */
+		else if (check->methods->compare(check, expected->row, result) > 0)
 			break;
 	}
 	return rows;
@@ -113,15 +52,14 @@ static bool
 was_purged(const Search *search, const TupleTableSlot *result, WmSortedRows *expected)
 {
 	const WmVerification *check = search->check;
-	WmWindow window = wm_window_of_row(result);
-	bool is_session = check->rollup->window.kind == WM_SESSION;
-	int64 in_session = is_session ? counted_in_session(check, result, &window) : 0;
+	int64 events = 0;
+	WmWindow window = check->methods->counted(check, result, search->unflushed,
+											  search->may_lose_parts ? &events : NULL);
 
 	if (wm_spans_overlap(&search->purged, window))
 		return true;
 	return search->may_lose_parts && !wm_spans_overlap(&search->unclean, window) &&
-		   stored_for(check, expected, result) <
-			   (is_session ? in_session : counted_in_window(search, window));
+		   stored_for(check, expected, result) < events;
 }
 
 /* Lists the windows of the rows in "shown". That may be "expected" itself. */

@@ -184,9 +184,8 @@ time_sql(const WmVerification *check)
 			   : psprintf("wm_catalog.verify_time('%u', %s)", check->rollup->relid, column);
 }
 
-/* Each with a comma before it. */
-static char *
-list_sql(const WmVerification *check, const List *expressions)
+char *
+wm_verify_list_sql(const WmVerification *check, const List *expressions)
 {
 	StringInfo sql = makeStringInfo();
 	ListCell *cell;
@@ -194,23 +193,6 @@ list_sql(const WmVerification *check, const List *expressions)
 	foreach(cell, expressions)
 		appendStringInfo(sql, ", %s", wm_verify_sql(check, lfirst(cell)));
 	return sql->data;
-}
-
-/* Gives each row the time of the last one, itself included, that came after a whole gap. */
-static char *
-with_session_starts(const WmVerification *check, const char *rows, const char *time,
-					const char *start, const char *gap)
-{
-	const char *previous = wm_unused_name(check, "previous");
-	const char *window = check->keys == NIL ? psprintf("ORDER BY %s", time)
-											: psprintf("PARTITION BY %s ORDER BY %s",
-													   list_sql(check, check->keys) + 1, time);
-
-	return psprintf("SELECT *, max(%s) FILTER (WHERE %s IS NULL OR %s + %s <= %s)"
-					" OVER (%s ROWS UNBOUNDED PRECEDING) AS %s"
-					" FROM (SELECT *, lag(%s) OVER (%s) AS %s FROM (%s) e) e",
-					time, previous, previous, gap, time, window, start, time, window, previous,
-					rows);
 }
 
 static char *
@@ -269,12 +251,12 @@ wm_read_expected(const WmVerification *check, WmWindow times, const List *measur
 {
 	const WmRollup *rollup = check->rollup;
 	const char *time = time_sql(check);
-	const char *start = wm_unused_name(check, "window_start");
-	const char *end = wm_unused_name(check, "window_end");
+	WmWindowSql sql = {.time = time,
+					   .start = wm_unused_name(check, "window_start"),
+					   .end = wm_unused_name(check, "window_end"),
+					   .grouped_by = "1"};
 	WmVerifyQuery query = {makeStringInfo()};
 	List *types = list_copy(check->aggregates);
-	const char *source;
-	const char *grouped_by = "1";
 	WmWindow span;
 	ListCell *cell;
 
@@ -282,39 +264,21 @@ wm_read_expected(const WmVerification *check, WmWindow times, const List *measur
 		select_rows_beneath(check, times, time, &query);
 	else
 		wm_select_counted_rows(check, times, time, &query);
-	source = query.sql->data;
+	sql.rows = query.sql->data;
 	for (int i = 0; wm_has_joins(&rollup->plan) && i < rollup->plan.joins->count; i++)
-		source = with_join(check, source, &rollup->plan.joins->all[i]);
-	if (rollup->window.kind == WM_TUMBLING)
-	{
-		source = psprintf("SELECT *, wm_catalog.verify_window_start('%u', %s) AS %s FROM (%s) e",
-						  rollup->relid, time, start, source);
-		end = "NULL::timestamptz";
-	}
-	else if (rollup->window.kind == WM_SESSION)
-	{
-		const char *gap = psprintf("interval '" INT64_FORMAT " microseconds'", rollup->window.gap);
-
-		source = with_session_starts(check, source, time, start, gap);
-		end = psprintf("max(%s) + %s", time, gap);
-	}
-	else
-	{
-		source = psprintf("SELECT *, wm_catalog.verify_bounds('%u', %s, false) AS %s,"
-						  " wm_catalog.verify_bounds('%u', %s, true) AS %s FROM (%s) e",
-						  rollup->relid, time, start, rollup->relid, time, end, source);
-		grouped_by = "1, 2";
-	}
+		sql.rows = with_join(check, sql.rows, &rollup->plan.joins->all[i]);
+	check->methods->add_windows(check, &sql);
 
 	query.sql = makeStringInfo();
-	appendStringInfo(query.sql, "SELECT %s, %s%s%s", start, end, list_sql(check, check->keys),
-					 list_sql(check, wm_without_ties(check->aggregates)));
+	appendStringInfo(query.sql, "SELECT %s, %s%s%s", sql.start, sql.end,
+					 wm_verify_list_sql(check, check->keys),
+					 wm_verify_list_sql(check, wm_without_ties(check->aggregates)));
 	foreach(cell, measures)
 	{
 		appendStringInfo(query.sql, ", (%s)::float8", (char *) lfirst(cell));
 		types = lappend(types, makeNullConst(FLOAT8OID, -1, InvalidOid));
 	}
-	appendStringInfo(query.sql, " FROM (%s) e GROUP BY %s", source, grouped_by);
+	appendStringInfo(query.sql, " FROM (%s) e GROUP BY %s", sql.rows, sql.grouped_by);
 	for (int i = WM_WINDOW_COLUMNS; i < wm_leading_columns(check); i++)
 		appendStringInfo(query.sql, ", %d", i + 1);
 

@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "base/receiver.h"
 #include "catalog/joins.h"
 #include "catalog/owner.h"
 #include "compat.h"
@@ -63,7 +64,7 @@ wm_sorted_rows(const WmVerification *check, const List *rest)
 	List *types = list_concat(leading_columns(check), rest);
 	TupleDesc columns = ExecTypeFromExprList(types);
 	int count = wm_leading_columns(check);
-	int first = check->rollup->window.kind == WM_SESSION ? WM_WINDOW_COLUMNS : 0;
+	int first = check->methods->first_sort_column;
 	AttrNumber numbers[WM_WINDOW_COLUMNS + WM_MAX_KEYS];
 	Oid operators[WM_WINDOW_COLUMNS + WM_MAX_KEYS];
 	Oid collations[WM_WINDOW_COLUMNS + WM_MAX_KEYS];
@@ -153,18 +154,13 @@ wm_compare_row_keys(const WmVerification *check, const TupleTableSlot *a, const 
 }
 
 int
-wm_compare_rows(const WmVerification *check, const TupleTableSlot *a, const TupleTableSlot *b)
+wm_compare_row_windows(const TupleTableSlot *a, const TupleTableSlot *b)
 {
 	WmWindow x = wm_window_of_row(a);
 	WmWindow y = wm_window_of_row(b);
-	int by_window = x.start != y.start ? timestamp_cmp_internal(x.start, y.start)
-									   : timestamp_cmp_internal(x.end, y.end);
-	int by_keys;
 
-	if (by_window != 0 && check->rollup->window.kind != WM_SESSION)
-		return by_window;
-	by_keys = wm_compare_row_keys(check, a, b);
-	return by_keys != 0 ? by_keys : by_window;
+	return x.start != y.start ? timestamp_cmp_internal(x.start, y.start)
+							  : timestamp_cmp_internal(x.end, y.end);
 }
 
 /* An event with longer keys is invalid, and a backfill skips it without leaving a dead letter. */
@@ -228,11 +224,6 @@ check_columns(DestReceiver *self, int operation, TupleDesc given)
 				errhint("Drop the rollup with wm_drop_rollup(), and create it again."));
 }
 
-static void
-shut_down(DestReceiver *self)
-{
-}
-
 /* Each joined table is read by a subquery of its own. */
 static bool
 read_joins_as_owner(Node *node, void *arg)
@@ -270,14 +261,13 @@ analyze(const WmVerification *check, const WmVerifyQuery *query)
 WmWindow
 wm_add_query_rows(const WmVerification *check, const WmVerifyQuery *query, WmSortedRows *rows)
 {
-	Receiver receiver = {
-		.receiver = {receive_row, check_columns, shut_down, shut_down, DestTuplestore},
-		.check = check,
-		.rows = rows,
-		.span = {WM_NEVER, WM_NO_TIME},
-		.pane.start = WM_NEVER,
-		.scratch =
-			AllocSetContextCreate(CurrentMemoryContext, "watermark row", ALLOCSET_DEFAULT_SIZES)};
+	Receiver receiver = {.receiver = wm_checked_receiver(receive_row, check_columns),
+						 .check = check,
+						 .rows = rows,
+						 .span = {WM_NEVER, WM_NO_TIME},
+						 .pane.start = WM_NEVER,
+						 .scratch = AllocSetContextCreate(CurrentMemoryContext, "watermark row",
+														  ALLOCSET_DEFAULT_SIZES)};
 	PlannedStmt *plan = pg_plan_query(analyze(check, query), query->sql->data,
 									  CURSOR_OPT_PARALLEL_OK, query->parameters);
 	QueryDesc *running =
@@ -291,17 +281,6 @@ wm_add_query_rows(const WmVerification *check, const WmVerifyQuery *query, WmSor
 	FreeQueryDesc(running);
 	MemoryContextDelete(receiver.scratch);
 	return receiver.span;
-}
-
-bool
-wm_belongs_to(const WmVerification *check, const TupleTableSlot *part, const TupleTableSlot *whole)
-{
-	WmWindow a = wm_window_of_row(part);
-	WmWindow b = wm_window_of_row(whole);
-
-	if (check->rollup->window.kind != WM_SESSION)
-		return a.start == b.start && a.end == b.end;
-	return a.start >= b.start && a.end <= b.end && wm_compare_row_keys(check, part, whole) == 0;
 }
 
 WmKey
