@@ -12,13 +12,13 @@
 #include "optimizer/optimizer.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "base/hash_table.h"
 #include "base/settings.h"
 #include "catalog/joins.h"
 #include "catalog/locks.h"
@@ -402,9 +402,7 @@ cache_entry(Oid relid)
 	if (cache == NULL)
 	{
 		wm_require_preload();
-		cache = hash_create("watermark streams", 16,
-							&(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(Cached)},
-							HASH_ELEM | HASH_BLOBS);
+		cache = wm_hash_table("watermark streams", sizeof(Oid), sizeof(Cached), TopMemoryContext);
 		CacheRegisterRelcacheCallback(invalidate_table, 0);
 		CacheRegisterSyscacheCallback(PROCOID, invalidate_function, 0);
 	}

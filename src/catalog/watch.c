@@ -4,12 +4,12 @@
 #include "postgres.h"
 
 #include "catalog/pg_enum.h"
-#include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "base/hash_table.h"
 #include "catalog/stream.h"
 #include "catalog/watch.h"
 
@@ -63,9 +63,8 @@ wm_watch_relation(Oid relid, Oid stream)
 
 	if (watched == NULL)
 	{
-		watched = hash_create("watermark watched relations", 16,
-							  &(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(Watched)},
-							  HASH_ELEM | HASH_BLOBS);
+		watched = wm_hash_table("watermark watched relations", sizeof(Oid), sizeof(Watched),
+								TopMemoryContext);
 		CacheRegisterRelcacheCallback(relation_changed, 0);
 		CacheRegisterSyscacheCallback(ENUMOID, label_changed, 0);
 	}

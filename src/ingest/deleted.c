@@ -4,9 +4,9 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "base/hash_table.h"
 #include "ingest/deleted.h"
 
 typedef struct Deleted
@@ -62,11 +62,8 @@ begin_remembering(void)
 	step_count = 0;
 	step_capacity = 16;
 	steps = MemoryContextAlloc(TopTransactionContext, step_capacity * sizeof(Step));
-	rows = hash_create("watermark deleted rows", 16,
-					   &(HASHCTL){.keysize = sizeof(WmDigest),
-								  .entrysize = sizeof(Deleted),
-								  .hcxt = TopTransactionContext},
-					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	rows = wm_hash_table("watermark deleted rows", sizeof(WmDigest), sizeof(Deleted),
+						 TopTransactionContext);
 }
 
 static void

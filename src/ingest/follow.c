@@ -11,6 +11,7 @@
 
 #include "ingest/deleted.h"
 #include "ingest/follow.h"
+#include "ingest/secret.h"
 
 bool
 wm_same_in(const Bitmapset *columns, const TupleTableSlot *a, const TupleTableSlot *b)

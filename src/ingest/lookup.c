@@ -10,28 +10,20 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/pg_inherits.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/plancat.h"
 #include "storage/lock.h"
 #include "storage/proc.h"
-#include "utils/builtins.h"
 #include "utils/datum.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/rls.h"
-#include "utils/ruleutils.h"
 #include "utils/snapmgr.h"
 
-#include "base/attempt.h"
 #include "base/columns.h"
-#include "catalog/owner.h"
 #include "compat.h"
+#include "ingest/join_reader.h"
 #include "ingest/lookup.h"
 
 /* One query costs about as much as reading so many rows. */
@@ -86,11 +78,9 @@ typedef struct Form
 typedef struct Table
 {
 	const WmJoin *join;
-	Oid *types; /* of the probes' values */
-	Form *forms;
+	WmJoinReader *reader;
+	Form *forms;        /* of the probes' values */
 	bool has_like_keys; /* a value in the bytes of a row's key matches that row */
-	ParamListInfo values;
-	SPIPlanPtr query; /* NULL until needed */
 
 	/* In "memory". */
 	answers_hash *answers;
@@ -115,7 +105,6 @@ typedef struct WmLookups
 	const WmJoins *joins;
 	TupleTableSlot *row;
 	StringInfoData question;
-	MemoryContextCallback at_end;
 
 	LocalTransactionId transaction;
 	MemoryContext memory; /* ends with that transaction */
@@ -124,13 +113,12 @@ typedef struct WmLookups
 	Table tables[FLEXIBLE_ARRAY_MEMBER];
 } WmLookups;
 
-typedef struct Receiver
+typedef struct Asker
 {
-	DestReceiver receiver;
 	WmLookups *lookups;
 	Table *table;
 	Answer *answer; /* NULL when the whole table is read */
-} Receiver;
+} Asker;
 
 static uint64 rollbacks;
 
@@ -140,18 +128,6 @@ count_rollback(SubXactEvent event, SubTransactionId self, SubTransactionId paren
 	rollbacks += event == SUBXACT_EVENT_ABORT_SUB;
 }
 
-static void
-free_queries(void *arg)
-{
-	const WmLookups *lookups = arg;
-
-	for (int i = 0; i < lookups->joins->count; i++)
-	{
-		if (lookups->tables[i].query != NULL)
-			SPI_freeplan(lookups->tables[i].query);
-	}
-}
-
 static Oid
 column_type(const WmProbe *probe)
 {
@@ -159,19 +135,17 @@ column_type(const WmProbe *probe)
 }
 
 static Table
-describe_table(const WmJoin *join)
+describe_table(const WmJoins *joins, const WmJoin *join)
 {
 	int count = list_length(join->probes);
-	Table table = {join, palloc(count * sizeof(Oid)), palloc(count * sizeof(Form)), true,
-				   makeParamList(count)};
+	Table table = {join, wm_join_reader(joins, join), palloc(count * sizeof(Form)), true};
 
 	for (int i = 0; i < count; i++)
 	{
 		const WmProbe *probe = list_nth(join->probes, i);
-		Oid type = table.types[i] = exprType(probe->value);
+		Oid type = table.reader->types[i];
 
 		get_typlenbyval(type, &table.forms[i].length, &table.forms[i].by_value);
-		table.values->params[i] = (ParamExternData){.pflags = PARAM_FLAG_CONST, .ptype = type};
 		table.has_like_keys &= type == column_type(probe) ||
 							   (wm_is_integer_type(type) && wm_is_integer_type(column_type(probe)));
 	}
@@ -194,9 +168,7 @@ make_lookups(WmJoins *joins)
 		MakeSingleTupleTableSlot(ExecTypeFromExprList(joins->columns), &TTSOpsVirtual));
 	initStringInfo(&lookups->question);
 	for (int i = 0; i < joins->count; i++)
-		lookups->tables[i] = describe_table(&joins->all[i]);
-	lookups->at_end = (MemoryContextCallback){free_queries, lookups};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &lookups->at_end);
+		lookups->tables[i] = describe_table(joins, &joins->all[i]);
 	MemoryContextSwitchTo(caller);
 	return joins->lookups = lookups;
 }
@@ -347,189 +319,28 @@ remember_under_own_key(WmLookups *lookups, const Table *table, const TupleTableS
 }
 
 static bool
-receive_row(TupleTableSlot *row, DestReceiver *self)
+take_row(const TupleTableSlot *row, void *arg)
 {
-	Receiver *receiver = (Receiver *) self;
+	const Asker *asker = arg;
 
-	slot_getallattrs(row);
-	if (receiver->answer != NULL)
+	if (asker->answer != NULL)
 	{
-		add_match(receiver->lookups, receiver->answer, row);
-		return receiver->answer->matches < 2;
+		add_match(asker->lookups, asker->answer, row);
+		return asker->answer->matches < 2;
 	}
-	remember_under_own_key(receiver->lookups, receiver->table, row);
-	return !takes_more_than(receiver->lookups, 0.75);
-}
-
-/* The live view keeps these types from changing, but the query finds its table by name. */
-static void
-check_columns(DestReceiver *self, int operation, TupleDesc given)
-{
-	const Receiver *receiver = (Receiver *) self;
-	const WmJoin *join = receiver->table->join;
-	TupleDesc wanted = receiver->lookups->row->tts_tupleDescriptor;
-
-	for (int i = 0; i < join->column_count; i++)
-	{
-		if (TupleDescAttr(given, i)->atttypid !=
-			TupleDescAttr(wanted, join->first_column + i)->atttypid)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-					errmsg("the columns of \"%s\" changed during the statement",
-						   get_rel_name(join->table)));
-	}
-}
-
-static void
-shut_down(DestReceiver *self)
-{
-}
-
-static const char *
-column_sql(const WmJoins *joins, const WmJoin *join, int position)
-{
-	return quote_identifier(
-		get_attname(join->table, list_nth_node(Var, joins->columns, position)->varattno, false));
-}
-
-static StringInfo
-select_all_sql(const WmJoins *joins, const WmJoin *join)
-{
-	StringInfo sql = makeStringInfo();
-
-	for (int i = 0; i < join->column_count; i++)
-		appendStringInfo(sql, "%s%s", i == 0 ? "SELECT " : ", ",
-						 column_sql(joins, join, join->first_column + i));
-	appendStringInfo(sql, " FROM %s%s", join->has_only ? "ONLY " : "",
-					 wm_qualified_name(join->table));
-	return sql;
-}
-
-/* Where it makes no difference the column's own collation is used, which its index will have. */
-static void
-append_equality(StringInfo sql, const WmJoins *joins, const WmJoin *join, const WmProbe *probe,
-				int number)
-{
-	const Var *own = list_nth(joins->columns, probe->column);
-	Oid collation = probe->equality->inputcollid;
-	const char *sides[] = {column_sql(joins, join, probe->column), psprintf("$%d", number)};
-	Oid types[] = {own->vartype, exprType(probe->value)};
-	int left = probe->column_is_left ? 0 : 1;
-
-	if (OidIsValid(collation) && OidIsValid(own->varcollid))
-		sides[0] =
-			psprintf("(%s COLLATE %s)", sides[0],
-					 generate_collation_name(
-						 wm_same_equality(collation, own->varcollid) ? own->varcollid : collation));
-	generate_operator_clause(sql, sides[left], types[left], probe->equality->opno, sides[1 - left],
-							 types[1 - left]);
-}
-
-/* The plan cache would parse the old text again, and names in it may have changed. */
-static SPIPlanPtr
-query_of(const WmJoins *joins, Table *table)
-{
-	StringInfo sql;
-	SPIPlanPtr query = table->query;
-	ListCell *cell;
-
-	if (query != NULL && SPI_plan_is_valid(query))
-		return query;
-	table->query = NULL;
-	if (query != NULL)
-		SPI_freeplan(query);
-
-	sql = select_all_sql(joins, table->join);
-	foreach(cell, table->join->probes)
-	{
-		appendStringInfoString(sql, foreach_current_index(cell) == 0 ? " WHERE " : " AND ");
-		append_equality(sql, joins, table->join, lfirst(cell), foreach_current_index(cell) + 1);
-	}
-	query = SPI_prepare_cursor(sql->data, list_length(table->join->probes), table->types,
-							   CURSOR_OPT_GENERIC_PLAN);
-	if (query == NULL || SPI_keepplan(query) != 0)
-		elog(ERROR, "could not prepare \"%s\"", sql->data);
-	return table->query = query;
-}
-
-/* Whatever the writer has set, and whatever it is in the middle of, the owner's policies apply. */
-static WmSavedRole
-act_as_owner(const WmJoins *joins)
-{
-	WmSavedRole saved = wm_enter_role(wm_relation_owner(joins->result), joins->search_path);
-	Oid owner;
-	int security_context;
-
-	GetUserIdAndSecContext(&owner, &security_context);
-	SetUserIdAndSecContext(owner, security_context & ~SECURITY_NOFORCE_RLS);
-	if (!row_security)
-		(void) set_config_option("row_security", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-								 true, 0, false);
-	return saved;
-}
-
-static void
-name_rollup(void *joins)
-{
-	errcontext("lookup for rollup \"%s\", with the rights of its owner",
-			   get_rel_name(((const WmJoins *) joins)->result));
+	remember_under_own_key(asker->lookups, asker->table, row);
+	return !takes_more_than(asker->lookups, 0.75);
 }
 
 /* Fills in the answer. Without one, reads as much of the table as there is room for. */
 static void
 run_query(WmLookups *lookups, Table *table, Snapshot fixed, Answer *answer)
 {
-	const WmJoins *joins = lookups->joins;
-	Receiver receiver = {
-		{receive_row, check_columns, shut_down, shut_down, DestTuplestore}, lookups, table, answer};
-	SPIExecuteOptions options = {.params = answer == NULL ? NULL : table->values,
-								 .read_only = true,
-								 .dest = &receiver.receiver};
-	ErrorContextCallback context = {error_context_stack, name_rollup, unconstify(WmJoins *, joins)};
-	WmSavedRole saved;
-	int status;
-
-	wm_lock_joined_tables(joins);
-	if (fixed != NULL && table->queries == 0)
-		wm_check_not_rewritten(table->join, fixed);
-	error_context_stack = &context;
-	saved = act_as_owner(joins);
-	PushCopiedSnapshot(fixed != NULL ? fixed : GetTransactionSnapshot());
-
-	/* The statement itself may have written the row, in a WITH query. */
-	if (fixed == NULL)
-		GetActiveSnapshot()->curcid = GetCurrentCommandId(false) + 1;
-	SPI_connect();
-	if (answer != NULL)
-		status = SPI_execute_plan_extended(query_of(joins, table), &options);
-	else
-		status = SPI_execute_plan_extended(
-			SPI_prepare(select_all_sql(joins, table->join)->data, 0, NULL), &options);
-	if (status < 0)
-		elog(ERROR, "could not look up a joined row: %s", SPI_result_code_string(status));
-	SPI_finish();
-	PopActiveSnapshot();
-	wm_leave_role(saved);
-	error_context_stack = context.previous;
-}
-
-static double
-estimated_rows(Oid relid)
-{
-	double total = 0;
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(relid, AccessShareLock, NULL))
-	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
-		BlockNumber pages;
-		double rows;
-		double all_visible;
-
-		estimate_rel_size(table, NULL, &pages, &rows, &all_visible);
-		total += Max(rows, 0);
-		table_close(table, NoLock);
-	}
-	return total;
+	wm_read_joined_rows(table->reader, (WmJoinRead){.whole_table = answer == NULL,
+													.fixed = fixed,
+													.is_first = table->queries == 0,
+													.visit = take_row,
+													.arg = &(Asker){lookups, table, answer}});
 }
 
 /* If so, the running statement may yet change a row before its event comes. */
@@ -551,7 +362,7 @@ read_all_if_due(WmLookups *lookups, Table *table, Snapshot fixed)
 	if (++table->queries < FEW_QUERIES || !table->has_like_keys)
 		return;
 	if (table->read_all_at == 0)
-		table->read_all_at = FEW_QUERIES + estimated_rows(join->table) / ROWS_PER_QUERY;
+		table->read_all_at = FEW_QUERIES + wm_estimate_joined_rows(join) / ROWS_PER_QUERY;
 	if ((double) table->queries < table->read_all_at)
 		return;
 	table->read_all_at = (double) PG_INT64_MAX;
@@ -586,7 +397,7 @@ find_answer(WmLookups *lookups, Table *table, Snapshot fixed, const WmEvaluator 
 
 		if (value.isnull)
 			return NULL;
-		table->values->params[i].value = value.value;
+		table->reader->values->params[i].value = value.value;
 		put_value(&lookups->question, value.value, table->forms[i]);
 	}
 	question = question_of(&lookups->question);
@@ -649,54 +460,4 @@ wm_explain_lookup(const WmLookup *lookup)
 						? "It matches no row of \"%s\"."
 						: "It matches several rows of \"%s\", which has lost its unique key.",
 					get_rel_name(lookup->stopped_at->table));
-}
-
-bool
-wm_keeps_joins_secret(const WmJoins *joins, WmLookup *lookup)
-{
-	if (lookup->writer != GetUserId())
-	{
-		lookup->is_secret = !wm_owns_relation(joins->result);
-		lookup->writer = GetUserId();
-	}
-	return lookup->is_secret;
-}
-
-static void __attribute__((noreturn)) raise_without_text(const WmJoins *joins, MemoryContext caller)
-{
-	const ErrorData *error;
-
-	MemoryContextSwitchTo(caller);
-	if (!wm_is_fault_of_data(geterrcode()))
-		PG_RE_THROW();
-	error = CopyErrorData();
-	FlushErrorState();
-	ereport(ERROR, errcode(error->sqlerrcode),
-			errmsg("rollup \"%s\" could not evaluate an event", joins->name),
-			errdetail(WM_SECRET_DETAIL), errdetail_log("%s", error->message),
-			errhint("The server's log has it."));
-}
-
-void
-wm_run_in_secret(const WmJoins *joins, void (*work)(void *arg), void *arg)
-{
-	MemoryContext caller = CurrentMemoryContext;
-
-	PG_TRY();
-	{
-		if (joins->runs_users_code)
-		{
-			WmSavedRole saved = act_as_owner(joins);
-
-			work(arg);
-			wm_leave_role(saved);
-		}
-		else
-			work(arg);
-	}
-	PG_CATCH();
-	{
-		raise_without_text(joins, caller);
-	}
-	PG_END_TRY();
 }

@@ -13,9 +13,6 @@
 #include "catalog/evaluate.h"
 #include "catalog/joins.h"
 
-#define WM_SECRET_DETAIL                                                                           \
-	"The error is shown only to the rollup's owner, since it may quote a joined row."
-
 typedef enum WmJoinOutcome
 {
 	WM_JOINED,
@@ -45,14 +42,5 @@ extern bool wm_look_up(WmJoins *joins, WmLookup *lookup, const WmEvaluator *eval
 
 /* Why the last event is invalid, without any value of a joined table. */
 extern const char *wm_explain_lookup(const WmLookup *lookup);
-
-/* Whether the current role lacks the privileges of the rollup's owner. */
-extern bool wm_keeps_joins_secret(const WmJoins *joins, WmLookup *lookup);
-
-/*
- * Runs work that reads joined rows for such a role. An error loses its text, which may quote them,
- * and users' functions run as the owner, since the role's search_path could choose what they call.
- */
-extern void wm_run_in_secret(const WmJoins *joins, void (*work)(void *arg), void *arg);
 
 #endif

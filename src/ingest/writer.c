@@ -10,6 +10,7 @@
 #include "ingest/buffer.h"
 #include "ingest/ids.h"
 #include "ingest/imports.h"
+#include "ingest/secret.h"
 #include "ingest/writer.h"
 #include "state/letters.h"
 #include "storage/arrays.h"

@@ -14,6 +14,7 @@
 #include "utils/rls.h"
 #include "utils/tuplestore.h"
 
+#include "base/hash_table.h"
 #include "catalog/owner.h"
 #include "compat.h"
 #include "live/narrow.h"
@@ -67,11 +68,8 @@ keep_replaced(ItemPointer stored, void *arg)
 	LiveScan *scan = arg;
 
 	if (scan->replaced == NULL)
-		scan->replaced = hash_create("watermark replaced rows", 64,
-									 &(HASHCTL){.keysize = sizeof(ItemPointerData),
-												.entrysize = sizeof(ItemPointerData),
-												.hcxt = scan->read_context},
-									 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		scan->replaced = wm_hash_table("watermark replaced rows", sizeof(ItemPointerData),
+									   sizeof(ItemPointerData), scan->read_context);
 	(void) hash_search(scan->replaced, stored, HASH_ENTER, NULL);
 }
 

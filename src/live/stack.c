@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 #include "utils/tuplestore.h"
 
+#include "base/hash_table.h"
 #include "catalog/stack.h"
 #include "flush/stack.h"
 #include "live/stack.h"
@@ -134,14 +135,6 @@ live_columns(const WmRollup *rollup, Relation table)
 	return columns;
 }
 
-static HTAB *
-make_table(const char *name, Size key, Size entry)
-{
-	return hash_create(name, 64,
-					   &(HASHCTL){.keysize = key, .entrysize = entry, .hcxt = CurrentMemoryContext},
-					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-}
-
 static void
 read_beneath(Read *read, const WmKeyValues *keys)
 {
@@ -150,9 +143,10 @@ read_beneath(Read *read, const WmKeyValues *keys)
 	WmLiveRows rows = {keep_row, keep_replaced, read, true};
 
 	stacker->beneath = stream->rollups;
-	stacker->replaced =
-		make_table("watermark replaced rows", sizeof(ItemPointerData), sizeof(ItemPointerData));
-	read->changed = make_table("watermark changed panes", sizeof(TimestampTz), sizeof(Changed));
+	stacker->replaced = wm_hash_table("watermark replaced rows", sizeof(ItemPointerData),
+									  sizeof(ItemPointerData), CurrentMemoryContext);
+	read->changed = wm_hash_table("watermark changed panes", sizeof(TimestampTz), sizeof(Changed),
+								  CurrentMemoryContext);
 	read->table = table_open(stacker->beneath->relid, AccessShareLock);
 	read->stored = table_slot_create(read->table, NULL);
 	read->row =

@@ -7,7 +7,6 @@
 
 #include "utils/builtins.h"
 #include "utils/datum.h"
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 
 #include "base/attempt.h"

@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
+#include "base/hash_table.h"
 #include "base/receiver.h"
 #include "catalog/owner.h"
 #include "catalog/stored_rows.h"
@@ -311,11 +312,8 @@ wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 	wm_act_for(rescan->flush, into);
 	if (rescan->letter_times == NULL)
 	{
-		rescan->letter_times = hash_create("watermark letter times", 64,
-										   &(HASHCTL){.keysize = sizeof(TimestampTz),
-													  .entrysize = sizeof(LetterTime),
-													  .hcxt = CurrentMemoryContext},
-										   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		rescan->letter_times = wm_hash_table("watermark letter times", sizeof(TimestampTz),
+											 sizeof(LetterTime), CurrentMemoryContext);
 		rescan->letter_span = (WmWindow){WM_NEVER, WM_NO_TIME};
 	}
 	visit_letters(rescan, range, await_time, rescan);

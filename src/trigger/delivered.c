@@ -13,11 +13,11 @@
 
 #include "port/pg_bitutils.h"
 #include "port/pg_crc32c.h"
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 
 #include "aggregate/key.h"
 #include "base/bytes.h"
+#include "base/hash_table.h"
 #include "compat.h"
 #include "storage/triggers.h"
 #include "trigger/delivered.h"
@@ -135,11 +135,8 @@ used_entries(WmSieve *sieve, const WmDeliveredRow *block)
 	bool found;
 
 	if (sieve->used == NULL)
-		sieve->used = hash_create("watermark repeats", 64,
-								  &(HASHCTL){.keysize = sizeof(int64),
-											 .entrysize = sizeof(UsedEntries),
-											 .hcxt = sieve->memory},
-								  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		sieve->used =
+			wm_hash_table("watermark repeats", sizeof(int64), sizeof(UsedEntries), sieve->memory);
 	used = hash_search(sieve->used, &block->id, HASH_ENTER, &found);
 	if (!found)
 		*used = (UsedEntries){block->id, block->last_time};

@@ -3,9 +3,9 @@
  */
 #include "postgres.h"
 
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "base/hash_table.h"
 #include "compat.h"
 #include "trigger/memo.h"
 #include "trigger/ties.h"
@@ -50,9 +50,8 @@ wm_memo(const WmTriggerRow *trigger)
 	if (memo != NULL)
 		forget(memo);
 	if (memos == NULL)
-		memos = hash_create("watermark triggers", 16,
-							&(HASHCTL){.keysize = sizeof(int32), .entrysize = sizeof(WmMemo)},
-							HASH_ELEM | HASH_BLOBS);
+		memos =
+			wm_hash_table("watermark triggers", sizeof(int32), sizeof(WmMemo), TopMemoryContext);
 	memo = hash_search(memos, &trigger->id, HASH_ENTER, NULL);
 	*memo = (WmMemo){.id = trigger->id, .salt = trigger->salt, .slot = slot, .version = -1};
 	return memo;

@@ -9,9 +9,9 @@
 #include "access/xact.h"
 #include "catalog/pg_database.h"
 #include "storage/lock.h"
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "base/hash_table.h"
 #include "worker/databases.h"
 
 #define LIST_INTERVAL USECS_PER_SEC
@@ -123,9 +123,8 @@ wm_update_databases(int64 now)
 	ListCell *cell;
 
 	if (databases == NULL)
-		databases = hash_create("watermark databases", 16,
-								&(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(WmDatabase)},
-								HASH_ELEM | HASH_BLOBS);
+		databases =
+			wm_hash_table("watermark databases", sizeof(Oid), sizeof(WmDatabase), TopMemoryContext);
 	if (now >= list_again_at)
 		list_databases(now);
 	if (all)

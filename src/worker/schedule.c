@@ -6,8 +6,9 @@
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
-#include "utils/hsearch.h"
+#include "utils/memutils.h"
 
+#include "base/hash_table.h"
 #include "state/unread.h"
 #include "storage/journal.h"
 #include "storage/streams.h"
@@ -238,9 +239,7 @@ wm_take_census(WmCensus *census)
 	List *colleagues = wm_colleagues();
 
 	if (tasks == NULL)
-		tasks = hash_create("watermark tasks", 16,
-							&(HASHCTL){.keysize = sizeof(int32), .entrysize = sizeof(WmTask)},
-							HASH_ELEM | HASH_BLOBS);
+		tasks = wm_hash_table("watermark tasks", sizeof(int32), sizeof(WmTask), TopMemoryContext);
 	census->presence = found.presence;
 	if (found.presence == WM_BEING_DROPPED)
 		return;
