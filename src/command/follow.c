@@ -23,6 +23,7 @@
 #include "command/attach.h"
 #include "command/delete.h"
 #include "command/follow.h"
+#include "command/grants.h"
 #include "command/ids.h"
 #include "command/joined.h"
 #include "command/labels.h"
@@ -284,6 +285,7 @@ handle(const EventTriggerData *event)
 	{
 		/* Buffered events must be packed while their types and functions are still there. */
 		wm_buffer_write();
+		wm_complete_old_signatures(event->parsetree);
 		wm_protect_identity_index(event->parsetree);
 		wm_protect_from_attaching(event->parsetree);
 		wm_expect_restored_trigger(event->parsetree);

@@ -32,7 +32,8 @@ my $USERS_OBJECTS = <<~'SQL';
 	GRANT SELECT (reason) ON wm_catalog.dead_letter TO analyst;
 	REVOKE SELECT ON wm_streams, wm_workers FROM PUBLIC;
 	GRANT SELECT ON wm_streams TO analyst WITH GRANT OPTION;
-	REVOKE EXECUTE ON FUNCTION wm_create_stream, wm_create_rollup, wm_reset FROM PUBLIC;
+	REVOKE EXECUTE ON FUNCTION wm_create_stream, wm_alter_stream, wm_create_rollup, wm_alter_rollup,
+		wm_create_trigger, wm_reset FROM PUBLIC;
 	GRANT EXECUTE ON FUNCTION wm_create_rollup TO analyst WITH GRANT OPTION;
 	SQL
 
@@ -42,7 +43,7 @@ my $RIGHTS = <<~'SQL';
 		UNION ALL SELECT attname, attacl FROM pg_attribute WHERE attrelid = 'wm_catalog.dead_letter'::regclass
 	) o (name, acl)
 	WHERE name IN ('daily', 'daily_live', 'trigger_watermark', 'reason', 'wm_streams', 'wm_workers',
-		'wm_create_stream', 'wm_create_rollup', 'wm_reset')
+		'wm_create_stream', 'wm_alter_stream', 'wm_create_rollup', 'wm_alter_rollup', 'wm_create_trigger', 'wm_reset')
 	ORDER BY 1
 	SQL
 
@@ -220,14 +221,7 @@ subtest 'an update of state that only the release has written' => sub {
 subtest 'a dump made by the release' => sub {
 	delete local $ENV{PGAPPNAME};
 	$main->sql('CREATE DATABASE restored TEMPLATE template0');
-
-	# A dump names a function by its arguments, so rights on one that has gained some are given anew.
-	my ($contents) = run_command([ 'pg_restore', '--list', $dump ]);
-	append_to_file("$dump.list", $contents =~ s/^.* ACL \S+ FUNCTION wm_create_(?:stream|rollup)\(.*$//gmr);
-	command_ok([ 'pg_restore', '--jobs=2', "--use-list=$dump.list", '--dbname', $primary->connstr('restored'), $dump ],
-		'pg_restore');
-	$restored->sql('REVOKE EXECUTE ON FUNCTION wm_create_stream, wm_create_rollup FROM PUBLIC');
-	$restored->sql('GRANT EXECUTE ON FUNCTION wm_create_rollup TO analyst WITH GRANT OPTION');
+	command_ok([ 'pg_restore', '--jobs=2', '--dbname', $primary->connstr('restored'), $dump ], 'pg_restore');
 	is($restored->sql($VERSION), $present, 'it restores into the present version');
 	is($restored->sql($FIGURES), $figures, 'the system views say what they did');
 	is($restored->sql($RIGHTS), $rights, 'grants and revokes are as they were');
