@@ -223,6 +223,16 @@ ALTER TABLE r RENAME TO "R 2";
 ALTER VIEW r_live RENAME n TO "N";
 TABLE all_problems;
 
+-- Unflushed changes to rows that the WHERE leaves out do not make a window of partitions look purged.
+CALL clear();
+CREATE TABLE events (ts timestamptz, key text, value integer) PARTITION BY LIST (key);
+CREATE TABLE events_0 PARTITION OF events DEFAULT;
+SELECT wm_create_stream('events', 'ts', flush_interval => '0', on_change => 'follow');
+CALL add_rollup('r', condition => 'value > 0');
+INSERT INTO events VALUES (t(11), 'a', 1), (t(9), 'a', 0);
+UPDATE events SET ts = ts + interval '2 s';
+SELECT * FROM problems();
+
 -- Every type and unit of time, in partitions, across a change of the clock.
 SET watermark.fixed_clock = '2024-06-01Z';
 CREATE FUNCTION with_time(type text, unit text, value text) RETURNS text LANGUAGE plpgsql AS $$

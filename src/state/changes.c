@@ -288,8 +288,7 @@ get_part(WmReader *in, WmChangePart *part)
 	part->flags = (int) (wm_get_uint(in) & 0xFF);
 	for (WmSide side = WM_OLD; side < WM_SIDES; side++)
 	{
-		if (part->flags & WM_COUNTS(side))
-			part->entries[side] = wm_get_string(in);
+		part->entries[side] = part->flags & WM_COUNTS(side) ? wm_get_string(in) : (WmReader){0};
 	}
 }
 
