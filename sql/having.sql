@@ -61,6 +61,15 @@ TABLE problems;
 SELECT wm_purge('e', t(5));
 TABLE problems;
 
+-- Nor are the stored rows of one that took an unstored event, before a flush or after it.
+CALL fresh($$gap => '5 s'$$, '', 'SELECT k, count(*) AS n FROM e GROUP BY k HAVING count(*) < 3');
+INSERT INTO e VALUES (t(0)), (t(8)), (t(30));
+SELECT wm_ingest('e', t(4));
+SELECT secs(window_start), secs(window_end), problem FROM wm_verify('r');
+SELECT wm_flush('e');
+INSERT INTO e VALUES (t(12));
+SELECT secs(window_start), secs(window_end), problem FROM wm_verify('r');
+
 -- Without GROUP BY, and with a key or a bare aggregate as the condition.
 CALL fresh($$size => '10 s'$$, '', 'SELECT sum(x) AS total FROM e HAVING bool_and(x > 0)');
 SELECT wm_create_rollup('r2', $$SELECT upper(k) AS u FROM e GROUP BY upper(k) HAVING upper(k) <> 'A'$$, '10 s');

@@ -143,6 +143,51 @@ skip_unverifiable(Walk *walk, TupleTableSlot *row)
 }
 
 static bool
+next_overlaps(const Walk *walk, const WmSortedRows *rows, const TupleTableSlot *row)
+{
+	return has_row(rows) && wm_overlap(wm_window_of_row(rows->row), wm_window_of_row(row)) &&
+		   wm_compare_row_keys(walk->check, rows->row, row) == 0;
+}
+
+/* Whether the next unverifiable piece comes now, and is of a session that HAVING has left out. */
+static bool
+is_at_hidden_session(const Walk *walk, const WmSortedRows *first)
+{
+	const WmSortedRows *pieces = &walk->unverifiable;
+
+	return walk->check->rollup->window.kind == WM_SESSION && walk->check->having != NULL &&
+		   has_row(pieces) && !next_overlaps(walk, &walk->actual, pieces->row) &&
+		   (compare_next(walk, pieces, first) <= 0 || next_overlaps(walk, first, pieces->row));
+}
+
+/* No row gives its bounds, so they are those of all the pieces and stored rows that join up. */
+static void
+skip_hidden_session(Walk *walk)
+{
+	TupleTableSlot *piece = walk->unverifiable.row;
+	TupleTableSlot *whole =
+		ExecCopySlot(MakeSingleTupleTableSlot(piece->tts_tupleDescriptor, &TTSOpsVirtual), piece);
+
+	for (;;)
+	{
+		WmSortedRows *rows = &walk->unverifiable;
+		WmWindow bounds = wm_window_of_row(whole);
+		WmWindow more;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!next_overlaps(walk, rows, whole))
+			rows = &walk->expected;
+		if (!next_overlaps(walk, rows, whole) || next_overlaps(walk, &walk->actual, rows->row))
+			break;
+		more = wm_window_of_row(rows->row);
+		whole->tts_values[WM_START_COLUMN] = TimestampTzGetDatum(Min(bounds.start, more.start));
+		whole->tts_values[WM_END_COLUMN] = TimestampTzGetDatum(Max(bounds.end, more.end));
+		wm_next_sorted_row(rows);
+	}
+	skip_unverifiable(walk, whole);
+}
+
+static bool
 is_withheld(Walk *walk, const WmSortedRows *rows)
 {
 	while (compare_next(walk, &walk->withheld, rows) < 0)
@@ -207,6 +252,8 @@ take_step(Walk *walk)
 	if (has_row(&walk->actual) && next_belongs_to(walk, &walk->unverifiable, walk->actual.row) &&
 		next_belongs_to(walk, first, walk->actual.row))
 		skip_unverifiable(walk, walk->actual.row);
+	else if (is_at_hidden_session(walk, first))
+		skip_hidden_session(walk);
 	else if (has_row(&walk->unverifiable) && (compare_next(walk, &walk->unverifiable, first) <= 0 ||
 											  next_belongs_to(walk, first, walk->unverifiable.row)))
 		skip_unverifiable(walk, walk->unverifiable.row);
