@@ -38,5 +38,35 @@ END $$;
 CALL drain('{key}');
 CALL drain(NULL);
 
+-- Other rows take the place of those whose polls were rolled back, in blocks with the same ids.
+CREATE PROCEDURE undo_polls(to_savepoint boolean, INOUT most_times bigint = NULL) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM wm_reset('events');
+    TRUNCATE source;
+    INSERT INTO source SELECT i, t(1), 1 FROM generate_series(1, 15000) i;
+    PERFORM wm_create_trigger('ties', 'source', 'ts', stream => 'events', poll_interval => '0', poll_limit => 1000);
+    PERFORM wm_poll('ties') FROM generate_series(1, 10);
+    COMMIT;
+    BEGIN
+        PERFORM wm_poll('ties') FROM generate_series(1, 3);
+        IF to_savepoint THEN
+            RAISE SQLSTATE 'ZZ001';
+        END IF;
+    EXCEPTION WHEN SQLSTATE 'ZZ001' THEN
+    END;
+    IF NOT to_savepoint THEN
+        ROLLBACK;
+    END IF;
+    DELETE FROM source WHERE key::integer BETWEEN 10001 AND 12000;
+    FOR poll IN 1..10 LOOP
+        PERFORM wm_poll('ties');
+        COMMIT;
+    END LOOP;
+    PERFORM wm_drop_trigger('ties');
+    SELECT max(n) INTO most_times FROM r_live HAVING count(*) = 13000;
+END $$;
+CALL undo_polls(to_savepoint => true);
+CALL undo_polls(to_savepoint => false);
+
 CALL clear();
 DROP SCHEMA scratch CASCADE;

@@ -124,6 +124,14 @@ wm_scan_delivered(int32 trigger_id, TimestampTz from, TimestampTz to, TimestampT
 }
 
 WmScan *
+wm_scan_delivered_after(int32 trigger_id, TimestampTz time, int64 last_id)
+{
+	return wm_scan_table(&wm_delivered_table, "trigger_delivered_pkey", NULL,
+						 WM_WHERE(WM_EQ("trigger_id", trigger_id), WM_GE("last_time", time),
+								  WM_LE("first_time", time), WM_GT("id", last_id)));
+}
+
+WmScan *
 wm_scan_delivered_ties(int32 trigger_id, TimestampTz time, int64 first_id)
 {
 	return wm_scan_table(&wm_delivered_table, "trigger_delivered_pkey", NULL,

@@ -39,6 +39,9 @@ extern void wm_save_progress(WmProgressRow *row);
 extern WmScan *wm_scan_delivered(int32 trigger_id, TimestampTz from, TimestampTz to,
 								 TimestampTz begin_by);
 
+/* Those that may hold this time, and have an id greater than "last_id". */
+extern WmScan *wm_scan_delivered_after(int32 trigger_id, TimestampTz time, int64 last_id);
+
 /* Those that hold only this one time, from "first_id" on. */
 extern WmScan *wm_scan_delivered_ties(int32 trigger_id, TimestampTz time, int64 first_id);
 

@@ -15,7 +15,6 @@
 #include "port/pg_crc32c.h"
 #include "utils/memutils.h"
 
-#include "aggregate/key.h"
 #include "base/bytes.h"
 #include "base/hash_table.h"
 #include "compat.h"
@@ -267,69 +266,46 @@ match_blocks(WmSieve *sieve, Chunk *chunk, WmScan *scan)
 	wm_scan_end(scan);
 }
 
-/* The blocks that may hold one time. */
-typedef struct Tied
+static int64
+entries_after(const WmTriggerRow *trigger, TimestampTz time, int64 last_block)
 {
-	int64 entries;
-	int64 last_block;
-	uint64 hash;       /* of their ids and checksums */
-	uint64 known_hash; /* the same for those that have been fingerprinted */
-} Tied;
-
-static Tied
-survey_tied_blocks(int32 trigger_id, TimestampTz time, int64 last_known)
-{
-	WmScan *scan = wm_scan_delivered(trigger_id, time, WM_NEVER, time);
+	WmScan *scan = wm_scan_delivered_after(trigger->id, time, last_block);
 	WmDeliveredRow block;
-	Tied tied = {0};
+	int64 entries = 0;
 
 	while (wm_scan_next(scan, &block))
-	{
-		const bytea *data = DatumGetByteaPP(PointerGetDatum(block.data));
-		uint64 hash =
-			wm_hash_step(block.id, wm_last_word(VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data)));
-
-		tied.entries += block.entries;
-		tied.last_block = Max(tied.last_block, block.id);
-		tied.hash += hash;
-		tied.known_hash += block.id <= last_known ? hash : 0;
-	}
+		entries += block.entries;
 	wm_scan_end(scan);
-	return tied;
+	return entries;
 }
 
 /* Brings the fingerprints up to date with the record of that time. False if it is too large. */
 static bool
 take_fingerprints(const WmTriggerRow *trigger, WmTies *ties, TimestampTz time)
 {
-	Tied tied = survey_tied_blocks(trigger->id, time, ties->last_block);
+	bool are_good = wm_fingerprints_are_of(ties, time);
+	int64 count = are_good ? ties->entries + entries_after(trigger, time, ties->last_block)
+						   : entries_after(trigger, time, 0);
 	WmIdentity entries[MAX_ENTRIES];
 	WmDeliveredRow block;
 	WmScan *scan;
 
-	if (tied.entries >= WM_MOST_AIDED_TIES)
+	if (count >= WM_MOST_AIDED_TIES)
 		return false;
-	if (time != ties->fingerprinted_time || tied.known_hash != ties->blocks_hash ||
-		2 * tied.entries >= ties->slots)
-		wm_clear_fingerprints(ties, tied.entries);
+	if (!are_good || 2 * count >= ties->slots)
+		wm_clear_fingerprints(ties, count);
 
 	/* After an error in this loop, the table is made afresh. */
 	ties->fingerprinted_time = WM_NO_TIME;
-	scan = wm_scan_delivered(trigger->id, time, WM_NEVER, time);
-	while (wm_scan_next(scan, &block))
+	scan = wm_scan_delivered_after(trigger->id, time, ties->last_block);
+	for (; wm_scan_next_kept(scan, &block); pfree(block.data))
 	{
-		if (block.id <= ties->last_block)
-			continue;
-		wm_scan_keep(scan, &block);
 		read_block(trigger, &block, entries);
-		for (int i = 0; i < block.entries; i++)
-			wm_add_fingerprint(ties, &entries[i]);
-		pfree(block.data);
+		wm_add_fingerprints(ties, entries, block.entries);
+		ties->last_block = Max(ties->last_block, block.id);
 	}
 	wm_scan_end(scan);
-	ties->fingerprinted_time = time;
-	ties->last_block = tied.last_block;
-	ties->blocks_hash = tied.hash;
+	wm_finish_fingerprints(ties, time);
 	return true;
 }
 
@@ -339,11 +315,9 @@ discount_new_rows(const WmSieve *sieve, Chunk *chunk, int count)
 {
 	WmTies *ties = wm_aided_ties(wm_memo(sieve->polled->trigger));
 
-	if (ties == NULL || sieve->matching == WM_MATCH_TIMES ||
-		!take_fingerprints(sieve->polled->trigger, ties, chunk->first_time))
-		return;
-	for (int i = 0; i < count; i++)
-		chunk->unmatched -= !wm_has_fingerprint(ties, &chunk->rows[i].identity);
+	if (ties != NULL && sieve->matching != WM_MATCH_TIMES &&
+		take_fingerprints(sieve->polled->trigger, ties, chunk->first_time))
+		chunk->unmatched -= wm_count_without_fingerprint(ties, chunk->rows, count);
 }
 
 void

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "utils/acl.h"
@@ -15,6 +16,13 @@
 #include "trigger/ties.h"
 
 #define TIDS_AT_A_TIME 1024
+
+/* The fingerprints outgrow the processor's cache, so each slot is asked for this far ahead. */
+#define LOOKAHEAD 16
+
+/* The latest subtransaction of this transaction to have taken fingerprints, if any has. */
+static SubTransactionId taken_in = InvalidSubTransactionId;
+static uint64 rollbacks;
 
 void
 wm_forget_ties(WmMemo *memo)
@@ -106,6 +114,45 @@ wm_list_ties(WmTies *ties, const WmPolled *polled, Datum value)
 	return true;
 }
 
+/* Another process may roll a prepared transaction back. */
+static void
+on_transaction(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		rollbacks += taken_in != InvalidSubTransactionId;
+	if (event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE || event == XACT_EVENT_COMMIT)
+		taken_in = InvalidSubTransactionId;
+}
+
+/* One that began later, as a handler's does, has written none of those blocks. */
+static void
+on_subtransaction(SubXactEvent event, SubTransactionId self, SubTransactionId parent, void *arg)
+{
+	rollbacks += event == SUBXACT_EVENT_ABORT_SUB && self <= taken_in;
+}
+
+bool
+wm_fingerprints_are_of(const WmTies *ties, TimestampTz time)
+{
+	return ties->slots > 0 && ties->fingerprinted_time == time && ties->rollbacks == rollbacks;
+}
+
+void
+wm_finish_fingerprints(WmTies *ties, TimestampTz time)
+{
+	static bool registered = false;
+
+	if (!registered)
+	{
+		RegisterXactCallback(on_transaction, NULL);
+		RegisterSubXactCallback(on_subtransaction, NULL);
+		registered = true;
+	}
+	taken_in = Max(taken_in, GetCurrentSubTransactionId());
+	ties->fingerprinted_time = time;
+	ties->rollbacks = rollbacks;
+}
+
 void
 wm_clear_fingerprints(WmTies *ties, int64 count)
 {
@@ -116,7 +163,7 @@ wm_clear_fingerprints(WmTies *ties, int64 count)
 	ties->fingerprints = NULL;
 	ties->slots = 0;
 	ties->last_block = 0;
-	ties->blocks_hash = 0;
+	ties->entries = 0;
 	ties->fingerprints = MemoryContextAllocZero(ties->memory, slots * sizeof(uint32));
 	ties->slots = slots;
 }
@@ -140,14 +187,32 @@ find_slot(const WmTies *ties, const WmIdentity *identity)
 	}
 }
 
-void
-wm_add_fingerprint(WmTies *ties, const WmIdentity *identity)
+static inline void
+prefetch_slot(const WmTies *ties, const WmIdentity *identity)
 {
-	*find_slot(ties, identity) = fingerprint_of(identity);
+	__builtin_prefetch(&ties->fingerprints[identity->digest[0] & (ties->slots - 1)]);
 }
 
-bool
-wm_has_fingerprint(const WmTies *ties, const WmIdentity *identity)
+void
+wm_add_fingerprints(WmTies *ties, const WmIdentity *identities, int count)
 {
-	return *find_slot(ties, identity) != 0;
+	for (int i = 0; i < count; i++)
+	{
+		prefetch_slot(ties, &identities[Min(i + LOOKAHEAD, count - 1)]);
+		*find_slot(ties, &identities[i]) = fingerprint_of(&identities[i]);
+	}
+	ties->entries += count;
+}
+
+int
+wm_count_without_fingerprint(const WmTies *ties, const WmFoundRow *rows, int count)
+{
+	int without = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		prefetch_slot(ties, &rows[Min(i + LOOKAHEAD, count - 1)].identity);
+		without += *find_slot(ties, &rows[i].identity) == 0;
+	}
+	return without;
 }

@@ -30,7 +30,8 @@ typedef struct WmTies
 	uint32 slots;
 	TimestampTz fingerprinted_time;
 	int64 last_block;
-	uint64 blocks_hash; /* tells those blocks from others that got their ids after a rollback */
+	int64 entries;    /* of those blocks */
+	uint64 rollbacks; /* see wm_fingerprints_are_of */
 } WmTies;
 
 /* Notes that a poll resumes among the rows of that time. */
@@ -46,9 +47,16 @@ extern WmTies *wm_aided_ties(const WmMemo *memo);
  */
 extern bool wm_list_ties(WmTies *ties, const WmPolled *polled, Datum value);
 
+/* False also after a rollback that may have undone some of the blocks, whose ids are then reused.
+ */
+extern bool wm_fingerprints_are_of(const WmTies *ties, TimestampTz time);
+
+/* Notes that they now cover that time's blocks, as this transaction sees them. */
+extern void wm_finish_fingerprints(WmTies *ties, TimestampTz time);
+
 /* Empties the table of fingerprints, and makes room for twice as many. */
 extern void wm_clear_fingerprints(WmTies *ties, int64 count);
-extern void wm_add_fingerprint(WmTies *ties, const WmIdentity *identity);
-extern bool wm_has_fingerprint(const WmTies *ties, const WmIdentity *identity);
+extern void wm_add_fingerprints(WmTies *ties, const WmIdentity *identities, int count);
+extern int wm_count_without_fingerprint(const WmTies *ties, const WmFoundRow *rows, int count);
 
 #endif
