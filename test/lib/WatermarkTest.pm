@@ -9,10 +9,12 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(new_node start_node data_file @FLUSH_POINTS seed_random logs_no_error set_worker);
+our @EXPORT_OK = qw(new_node start_node sql soon data_file @FLUSH_POINTS seed_random logs_no_error set_worker);
 
 # The wait points of a flush, in the order in which it passes them.
 our @FLUSH_POINTS = map { "flush:$_" } 'locked', 'probed', 'taken in', 'published', 'saved';
+
+my $first_node;
 
 # new_node(NAME, conf => [LINES], OPTIONS) initializes a node that preloads the library, and does
 # not start it. OPTIONS go to PostgreSQL::Test::Cluster's init, such as allows_streaming => 1,
@@ -34,6 +36,7 @@ sub new_node
 		'max_prepared_transactions = 20',
 		'max_worker_processes = 16',
 		@{$conf});
+	$first_node //= $node;
 	return $node;
 }
 
@@ -46,6 +49,23 @@ sub start_node
 	$node->start;
 	$node->safe_psql('postgres', 'CREATE EXTENSION watermark');
 	return $node;
+}
+
+# The output of QUERY on the first node that the test made, in DATABASE or else in "postgres".
+sub sql
+{
+	my ($query, $database) = @_;
+
+	return $first_node->safe_psql($database // 'postgres', $query);
+}
+
+# A test that passes once QUERY is true there.
+sub soon
+{
+	my ($query, $test) = @_;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return ok($first_node->poll_query_until('postgres', $query), $test);
 }
 
 # The path of a file of real event data, or undef where it is absent and the test should skip.

@@ -6,16 +6,10 @@ use warnings;
 
 use Soak qw(scaled soak_node figure measure);
 use Test::More;
+use WatermarkTest qw(sql);
 
 my $node = soak_node('client_min_messages = warning');
 my $tenth = scaled(360);
-
-sub sql
-{
-	my ($query) = @_;
-
-	return $node->safe_psql('postgres', $query);
-}
 
 sql(<<~'SQL');
 	CREATE TABLE events (t bigint, k integer);

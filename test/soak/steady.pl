@@ -6,16 +6,10 @@ use warnings;
 use List::Util qw(max);
 use Soak qw(scaled soak_node figure cpu_seconds private_megabytes);
 use Test::More;
+use WatermarkTest qw(sql);
 
 my $node = soak_node('watermark.max_workers = 1');
 my $half = max(scaled(300), 30);
-
-sub sql
-{
-	my ($query) = @_;
-
-	return $node->safe_psql('postgres', $query);
-}
 
 sql(<<~'SQL');
 	CREATE TABLE events (ts timestamptz, host integer, k integer, v float8);

@@ -4,7 +4,7 @@ use warnings;
 
 use PostgreSQL::Test::Utils;
 use Test::More;
-use WatermarkTest qw(start_node data_file);
+use WatermarkTest qw(start_node data_file sql);
 
 my %columns = (
 	phones => 'event_ms bigint, device text, bytes integer, arrival_ms bigint',
@@ -16,13 +16,6 @@ plan skip_all => 'the files of real events are absent: set WM_DATA'
 
 my $node = start_node('main', conf => [ 'log_statement = none', 'client_min_messages = warning', 'jit = off' ]);
 
-sub query
-{
-	my ($sql) = @_;
-
-	return $node->safe_psql('postgres', $sql);
-}
-
 # Replays the first ROWS of a file into a new stream "events", with a commit and a flush after each
 # BATCH. ROLLUPS maps a name to the other arguments of wm_create_rollup.
 sub replay
@@ -30,7 +23,7 @@ sub replay
 	my (%run) = @_;
 	my $rollups = join q{}, map { "SELECT wm_create_rollup('$_', $run{rollups}{$_});" } sort keys %{ $run{rollups} };
 
-	return query(<<~"SQL");
+	return sql(<<~"SQL");
 		DROP SCHEMA IF EXISTS run CASCADE;
 		CREATE SCHEMA run;
 		CREATE TABLE events (LIKE $run{file});
@@ -52,7 +45,7 @@ sub same_rows
 {
 	my ($ours, $plain, $test) = @_;
 
-	return is(query(<<~"SQL"), 't|0', $test);
+	return is(sql(<<~"SQL"), 't|0', $test);
 		WITH ours AS ($ours), plain AS ($plain)
 		SELECT EXISTS (TABLE plain), count(*)
 		FROM ((TABLE ours EXCEPT ALL TABLE plain) UNION ALL (TABLE plain EXCEPT ALL TABLE ours)) differences
@@ -64,10 +57,10 @@ for my $file (sort keys %columns)
 	my $names = join ', ', $columns{$file} =~ /(\w+) \w+/g;
 	my $path = data_file("$file.csv") =~ s/'/''/gr;
 
-	query("CREATE TABLE $file (line serial PRIMARY KEY, $columns{$file})");
-	query("\\copy $file ($names) FROM '$path' (FORMAT csv, HEADER)");
+	sql("CREATE TABLE $file (line serial PRIMARY KEY, $columns{$file})");
+	sql("\\copy $file ($names) FROM '$path' (FORMAT csv, HEADER)");
 }
-query('ANALYZE; ALTER DATABASE postgres SET search_path = run, public');
+sql('ANALYZE; ALTER DATABASE postgres SET search_path = run, public');
 
 my %late = ('0' => 148, '100 ms' => 26, '1 s' => 6, '6 s' => 0);
 for my $delay (sort keys %late)
@@ -78,7 +71,7 @@ for my $delay (sort keys %late)
 		batch => 1,
 		stream => "'event_ms', delay => '$delay'",
 		rollups => { seconds => q{'SELECT device, count(*), sum(bytes) FROM events GROUP BY 1', size => '1 s'} });
-	is(query('SELECT events_total, late_total FROM wm_streams'), "9600|$late{$delay}", "phones: late at a delay of $delay");
+	is(sql('SELECT events_total, late_total FROM wm_streams'), "9600|$late{$delay}", "phones: late at a delay of $delay");
 	same_rows(
 		'SELECT window_start, device, count, sum FROM seconds',
 		'SELECT to_timestamp(event_ms / 1000), device, count(*), sum(bytes) FROM phones GROUP BY 1, 2',
@@ -117,7 +110,7 @@ for my $jump ('0', '7 days')
 		batch => 682,
 		stream => "'pickup', max_jump => '$jump'",
 		rollups => { by_day => q{'SELECT count(*) FROM events', size => '1 day'} });
-	is(query('SELECT too_late_total FROM wm_streams'), 3371, "stray: by day, with a max_jump of $jump");
+	is(sql('SELECT too_late_total FROM wm_streams'), 3371, "stray: by day, with a max_jump of $jump");
 }
 
 replay(
@@ -126,9 +119,9 @@ replay(
 	batch => 100,
 	stream => "$taxi, allowed_lateness => '1 day', max_jump => '6 hours'",
 	rollups => { by_hour => "$fares, size => '1 hour'" });
-is(query('SELECT too_late_total FROM wm_streams'), 59, 'stray: too late by the hour');
+is(sql('SELECT too_late_total FROM wm_streams'), 59, 'stray: too late by the hour');
 same_fares('hour', q{line NOT IN (SELECT (event ->> 'line')::integer FROM wm_dead_letters)}, 'stray: the rest are counted');
-query(q{SELECT wm_refresh('by_hour', '-infinity', 'infinity')});
+sql(q{SELECT wm_refresh('by_hour', '-infinity', 'infinity')});
 same_fares('hour', 'true', 'stray: a refresh counts them all');
 
 replay(
@@ -137,7 +130,7 @@ replay(
 	batch => 25,
 	stream => q{'ts'},
 	rollups => { spells => q{'SELECT count(*), max(degrees), wm_last(degrees, ts) FROM events', gap => '2 hours'} });
-is(query('SELECT count(*) FROM spells'), 11, 'temperature: ten gaps make eleven sessions');
+is(sql('SELECT count(*) FROM spells'), 11, 'temperature: ten gaps make eleven sessions');
 same_rows('SELECT window_start, window_end, count, max, wm_last FROM spells', <<~'SQL', 'temperature: by session');
 	SELECT min(ts)::timestamptz, max(ts)::timestamptz + '2 hours', count(*), max(degrees),
 		(array_agg(degrees ORDER BY ts DESC))[1]

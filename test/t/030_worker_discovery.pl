@@ -4,27 +4,20 @@ use warnings;
 
 use PostgreSQL::Test::Utils;
 use Test::More;
-use WatermarkTest qw(start_node);
+use WatermarkTest qw(start_node sql soon);
 use WorkerTest qw(stream_sql close_window eventually is_served);
 
 my $node = start_node('main', allows_streaming => 1);
 my $no_worker = q{SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'watermark worker'};
 my $status = q{SELECT status || ': ' || status_detail FROM wm_streams};
 
-sub sql
-{
-	my ($query, $database) = @_;
-
-	return $node->safe_psql($database // 'postgres', $query);
-}
-
 sql(stream_sql('ev', q{flush_interval => '0'}));
 my $published = close_window($node, 'postgres', 'ev');
-eventually($node, 'postgres', $no_worker, 'a database with only manual streams has no worker');
+soon($no_worker, 'a database with only manual streams has no worker');
 is(sql($published), 'f', 'a manual stream is left alone');
 
 sql(q{SELECT wm_alter_stream('ev', flush_interval => '50 ms')});
-eventually($node, 'postgres', $published, 'a stream that becomes automatic is flushed');
+soon($published, 'a stream that becomes automatic is flushed');
 is(sql('SELECT DISTINCT database, memory_bytes > 0, last_error IS NULL FROM wm_workers'),
 	'postgres|t|t', 'wm_workers shows the worker');
 
@@ -40,12 +33,12 @@ for my $type ('watermark worker', 'watermark launcher')
 }
 
 sql('ALTER SYSTEM SET watermark.enabled = off; SELECT pg_reload_conf()');
-eventually($node, 'postgres', $no_worker, 'watermark.enabled = off stops the workers');
+soon($no_worker, 'watermark.enabled = off stops the workers');
 $published = close_window($node, 'postgres', 'ev');
 like(sql($status), qr/^stopped: watermark.enabled is off/, 'and the status says so');
 is(sql($published), 'f', 'and nothing is published');
 sql('ALTER SYSTEM RESET watermark.enabled; SELECT pg_reload_conf()');
-eventually($node, 'postgres', $published, 'turning it on resumes the work');
+soon($published, 'turning it on resumes the work');
 
 $node->backup('base');
 my $standby = PostgreSQL::Test::Cluster->new('standby');
@@ -68,7 +61,7 @@ my $dump = $node->basedir . '/dump';
 $node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'pg_dump');
 sql('CREATE DATABASE restored');
 $node->command_ok([ 'pg_restore', '--section=pre-data', '-d', 'restored', $dump ], 'restore the schema');
-eventually($node, 'postgres', "$no_worker AND datname = 'restored'", 'a bare schema has no worker');
+soon("$no_worker AND datname = 'restored'", 'a bare schema has no worker');
 $node->command_ok([ 'pg_restore', '--section=data', '-d', 'restored', $dump ], 'restore the rows');
 eventually($node, 'restored', q{SELECT count(*) = 1 FROM wm_workers WHERE database = 'restored'},
 	'rows that arrive by COPY bring a worker');
@@ -85,7 +78,7 @@ sql('DROP DATABASE restored');
 is(sql(q{SELECT count(*) FROM pg_database WHERE datname = 'restored'}), '0', 'DROP DATABASE gets through');
 
 sql('DROP EXTENSION watermark CASCADE', 'renamed');
-eventually($node, 'postgres', "$no_worker AND datname = 'renamed'", 'DROP EXTENSION ends the worker');
+soon("$no_worker AND datname = 'renamed'", 'DROP EXTENSION ends the worker');
 sql('CREATE EXTENSION watermark; BEGIN;' . stream_sql('two') . q{PREPARE TRANSACTION 'create'}, 'renamed');
 $node->restart;
 is_served($node, 'postgres', 'ev', 'beside a prepared definition');
@@ -103,7 +96,7 @@ ALTER DATABASE hostile SET role = powerless;
 ALTER DATABASE hostile SET search_path = '';
 ALTER DATABASE hostile SET idle_in_transaction_session_timeout = 1;
 SQL
-eventually($node, 'postgres', "$no_worker AND datname = 'hostile'", 'a new database needs no worker');
+soon("$no_worker AND datname = 'hostile'", 'a new database needs no worker');
 {
 	local $ENV{PGOPTIONS} = '-c default_transaction_isolation=read\ committed -c role=none '
 	  . '-c default_transaction_read_only=off -c search_path=public '
@@ -113,7 +106,7 @@ eventually($node, 'postgres', "$no_worker AND datname = 'hostile'", 'a new datab
 }
 
 sql('DROP TABLE ev CASCADE');
-eventually($node, 'postgres', "$no_worker AND datname = 'postgres'", 'the last stream takes the worker with it');
+soon("$no_worker AND datname = 'postgres'", 'the last stream takes the worker with it');
 sql(<<'SQL');
 CREATE TABLE source (ts timestamptz PRIMARY KEY);
 CREATE TABLE seen (ts timestamptz);
@@ -121,13 +114,13 @@ CREATE FUNCTION note(r source) RETURNS void LANGUAGE sql AS 'INSERT INTO seen VA
 SELECT wm_create_trigger('follow', 'source', 'ts', handler => 'note');
 INSERT INTO source VALUES (now());
 SQL
-eventually($node, 'postgres', 'SELECT count(*) = 1 FROM seen', 'a trigger alone brings a worker');
+soon('SELECT count(*) = 1 FROM seen', 'a trigger alone brings a worker');
 
 unlike(slurp_file($node->logfile), qr/ERROR|WARNING/, 'none of this logged an error');
 
 $node->append_conf('postgresql.conf', 'max_worker_processes = 2');
 $node->restart;
-eventually($node, 'postgres',
+soon(
 	q{SELECT status = 'stopped' AND status_detail ~ 'max_worker_processes' FROM wm_triggers},
 	'the status names max_worker_processes when the server has no worker to spare');
 

@@ -3,24 +3,10 @@ use strict;
 use warnings;
 
 use Test::More;
-use WatermarkTest qw(start_node);
-use WorkerTest qw(stream_sql close_window eventually is_served);
+use WatermarkTest qw(start_node sql soon);
+use WorkerTest qw(stream_sql close_window is_served);
 
 my $node = start_node('main', conf => ['autovacuum = off']);
-
-sub sql
-{
-	my ($query) = @_;
-
-	return $node->safe_psql('postgres', $query);
-}
-
-sub soon
-{
-	my ($query, $test) = @_;
-
-	return eventually($node, 'postgres', $query, $test);
-}
 
 sub of_stream
 {

@@ -3,49 +3,41 @@ use strict;
 use warnings;
 
 use Test::More;
-use WatermarkTest qw(start_node);
-use WorkerTest    qw(stream_sql is_served eventually);
+use WatermarkTest qw(start_node sql soon);
+use WorkerTest    qw(stream_sql is_served);
 
 my $node = start_node('main', conf => ['max_wal_size = 4GB']);
 
-sub query
-{
-	my ($sql) = @_;
-	return $node->safe_psql('postgres', $sql);
-}
-
-query(stream_sql('events') . <<~'SQL');
+sql(stream_sql('events') . <<~'SQL');
 	SELECT wm_alter_stream('events', allowed_lateness => '0');
 	SELECT wm_create_rollup('checked', 'SELECT count(*) AS n FROM events', size => '10 seconds');
 	CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'not now'; END$$;
 	CREATE TRIGGER refuse BEFORE INSERT ON checked FOR EACH ROW EXECUTE FUNCTION refuse();
 	SQL
 is_served($node, 'postgres', 'events', "window $_ is published beside a rollup whose trigger fails") for 1 .. 2;
-eventually(
-	$node, 'postgres',
+soon(
 	q{SELECT status = 'failing' AND status_detail ~ '"checked" failed: not now' FROM wm_streams},
 	'the status names that rollup');
-query('DROP TRIGGER refuse ON checked');
-eventually(
-	$node, 'postgres',
+sql('DROP TRIGGER refuse ON checked');
+soon(
 	q{SELECT status <> 'failing' AND (SELECT count(*) FROM checked WHERE n = 3) = 2 FROM wm_streams},
 	'it catches up once mended, with no lateness allowed');
 
 # The four values together are more than PostgreSQL can hold in one piece.
-query(<<~'SQL');
+sql(<<~'SQL');
 	CREATE TABLE texts (ts timestamptz, k text, body text);
 	SELECT wm_create_stream('texts', 'ts', flush_interval => '0');
 	SELECT wm_create_rollup('kinds', 'SELECT k, count(DISTINCT body) AS n FROM texts GROUP BY k', size => '1 day');
 	SELECT wm_create_rollup('rows', 'SELECT count(*) AS n FROM texts', size => '1 day');
 	SELECT wm_ingest('texts', '2024-01-01', 'small', 'x');
 	SQL
-query("SELECT wm_ingest('texts', '2024-01-01', 'huge', repeat(repeat('$_', 1000), 270000))") for 'a' .. 'd';
-query(q{SELECT wm_flush('texts', force => true)});
-is(query('SELECT k, n FROM kinds UNION ALL SELECT NULL, n FROM rows'), "small|1\n|5", 'a huge group stops no other');
-is( query(q{SELECT reason, event ->> 'k', detail FROM wm_dead_letters WHERE stream = 'texts'::regclass}),
+sql("SELECT wm_ingest('texts', '2024-01-01', 'huge', repeat(repeat('$_', 1000), 270000))") for 'a' .. 'd';
+sql(q{SELECT wm_flush('texts', force => true)});
+is(sql('SELECT k, n FROM kinds UNION ALL SELECT NULL, n FROM rows'), "small|1\n|5", 'a huge group stops no other');
+is( sql(q{SELECT reason, event ->> 'k', detail FROM wm_dead_letters WHERE stream = 'texts'::regclass}),
 	'result_error|huge|the state of an aggregate has grown beyond 512 MB',
 	'and is set aside');
-query(q{SELECT wm_ingest('texts', '2024-01-01', 'huge', 'x'); SELECT wm_flush('texts', force => true)});
-is(query('SELECT k FROM kinds_live'), 'small', 'a later event does not publish what is left of it');
+sql(q{SELECT wm_ingest('texts', '2024-01-01', 'huge', 'x'); SELECT wm_flush('texts', force => true)});
+is(sql('SELECT k FROM kinds_live'), 'small', 'a later event does not publish what is left of it');
 
 done_testing();

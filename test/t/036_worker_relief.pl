@@ -3,24 +3,10 @@ use strict;
 use warnings;
 
 use Test::More;
-use WatermarkTest qw(start_node logs_no_error);
-use WorkerTest    qw(stream_sql close_window eventually is_served);
+use WatermarkTest qw(start_node logs_no_error sql soon);
+use WorkerTest    qw(stream_sql close_window is_served);
 
 my $node = start_node('main', conf => ['watermark.max_workers = 3']);
-
-sub sql
-{
-	my ($query) = @_;
-
-	return $node->safe_psql('postgres', $query);
-}
-
-sub soon
-{
-	my ($query, $test) = @_;
-
-	return eventually($node, 'postgres', $query, $test);
-}
 
 # The streams are flushed only when they are woken. The flush of "slow" waits at gate 1, and the
 # handler at gate 2, for as long as the session holds that lock.

@@ -5,17 +5,9 @@ use warnings;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use TriggerTest qw(follow_sql drain exact_sql is_exact);
-use WatermarkTest qw(start_node);
-use WorkerTest qw(eventually);
+use WatermarkTest qw(start_node sql soon);
 
 my $node = start_node('main', conf => [ 'watermark.wait_points = on', 'restart_after_crash = on' ]);
-
-sub sql
-{
-	my ($query) = @_;
-
-	return $node->safe_psql('postgres', $query);
-}
 
 # A table with ROWS rows, each at TIME, and a trigger that only wm_poll polls.
 sub manual_source
@@ -135,7 +127,7 @@ for my $victim (qw(backend worker))
 			is_exact($node, 'crash', 'each row once');
 			next;
 		}
-		eventually($node, 'postgres', exact_sql('crash'), "SIG$signal to the worker: each row once");
+		soon(exact_sql('crash'), "SIG$signal to the worker: each row once");
 		sql(q{SELECT wm_alter_trigger('crash', poll_interval => '0')});
 	}
 }

@@ -5,32 +5,24 @@ use warnings;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use TriggerTest qw(follow_sql exact_sql);
-use WatermarkTest qw(new_node start_node);
-use WorkerTest qw(eventually);
+use WatermarkTest qw(new_node start_node sql soon);
 
 my $node = start_node('main', conf => ['autovacuum = off']);
 my $remote = new_node('remote', conf => ['log_statement = all']);
 my $often = q{poll_interval => '20 ms'};
 
-sub sql
-{
-	my ($query) = @_;
-
-	return $node->safe_psql('postgres', $query);
-}
-
 sub becomes_exact
 {
 	my ($name, $test) = @_;
 
-	return eventually($node, 'postgres', exact_sql($name), $test);
+	return soon(exact_sql($name), $test);
 }
 
 sub shows
 {
 	my ($name, $condition, $test) = @_;
 
-	return eventually($node, 'postgres',
+	return soon(
 		"SELECT $condition FROM wm_triggers WHERE trigger_name = '$name'", $test);
 }
 
@@ -170,7 +162,7 @@ sql(<<~'SQL');
 	CREATE TRIGGER audit BEFORE INSERT ON seen_1m FOR EACH ROW EXECUTE FUNCTION audit();
 	SELECT wm_create_trigger('tenants', 'tenants', 'ts', stream => 'seen_by', poll_interval => '20 ms');
 	SQL
-eventually($node, 'postgres', 'SELECT count(*) > 0 FROM seen_1m', 'the worker polls under a policy');
+soon('SELECT count(*) > 0 FROM seen_1m', 'the worker polls under a policy');
 is(sql('SELECT tenant FROM seen_1m'), 'creator', q{and finds only the creator's rows});
 is(sql('SELECT DISTINCT who FROM flushed_by'), 'creator', 'a flush has the owner as its session user');
 
@@ -224,8 +216,7 @@ $locker->query_safe('COMMIT');
 $locker->quit;
 becomes_exact('far', 'and tried again');
 
-eventually(
-	$node, 'postgres',
+soon(
 	q{SELECT count(*) = 1 FROM wm_dead_letters WHERE event->>'id' = '1' AND detail LIKE '%handler_timeout'},
 	'the row that hangs has become a dead letter');
 

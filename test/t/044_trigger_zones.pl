@@ -4,19 +4,12 @@ use warnings;
 
 use Installation qw(need_zic);
 use Test::More;
-use WatermarkTest qw(new_node);
+use WatermarkTest qw(new_node sql);
 
 need_zic();
 
 my $installation = Installation->new;
 my $node = new_node('main', $installation->option);
-
-sub sql
-{
-	my ($query) = @_;
-
-	return $node->safe_psql('postgres', $query);
-}
 
 my $state = q{SELECT delivered_total, to_char(watermark AT TIME ZONE 'UTC', 'HH24:MI') FROM wm_triggers};
 
