@@ -261,7 +261,13 @@ wm_load_layouts(const bytea *stored)
 		layout->generation = list_length(layouts);
 		layout->added_in = palloc(layout->aggregate_count * sizeof(int));
 		for (int i = 0; i < layout->aggregate_count; i++)
-			layout->added_in[i] = is_first ? 0 : (int) wm_get_uint(&in);
+		{
+			uint64 added_in = is_first ? 0 : wm_get_uint(&in);
+
+			if (added_in > (uint64) layout->generation)
+				wm_damaged("an aggregate of an unknown generation");
+			layout->added_in[i] = (int) added_in;
+		}
 		layout->lacking_before = is_first ? PG_INT64_MIN : wm_get_int(&in);
 		basis = wm_get_string(&in);
 		layout->basis = cstring_to_text_with_len(basis.at, (int) wm_remaining(&basis));

@@ -5,6 +5,7 @@ CFLAGS = $(CPPFLAGS) -Isrc -g -w -fPIC -fno-strict-aliasing
 
 # To instrument the rest would only make the build slower.
 DECODERS = src/aggregate/% src/base/% src/state/% src/time/% src/merge/change%.c \
+	src/catalog/basis.c src/catalog/plan.c \
 	src/merge/fold.c src/merge/join.c src/storage/packed_rows.c src/trigger/delivered.c
 SANITIZE = -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 

@@ -65,3 +65,22 @@ DELETE FROM events WHERE i = 2;
 
 WITH gone AS (DELETE FROM events WHERE i = 0 RETURNING *) INSERT INTO events TABLE gone;
 
+-- A rollup with three layouts, and a pane in each.
+CREATE TABLE changed (LIKE events);
+SELECT wm_create_stream('changed', 'ts', flush_interval => '0', on_insert => 'consume');
+SELECT wm_create_rollup('regrouped', 'SELECT k, m, sum(i), max(f), count(DISTINCT c) FROM changed GROUP BY 1, 2',
+	size => '10 seconds');
+
+INSERT INTO changed SELECT * FROM sample LIMIT 2;
+
+SELECT wm_alter_rollup('regrouped',
+	query => 'SELECT k, m, id, sum(i), count(DISTINCT c), avg(span) FROM changed GROUP BY 1, 2, 3');
+
+INSERT INTO changed SELECT * FROM sample OFFSET 3 LIMIT 2;
+
+SELECT wm_alter_rollup('regrouped',
+	query => 'SELECT k, m, id, sum(i), avg(span), wm_percentile(r, 0.5) FROM changed GROUP BY 1, 2, 3');
+
+INSERT INTO changed SELECT * FROM sample OFFSET 5;
+
+SELECT wm_flush('changed');

@@ -13,6 +13,8 @@
 #include "utils/snapmgr.h"
 
 #include "aggregate/sketch.h"
+#include "catalog/query.h"
+#include "flush/methods.h"
 #include "fuzz.h"
 #include "merge/changes.h"
 #include "merge/finish.h"
@@ -25,6 +27,7 @@
 #include "storage/panes.h"
 #include "storage/schema.h"
 #include "storage/sessions.h"
+#include "storage/streams.h"
 #include "storage/triggers.h"
 #include "storage/windows.h"
 #include "time/zone_rules.h"
@@ -203,10 +206,7 @@ follow_changes(const WmStream *as_read, const WmStreamStateRow *state, WmPending
 
 	wm_settle_changes(&settlement);
 	wm_begin_following(&follower);
-	if (store.rollup->window.kind == WM_SESSION)
-		wm_follow_sessions(&follower);
-	else
-		wm_follow_panes(&follower);
+	wm_methods(store.rollup)->read->follow(&follower);
 	wm_visit_changes(pending, read_rows, NULL);
 }
 
@@ -561,6 +561,43 @@ decode_bundle(int variant, WmReader input)
 				 "rows change when they are packed and unpacked");
 }
 
+/* layout: all of a rollup's stored layouts, through which its real blocks are then read */
+
+static WmRollupRow changed_row;
+
+static void
+prepare_layout(void)
+{
+	use_stream("changed");
+	(void) wm_find_rollup_row_by_id(rollup_of(0)->id, &changed_row);
+	fuzz_seed(0, bytes_of(changed_row.layouts));
+}
+
+static void
+decode_layout(int variant, WmReader input)
+{
+	WmRollup rollup = *rollup_of(0);
+	WmRollupRow row = changed_row;
+	WmStore store = {.stream = stream, .rollup = &rollup, .closed = WM_NEVER};
+	const WmLayout *layout = &rollup.plan.layout;
+	const WmStoredLayout *last;
+	WmGroups *groups;
+
+	row.layouts = as_bytea(input);
+	memset(&rollup.plan, 0, sizeof(WmPlan));
+	wm_plan_stored_query(&rollup.plan, wm_rollup_query(row.live_view), &row);
+	last = llast(layout->stored);
+	for (int i = 0; i < last->aggregate_count; i++)
+		fuzz_require(last->added_in[i] >= 0 && last->added_in[i] <= last->generation,
+					 "an aggregate was added in a layout that does not exist");
+	for (int i = 0; i < layout->keys.count; i++)
+		(void) wm_key_has_unsplit_events(layout, i);
+
+	groups = wm_groups_create(layout, CurrentMemoryContext, 0);
+	wm_merge_blocks(&store, block_rows(0), WM_ALL_HASHES, groups);
+	use_groups(&rollup, groups->all, groups->count);
+}
+
 /* zone */
 
 #define ZONE "Asia/Almaty"
@@ -589,7 +626,16 @@ decode_zone(int variant, WmReader input)
 #name, prepare_##name, decode_##name                                                       \
 	}
 
-const FuzzTarget fuzz_targets[] = {TARGET(envelope), TARGET(journal), TARGET(block),
-								   TARGET(session),  TARGET(key),     TARGET(state),
-								   TARGET(sketch),   TARGET(value),   TARGET(delivered),
-								   TARGET(bundle),   TARGET(zone),    {0}};
+const FuzzTarget fuzz_targets[] = {TARGET(envelope),
+								   TARGET(journal),
+								   TARGET(block),
+								   TARGET(session),
+								   TARGET(key),
+								   TARGET(state),
+								   TARGET(sketch),
+								   TARGET(value),
+								   TARGET(delivered),
+								   TARGET(bundle),
+								   TARGET(layout),
+								   TARGET(zone),
+								   {0}};
