@@ -6,6 +6,8 @@
 #   hops     and "visits" forget after a few seconds; the ledger records their verdicts
 #   polled   is fed by a polling trigger on the ledger; another one's handler fills "handled"
 #   retried  has id_columns, and is also sent earlier events again
+#   timely   goes by the time of writing. Only max_lag closes its windows, and the top of its stack
+#            is published only by publish_every.
 #
 # Triggers on the windows of some rollups fill "fired".
 package Ledger;
@@ -30,7 +32,7 @@ my %STREAMS = (
 	hops => { lateness => '20 seconds', verdict => 'in_hops' },
 	visits => { lateness => '5 seconds', verdict => 'in_visits' });
 
-# In seconds.
+# In seconds. A rollup's name sorts after that of the one that it is stacked on.
 my %ROLLUPS = (
 	events_tumbling => { stream => 'events', size => 10, slide => 10 },
 	events_hopping => { stream => 'events', size => 30, slide => 10 },
@@ -40,18 +42,24 @@ my %ROLLUPS = (
 	changed_hopping => { stream => 'changed', size => 20, slide => 10, subtracts => 1 },
 	changed_sessions => { stream => 'changed', gap => 1 },
 	hops_hopping => { stream => 'hops', size => 10, slide => 5 },
-	visits_sessions => { stream => 'visits', gap => 1 });
+	visits_sessions => { stream => 'visits', gap => 1 },
+	events_tumbling_stacked => { stream => 'events', on => 'events_tumbling', size => 40, slide => 20 },
+	timely_1 => { stream => 'timely', size => 0.1, slide => 0.1 },
+	timely_2 => { stream => 'timely', on => 'timely_1', size => 0.2, slide => 0.2 },
+	timely_3 => { stream => 'timely', on => 'timely_2', size => 3600, slide => 3600, publish_every => 0.05 });
 
 # For each trigger on windows: its rollup, and its fire_on.
 my %FIRING = (
 	closed_windows => [qw(events_tumbling closed)],
 	closed_sessions => [qw(events_sessions closed)],
+	closed_stacked => [qw(timely_2 closed)],
 	final_windows => [qw(hops_hopping final)],
 	final_sessions => [qw(visits_sessions final)]);
 
 my $AGGREGATES = 'count(*) AS n, sum(v) AS total, max(v) AS most, sum(v * 0.01) AS amount, '
   . 'count(DISTINCT v % 5) AS kinds';
 my $SUMS = 'count(*) AS n, sum(v) AS total, 0 AS most, sum(v * 0.01) AS amount, 0 AS kinds';
+my $STACKED = 'sum(n) AS n, sum(total) AS total, 0 AS most, sum(amount) AS amount, 0 AS kinds';
 my $COLUMNS = 'window_start, window_end, k, n, total, most, amount, kinds';
 
 my $SCHEMA = <<~'SQL';
@@ -61,6 +69,7 @@ my $SCHEMA = <<~'SQL';
 	CREATE TABLE visits (LIKE events);
 	CREATE TABLE polled (LIKE events);
 	CREATE TABLE retried (LIKE events);
+	CREATE TABLE timely (LIKE events);
 	CREATE TABLE changed (LIKE events, PRIMARY KEY (id));
 	CREATE INDEX ON changed (ts);
 	CREATE TABLE ledger (LIKE events, in_hops text, in_visits text, written_at timestamptz,
@@ -107,6 +116,7 @@ my $SCHEMA = <<~'SQL';
 		SELECT e.*, wm_ingest('hops', id, ts, k, v), wm_ingest('visits', id, ts, k, v),
 			clock_timestamp()
 		FROM unnest(batch) e;
+		PERFORM wm_ingest('timely', id, written_at, k, v) FROM ledger WHERE id = ANY (ARRAY(SELECT id FROM unnest(batch)));
 		PERFORM wm_ingest('retried', id, ts, k, v) FROM unnest(batch);
 		PERFORM wm_ingest('retried', id, ts, k, v) FROM ledger
 		WHERE id IN (batch[1].id, batch[1].id - 7, batch[1].id - 100) AND ts < '2100-01-01';
@@ -208,11 +218,11 @@ sub _create_rollup
 {
 	my ($name) = @_;
 	my $rollup = $ROLLUPS{$name};
-	my $aggregates = $rollup->{subtracts} ? $SUMS : $AGGREGATES;
-	my $window = join ', ', map { "$_ => '$rollup->{$_} s'" } grep { $rollup->{$_} } qw(size slide gap);
+	my $aggregates = $rollup->{on} ? $STACKED : $rollup->{subtracts} ? $SUMS : $AGGREGATES;
+	my $source = $rollup->{on} // $rollup->{stream};
+	my $window = join ', ', map { "$_ => '$rollup->{$_} s'" } grep { $rollup->{$_} } qw(size slide gap publish_every);
 
-	return "SELECT wm_create_rollup('$name',
-		'SELECT k, $aggregates FROM $rollup->{stream} GROUP BY k', $window);";
+	return "SELECT wm_create_rollup('$name', 'SELECT k, $aggregates FROM $source GROUP BY k', $window);";
 }
 
 sub _create_firing
@@ -235,6 +245,8 @@ sub create
 		  . ($STREAMS{$_}{settings} // q{}) . ');'
 	} sort keys %STREAMS;
 
+	push @streams, q{SELECT wm_create_stream('timely', 'ts', delay => '1 day', idle_timeout => '0',
+		flush_interval => '50 ms', max_lag => '50 ms');};
 	$self->sql(join "\n", $SCHEMA, @streams, (map { _create_rollup($_) } sort keys %ROLLUPS), <<~'SQL');
 		SELECT wm_create_trigger('to_handler', 'ledger', 'written_at', handler => 'handle',
 			lookback => '1 s', poll_interval => '50 ms', poll_limit => 500);
@@ -332,8 +344,9 @@ sub _expected
 {
 	my ($name) = @_;
 	my ($stream, $size, $slide, $gap) = @{ $ROLLUPS{$name} }{qw(stream size slide gap)};
-	my $aggregates = $ROLLUPS{$name}{subtracts} ? $SUMS : $AGGREGATES;
-	my $counted = ($stream eq 'changed' ? $stream : 'ledger') . " WHERE $STREAMS{$stream}{verdict} IN ('counted', 'on_time', 'late')";
+	my $aggregates = $ROLLUPS{$name}{subtracts} || $ROLLUPS{$name}{on} ? $SUMS : $AGGREGATES;
+	my $counted = $stream eq 'timely' ? '(SELECT written_at AS ts, k, v FROM ledger) l'
+	  : ($stream eq 'changed' ? $stream : 'ledger') . " WHERE $STREAMS{$stream}{verdict} IN ('counted', 'on_time', 'late')";
 
 	return <<~"SQL" if $gap;
 		SELECT min(ts), max(ts) + '$gap s', k, $aggregates

@@ -284,6 +284,52 @@ subtest 'hopping windows' => sub {
 		'03-08 19:00|03-11 19:00|432', 'later ones follow the new rules');
 };
 
+# NAME_s, on NAME_r. Both publish their open windows.
+sub stack
+{
+	my ($name, $windows) = @_;
+
+	query(at_newest($name) . <<~"SQL");
+		SELECT wm_alter_stream('$name', max_lag => '1 hour'), wm_alter_rollup('${name}_r', publish_every => '5 min');
+		SELECT wm_create_rollup('${name}_s', 'SELECT sum(n)::bigint AS n, min(first) AS first, max(last) AS last FROM ${name}_r',
+			$windows, time_zone => 'Test/$name', publish_every => '5 min');
+		SQL
+	return;
+}
+
+for my $case ([ 'stack_back', $BACK, $LONGER_FEBRUARY, '03-31 19:00' ],
+	[ 'stack_forward', $FORWARD, "01-31 18:00|02-29 17:00|4134\n02-29 17:00|03-31 17:00|42", '03-31 17:00' ])
+{
+	my ($name, $rules, $months, $end) = @{$case};
+
+	subtest "months that are stacked on days: $name" => sub {
+		my $closed = "SELECT closed_before >= '2024-$end' FROM wm_rollups WHERE rollup = '${name}_s'::regclass";
+
+		begin_case($name, $DAILY, '2024-02-15');
+		stack($name, $MONTHLY);
+		$installation->install_zone("Test/$name", $rules);
+		tiles($name, "${name}_s_live", 'the live view, before any flush');
+		finish_february($name);
+		tiles($name, "${name}_s", 'publish_every keeps the table whole');
+		is(windows_of("${name}_s"), $months, 'the new bounds');
+		is(query("SET watermark.fixed_clock = '2024-$end'; SELECT wm_flush('$name') \\gset\n$closed"),
+			'f', 'March is open at its end');
+		is(query("SET watermark.fixed_clock = '2024-03-31 20:00'; SELECT wm_flush('$name') \\gset\n$closed"),
+			't', 'and max_lag then closes it');
+	};
+}
+
+subtest 'days that are stacked on hours, and a change that is installed late' => sub {
+	begin_case('hours', q{size => '1 hour'}, '2024-03-05 06:00', '7 days');
+	stack('hours', $DAILY);
+	$installation->install_zone('Test/hours', $BACK);
+	query(at_newest('hours') . q{INSERT INTO hours VALUES ('2024-03-02 18:35'), ('2024-03-04 18:35')});
+	tiles('hours', 'hours_s_live', 'the live view, before any flush');
+	query(q{CALL feed('hours', '2024-03-05 06:00', '2024-03-09', '6 hours')});
+	tiles('hours', 'hours_s', 'the table');
+	is(windows_of('hours_s', q{window_start::date = '2024-03-07'}), '03-07 19:00|03-08 19:00|144', 'later days follow the new rules');
+};
+
 logs_no_error($node, 'nothing went wrong');
 
 done_testing();

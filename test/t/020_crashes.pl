@@ -15,7 +15,7 @@ is( $ledger->sql(<<~'SQL'), 'future invalid late on_time too_late|t', 'every ver
 	FROM ledger
 	SQL
 
-is( $ledger->sql(<<~'SQL'), '4|t', 'every trigger on windows fired, and retries were sent');
+is( $ledger->sql(<<~'SQL'), '5|t', 'every trigger on windows fired, and retries were sent');
 	SELECT count(DISTINCT name), (SELECT duplicate_total > 0 FROM wm_streams WHERE stream = 'retried'::regclass)
 	FROM fired
 	SQL

@@ -52,6 +52,8 @@ subtest 'the views of a standby' => sub {
 		is($copy->sql($rows), $ledger->sql($rows), $query);
 	}
 	like($copy->sql('SELECT wm_metrics()'), qr/^watermark_stream_events_total/m, 'wm_metrics');
+	is($copy->sql(q{SELECT count(*) FROM unnest('{events_tumbling_stacked, timely_2, timely_3}'::regclass[]) r, wm_verify(r)}),
+		0, 'wm_verify of stacked rollups');
 	is($copy->sql('SELECT count(*) FROM wm_workers'), 0, 'no worker runs');
 	is($copy->sql(q{SELECT count(*) FROM (SELECT status FROM wm_streams UNION ALL SELECT status FROM wm_triggers) s
 		WHERE status IN ('stopped', 'failing')}), 0, 'which is not shown as a fault');
