@@ -4,6 +4,7 @@
 use strict;
 use warnings;
 
+use File::Basename qw(dirname);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use WatermarkTest qw(start_node @FLUSH_POINTS logs_no_error);
@@ -188,8 +189,50 @@ subtest 'a full disk' => sub {
 	ok($node->poll_query_until('postgres', $EXACT), 'and carries on by itself once there is room');
 };
 
+subtest 'followed changes that wait in the journal' => sub {
+	my $holder = $node->background_psql('postgres');
+	my $flush = q{SELECT wm_flush('orders', force => true)};
+	my $wrong = q{SELECT string_agg(w, ' ') FROM wrong() w};
+	my $round = 0;
+
+	sql(slurp_file(dirname(__FILE__) . '/../lib/waiting_changes.sql') . 'CALL change(' . ++$round . ')');
+	for my $point (@FLUSH_POINTS)
+	{
+		$holder->query_safe("SELECT pg_advisory_unlock_all(), pg_advisory_lock(hashtext('$point'))");
+		$session->query_until(qr/started/, "\\echo started\n$flush;\n");
+		$holder->query_safe("DO \$\$BEGIN WHILE pg_blocking_pids($pid) = '{}' LOOP PERFORM pg_sleep(0.002); END LOOP; END\$\$;
+			SELECT pg_cancel_backend($pid)");
+		like(attempt('SELECT'), qr/canceling statement/, "a flush is cancelled at $point");
+	}
+	$holder->quit;
+	is(sql(q{SELECT wrong('_live')}), q{}, 'the live views still have them');
+	is(attempt($flush) . sql($wrong), q{}, 'and the next flush applies them');
+
+	# A rollup fails if its table's owner cannot write it.
+	sql('CREATE ROLE keeper; GRANT SELECT ON orders, rates, subtracted TO keeper');
+	for my $rollup (qw(subtracted recounted visits joined stacked))
+	{
+		sql("ALTER TABLE $rollup OWNER TO keeper; REVOKE INSERT, UPDATE, DELETE ON $rollup FROM keeper");
+		for (1, 2)
+		{
+			sql('CALL change(' . ++$round . ')');
+			like(attempt($flush), qr/WARNING: .*$rollup/, "$rollup fails");
+		}
+		is(sql($wrong), $rollup eq 'subtracted' ? 'stacked subtracted' : $rollup, 'the others go on');
+		sql("ALTER TABLE $rollup OWNER TO CURRENT_USER");
+		if ($rollup eq 'visits')
+		{
+			is(sql('SELECT DISTINCT reason, rollups FROM wm_dead_letters'), 'change_not_applied|{visits}',
+				'a change to a session needs its table, and becomes a letter');
+			attempt(q{SELECT wm_refresh('visits', '-infinity', 'infinity')});
+		}
+		is(sql(q{SELECT wrong('_live')}), q{}, 'every live view is right');
+		is(attempt($flush) . sql($wrong), q{}, 'and it catches up, with no change applied twice');
+	}
+};
+
 $session->quit;
 logs_no_error($node, 'nothing else went wrong', qr/canceling statement|out.of.memory|could not (?:extend|write)/,
-	qr/disk_full|query_canceled|io_error/);
+	qr/disk_full|query_canceled|io_error|permission denied for table/);
 
 done_testing();

@@ -2,6 +2,7 @@
 use strict;
 use warnings;
 
+use File::Basename qw(dirname);
 use Ledger;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -162,6 +163,24 @@ subtest 'a partitioned stream, with an enum as a key' => sub {
 	local $ENV{PGOPTIONS} = '-c watermark.restored_rows=count';
 	restore('parted', 'parted', '--data-only', '--jobs=4', map { "--table=paint_$_" } 0 .. 7);
 	is($copy->sql($sums), "red|1000\ngreen|1000", 'rows restored into a working stream can be new events');
+};
+
+subtest 'followed changes that wait in the journal' => sub {
+	my $flush = q{SELECT wm_flush(force => true) \gset} . "\n";
+	my $totals = 'SELECT events_total, changes_total, ignored_changes_total FROM wm_streams';
+	my $source = Ledger->new($origin, 'changing');
+
+	$origin->safe_psql('postgres', 'CREATE DATABASE changing');
+	$source->sql('CREATE EXTENSION watermark;' . slurp_file(dirname(__FILE__) . '/../lib/waiting_changes.sql') . 'CALL change(1)');
+	is($source->sql('SELECT changes_total FROM wm_streams'), 0, 'no flush has taken them in');
+	dump_to('changing', 'changing', '--format=custom');
+
+	my $copy = new_database('changing');
+	restore('changing', 'changing', '--jobs=4');
+	is($copy->sql(q{SELECT wrong('_live')}), q{}, 'the live views have them');
+	$_->sql('CALL change(2)') for $source, $copy;
+	is($copy->sql("$flush SELECT wrong()"), q{}, 'a flush applies them, with later ones');
+	is($copy->sql($totals), $source->sql($flush . $totals), 'and counts each once');
 };
 
 logs_no_error($origin, 'the origin logs no error');
