@@ -6,12 +6,12 @@
 #include "access/htup_details.h"
 #include "utils/memutils.h"
 
+#include "aggregate/groups.h"
 #include "catalog/stack.h"
 #include "storage/letters.h"
 #include "storage/streams.h"
 #include "trigger/beneath.h"
 #include "trigger/windows.h"
-#include "aggregate/groups.h"
 
 typedef struct Level
 {
@@ -49,7 +49,7 @@ any_withheld_beneath(const WmRollup *rollup, Snapshot snapshot)
 	return false;
 }
 
-/* The trigger holds a lock on the top's live view, so nothing beneath it can be dropped. */
+/* wm_lock_polled_rollup has locked every level. */
 static const WmRollup *
 open_beneath(const WmStream *stream, const WmRollup *above)
 {

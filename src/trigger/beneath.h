@@ -7,8 +7,8 @@
 #ifndef WM_TRIGGER_BENEATH_H
 #define WM_TRIGGER_BENEATH_H
 
-#include "trigger/polled.h"
 #include "catalog/stream.h"
+#include "trigger/polled.h"
 
 /* The levels beneath that have a withheld result, in the current memory context. Usually NIL. */
 extern List *wm_levels_withholding(const WmStream *stream, const WmRollup *rollup,

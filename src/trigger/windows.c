@@ -4,10 +4,12 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/locks.h"
+#include "catalog/stack.h"
 #include "flush/expired.h"
 #include "flush/methods.h"
 #include "state/cuts.h"
@@ -94,6 +96,27 @@ wm_rollup_problem(const WmTriggerRow *trigger)
 					quote_qualified_identifier(trigger->source.schema, trigger->source.name));
 }
 
+/*
+ * Locks the rollup's live view and those beneath it. A poll reads their withheld results, whose
+ * keys must be those of its snapshot. A new query may replace a view while this waits.
+ */
+static bool
+lock_stack(WmRollupRow rollup, WmTryLock try_lock)
+{
+	for (;;)
+	{
+		WmRollupRow locked = rollup;
+
+		if (try_lock == NULL)
+			LockRelationOid(locked.live_view, AccessShareLock);
+		else if (!try_lock(locked.live_view, AccessShareLock))
+			return false;
+		if (!wm_find_rollup_row_by_id(locked.id, &rollup) ||
+			(rollup.live_view == locked.live_view && !wm_find_beneath(&locked, &rollup)))
+			return true;
+	}
+}
+
 bool
 wm_lock_polled_rollup(const WmTriggerRow *trigger, WmTryLock try_lock)
 {
@@ -102,11 +125,11 @@ wm_lock_polled_rollup(const WmTriggerRow *trigger, WmTryLock try_lock)
 
 	if (!wm_fires_on_windows(trigger) || !find_rollup(trigger, &rollup, &stream))
 		return true;
-	if (try_lock != NULL)
-		return try_lock(stream.relid, AccessShareLock) &&
-			   try_lock(rollup.live_view, AccessShareLock);
-	wm_lock_both(stream.relid, rollup.live_view);
-	return true;
+	if (try_lock == NULL)
+		wm_lock_both(stream.relid, rollup.live_view);
+	else if (!try_lock(stream.relid, AccessShareLock))
+		return false;
+	return lock_stack(rollup, try_lock);
 }
 
 const WmStream *

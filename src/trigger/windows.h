@@ -21,8 +21,8 @@ extern void wm_refuse_window_key(const WmTriggerRow *trigger);
 extern char *wm_rollup_problem(const WmTriggerRow *trigger);
 
 /*
- * Takes the locks of wm_stream_of_polled, which come before the source's. A NULL "try_lock" waits.
- * Does nothing for a trigger that fires on rows.
+ * Takes the locks of wm_stream_of_polled and of beneath.h, which come before the source's. A NULL
+ * "try_lock" waits. Does nothing for a trigger that fires on rows.
  */
 extern bool wm_lock_polled_rollup(const WmTriggerRow *trigger, WmTryLock try_lock);
 
