@@ -137,6 +137,7 @@ CALL stacked('name');
 CALL send('a', '{9, 16}');
 CALL fire();
 SELECT status FROM wm_triggers;
+SELECT wm_poll(), pg_current_xact_id_if_assigned() IS NULL;
 SELECT refusal($$SELECT wm_alter_rollup('r', query => 'SELECT sum(n) AS n FROM middle')$$);
 ALTER TABLE low DROP CONSTRAINT few;
 SELECT wm_redrive();

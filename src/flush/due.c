@@ -91,6 +91,26 @@ wm_join_notes(List *notes, TimestampTz floor, TimestampTz bound)
 	return joined;
 }
 
+bool
+wm_same_notes(List *some, List *others)
+{
+	ListCell *a;
+	ListCell *b;
+
+	list_sort(some, by_first_end);
+	list_sort(others, by_first_end);
+	forboth(a, some, b, others)
+	{
+		const WmDueRow *x = lfirst(a);
+		const WmDueRow *y = lfirst(b);
+
+		if (x->first_start != y->first_start || x->first_end != y->first_end ||
+			x->last_end != y->last_end || x->since != y->since)
+			return false;
+	}
+	return list_length(some) == list_length(others);
+}
+
 void
 wm_replace_notes(const List *old, const List *notes)
 {

@@ -46,6 +46,9 @@ extern TimestampTz wm_hold_for_triggers(const WmRollup *rollup, TimestampTz thro
  */
 extern List *wm_join_notes(List *notes, TimestampTz floor, TimestampTz bound);
 
+/* Sorts both lists. */
+extern bool wm_same_notes(List *some, List *others);
+
 /* Stores these WmDueRows in place of those. Needs the poll lock. */
 extern void wm_replace_notes(const List *old, const List *notes);
 

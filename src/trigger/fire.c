@@ -21,12 +21,12 @@
 #include "state/wake.h"
 #include "storage/letters.h"
 #include "storage/triggers.h"
+#include "trigger/beneath.h"
 #include "trigger/deadline.h"
 #include "trigger/fire.h"
 #include "trigger/fired.h"
 #include "trigger/retry.h"
 #include "trigger/scan.h"
-#include "trigger/beneath.h"
 
 #define CHUNK_ROWS 8192
 
@@ -202,6 +202,7 @@ static int
 choose_rows(Firing *firing, const WmDueRow *note, WmFoundRow *rows, int count)
 {
 	const WmPolled *polled = firing->poll->polled;
+	int64 remembered = firing->poll->progress->remembered;
 	int chosen = 0;
 
 	wm_recognize(firing->fired, rows, count);
@@ -220,6 +221,7 @@ choose_rows(Firing *firing, const WmDueRow *note, WmFoundRow *rows, int count)
 			rows[chosen++] = *row;
 	}
 	wm_flush_recorder(firing->fired->recorder);
+	firing->poll->changed |= firing->poll->progress->remembered != remembered;
 	return chosen;
 }
 
@@ -239,7 +241,6 @@ fire_chunk(Firing *firing, const WmDueRow *note, const SPITupleTable *chunk, WmP
 		firing->fired = wm_open_fired(polled, firing->rollup, firing->poll->progress);
 		firing->pass = wm_begin_pass(firing->poll);
 	}
-	firing->poll->changed = true;
 	scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark chunk", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(scratch);
@@ -369,6 +370,17 @@ first_end_of(const List *notes)
 	return first;
 }
 
+static List *
+copy_notes(const List *notes)
+{
+	List *copies = NIL;
+	ListCell *cell;
+
+	foreach(cell, notes)
+		copies = lappend(copies, memcpy(palloc(sizeof(WmDueRow)), lfirst(cell), sizeof(WmDueRow)));
+	return copies;
+}
+
 /* "known" is false while the note of the trigger's creation has to stay. */
 static void
 work_through_notes(Firing *firing, List *stored, bool creation, bool known)
@@ -376,7 +388,7 @@ work_through_notes(Firing *firing, List *stored, bool creation, bool known)
 	WmPoll *poll = firing->poll;
 	WmDueRow everything = wm_everything_due(poll->progress->trigger_id, WM_DUE_ROWS);
 	TimestampTz held_from = first_end_of(stored);
-	List *notes = list_copy(stored);
+	List *notes = copy_notes(stored);
 	List *left;
 
 	firing->bounds = wm_bounds_of(firing->stream, firing->rollup, firing->snapshot);
@@ -386,7 +398,10 @@ work_through_notes(Firing *firing, List *stored, bool creation, bool known)
 		fire_notes(firing, creation || firing->passes_over ? lappend(notes, &everything) : notes);
 	if (!known)
 		return;
-	poll->changed |= creation || list_length(left) != list_length(stored);
+
+	/* Rows that only wait are read again, and leave the same notes. */
+	poll->changed |= creation || list_length(left) != list_length(stored) ||
+					 (firing->fired != NULL && !wm_same_notes(left, stored));
 	if (!poll->changed)
 		return;
 

@@ -10,13 +10,13 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/locks.h"
+#include "flush/withheld.h"
 #include "storage/triggers.h"
+#include "trigger/beneath.h"
 #include "trigger/delivered.h"
 #include "trigger/fire.h"
 #include "trigger/identity.h"
 #include "trigger/windows.h"
-#include "flush/withheld.h"
-#include "trigger/beneath.h"
 
 static void
 require_fired_just_what_is_due(const WmPolled *polled, void *unused)
