@@ -183,6 +183,20 @@ SELECT wm_flush('events');
 SELECT key, s, (SELECT count(*) FROM r) FROM h ORDER BY 1;
 SELECT share, s FROM by_share ORDER BY 1;
 
+-- A trigger at the top may fire as soon as a letter is gone, so no level waits for a flush then.
+CALL fresh_stack();
+CALL play('{1}');
+SELECT wm_flush('events', true) > 0;
+ALTER TABLE r ADD CONSTRAINT few CHECK (n < 2);
+CALL play('{1, 61, 61}');
+SELECT wm_advance('events', t(600)) > 0;
+SELECT sum(n) FROM d;
+SELECT wm_discard(array_agg(id)) FROM wm_dead_letters WHERE event_time < t(60);
+SELECT sum(n) FROM d;
+ALTER TABLE r DROP CONSTRAINT few;
+SELECT wm_redrive();
+SELECT sum(n) FROM d;
+
 -- While a level fails, those above it wait.
 CALL fresh_stack();
 CREATE FUNCTION fail() RETURNS integer LANGUAGE plpgsql AS 'BEGIN RAISE object_in_use; END';

@@ -1,6 +1,9 @@
 /*
  * wm_redrive and wm_discard. A stream's letters change only under its flush lock, so none is
  * counted twice. As in wm_dead_letters, another owner's letters do not exist for the caller.
+ *
+ * A trigger above a withheld result waits only for its letter, so the levels between are published
+ * in the transaction that removes it.
  */
 #include "postgres.h"
 
@@ -21,6 +24,7 @@
 #include "flush/publish.h"
 #include "flush/result.h"
 #include "ingest/feed.h"
+#include "pane/stack.h"
 #include "state/letters.h"
 #include "storage/arrays.h"
 #include "storage/letters.h"
@@ -43,6 +47,7 @@ typedef struct Redrive
 	WmLetterRow letter;
 	List *rollup_ids; /* those that have yet to count it */
 	WmVerdict verdict;
+	Bitmapset *released; /* the positions of the stream's rollups that have published a result */
 } Redrive;
 
 static int64
@@ -139,14 +144,25 @@ retry_event(WmFlush *flush, Redrive *redrive)
 
 /* Publishing the result removes its letter. */
 static bool
-retry_result(WmFlush *flush, WmLetterRow *letter)
+retry_result(WmFlush *flush, Redrive *redrive)
 {
+	WmLetterRow *letter = &redrive->letter;
 	const WmRollup *rollup = wm_stream_rollup(flush->stream, letter->withheld_by);
 
 	if (rollup != NULL)
 		wm_publish_withheld(flush, rollup, letter);
 	wm_act_for_stream(flush);
-	return !wm_find_letter(letter->id, letter);
+	if (wm_find_letter(letter->id, letter))
+		return false;
+	if (rollup != NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(flush));
+
+		redrive->released =
+			bms_add_member(redrive->released, (int) (rollup - flush->stream->rollups));
+		MemoryContextSwitchTo(caller);
+	}
+	return true;
 }
 
 /* The next candidate's id, or 0 when it belongs to another stream. */
@@ -173,6 +189,7 @@ redrive_stream(WmFlush *flush, void *arg)
 
 	wm_mend_state(flush);
 	redrive->feed = NULL;
+	redrive->released = NULL;
 	while ((id = take_candidate(redrive, flush->stream->id)) != 0)
 	{
 		MemoryContext caller;
@@ -182,13 +199,14 @@ redrive_stream(WmFlush *flush, void *arg)
 		caller = MemoryContextSwitchTo(scratch);
 		if (wm_find_letter(id, &redrive->letter) && redrive->letter.event != NULL &&
 			!wm_is_unapplied_change(&redrive->letter))
-			redrive->succeeded += redrive->letter.withheld_by != 0
-									  ? retry_result(flush, &redrive->letter)
-									  : retry_event(flush, redrive);
+			redrive->succeeded += redrive->letter.withheld_by != 0 ? retry_result(flush, redrive)
+																   : retry_event(flush, redrive);
 		CommandCounterIncrement();
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
+	for (int i = -1; (i = bms_next_member(redrive->released, i)) >= 0;)
+		wm_settle_stack(flush, &flush->stream->rollups[i], WM_NO_RANGE);
 }
 
 static void
@@ -259,6 +277,7 @@ remove_old_result(WmFlush *flush, void *arg)
 
 	wm_methods(rollup)->give_up(&store, results, letter);
 	wm_results_close(results);
+	wm_settle_stack(flush, rollup, WM_NO_RANGE);
 }
 
 static bool
