@@ -110,6 +110,7 @@ SELECT wm_ingest('events', t(400), 'unstored', 1);
 CALL set_clock(500);
 SELECT wm_refresh('r', t(0), t(500));
 CALL add_rollup('backfilled');
+SELECT event ->> 'key' AS key, rollups FROM wm_dead_letters ORDER BY id;
 SELECT wm_redrive();
 SELECT key, r.n AS refreshed, u.n AS untouched, b.n AS backfilled
 FROM r_live r FULL JOIN untouched_live u USING (key) FULL JOIN backfilled_live b USING (key) ORDER BY 1;

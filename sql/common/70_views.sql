@@ -127,8 +127,8 @@ COMMENT ON VIEW @extschema@.wm_triggers IS
 
 CREATE OR REPLACE VIEW @extschema@.wm_dead_letters WITH (security_barrier) AS
 SELECT l.id, s.relid AS stream, l.trigger_name,
-	ARRAY(SELECT r.relid FROM wm_catalog.rollup r WHERE r.id = ANY (l.rollup_ids) ORDER BY r.id)
-		AS rollups,
+	ARRAY(SELECT r.relid FROM wm_catalog.rollup r
+		WHERE r.id = ANY (l.rollup_ids) AND (r.id = ANY (l.counted_in)) IS NOT TRUE ORDER BY r.id) AS rollups,
 	l.reason, nullif(l.event_time, '-infinity') AS event_time, l.event, l.detail, l.recorded_at
 FROM wm_catalog.dead_letter l
 	LEFT JOIN wm_catalog.stream s ON s.id = l.stream_id AND s.id > 0
