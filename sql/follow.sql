@@ -232,6 +232,21 @@ SELECT *, after_deleting_eight(windows, truncates, others)
 FROM unnest(ARRAY[$$size => '10 s'$$, $$gap => '10 s'$$]) windows, unnest('{f, t}'::boolean[]) truncates,
 	generate_series(0, 1) others;
 
+-- Nor is that of a row that went while changes were ignored, even after a refresh.
+CALL fresh($$size => '10 s'$$, '', :'sums');
+SET client_min_messages = warning;
+SET watermark.fixed_clock = '2023-01-01';
+INSERT INTO e VALUES (t(1), 'a', 8);
+SET watermark.fixed_clock = '2030-01-01';
+TRUNCATE e;
+SELECT wm_alter_stream('e', on_change => 'follow');
+SELECT wm_refresh('r', t(0), t(10));
+INSERT INTO e VALUES (t(1), 'a', 8);
+DELETE FROM e;
+SELECT wm_flush('e');
+RESET client_min_messages;
+SELECT reason FROM letters;
+
 -- A letter that a flush has removed comes back with its row.
 CALL fresh($$size => '10 s'$$, :'follow', :'sums');
 SET client_min_messages = warning;

@@ -12,12 +12,12 @@
 #include "base/attempt.h"
 #include "flush/changes.h"
 #include "flush/methods.h"
+#include "ingest/deleted.h"
 #include "merge/changes.h"
 #include "state/letters.h"
 #include "storage/arrays.h"
 #include "storage/caveats.h"
 #include "storage/letters.h"
-#include "ingest/deleted.h"
 
 #define REASON "change_not_applied"
 

@@ -11,7 +11,7 @@
 #include "utils/memutils.h"
 
 #include "base/hash_table.h"
-
+#include "catalog/parts.h"
 #include "merge/changes.h"
 #include "merge/survey.h"
 #include "state/cuts.h"
@@ -290,7 +290,9 @@ judge_surplus(const WmFollower *follower, WmChangedPane *pane)
 {
 	int64 explained = pane->unmatched + (pane->has_stranded_row ? 0 : pane->excluded);
 
-	if (pane->surplus < 0 && pane->surplus + explained >= 0 && !follower->may_have_lost_parts)
+	if (pane->surplus < 0 && pane->surplus + explained >= 0 &&
+		!wm_may_have_lost_parts(follower->settlement->stream->relid, follower->store->rollup->id,
+								follower->store->snapshot))
 		pane->gain += pane->surplus;
 	else if (pane->surplus < 0 ||
 			 (pane->surplus > 0 && wm_has_caveat(follower, WM_UNCHECKED, window_of(pane))))

@@ -13,7 +13,6 @@
 #include "state/letters.h"
 #include "storage/backfills.h"
 #include "storage/caveats.h"
-#include "catalog/parts.h"
 #include "time/clock.h"
 
 const char wm_partly_applied[] = "Some of its windows are final, and only the others have changed.";
@@ -159,9 +158,6 @@ wm_begin_following(WmFollower *follower)
 {
 	follower->home = CurrentMemoryContext;
 	follower->pending = wm_pending_times(follower->settlement->state, follower->store->rollup->id);
-	follower->may_have_lost_parts =
-		wm_may_have_lost_parts(follower->settlement->stream->relid, follower->store->rollup->id,
-							   follower->store->snapshot);
 }
 
 static bool
@@ -180,13 +176,6 @@ letter_of_old_row(const WmFollower *follower, const WmRowChange *change)
 
 	return found != NULL && wm_letter_lacks(found->letter, follower->store->rollup->id) ? found
 																						: NULL;
-}
-
-static bool
-may_outlive_its_row(const WmFollower *follower, const WmLetterRowChange *letter, TimestampTz time)
-{
-	return !letter->is_future && (follower->may_have_lost_parts ||
-								  wm_has_caveat(follower, WM_PURGED, (WmWindow){time, time + 1}));
 }
 
 bool
@@ -209,7 +198,7 @@ wm_half_of(const WmFollower *follower, const WmRowChange *change, WmSide side, W
 					 part->flags,
 					 wm_remaining(&entry) > 0,
 					 .is_check = letter != NULL && side == WM_OLD};
-	if (half->is_check && !(half->has_entry && may_outlive_its_row(follower, letter, half->time)))
+	if (half->is_check && (!half->has_entry || letter->is_future))
 		return false;
 	if (half->has_entry)
 		wm_entry_read(&rollup->plan.layout, part->written_in, &entry, &half->entry);

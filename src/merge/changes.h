@@ -64,7 +64,8 @@ typedef struct WmHalf
 
 	/*
 	 * The old row equals a dead letter, and so there is nothing to remove. But the letter's own row
-	 * may have been purged, and this one counted since, which a recount of its group will show.
+	 * may have gone unseen, and this one been counted since, which a recount of its group will
+	 * show.
 	 */
 	bool is_check;
 } WmHalf;
@@ -110,7 +111,6 @@ typedef struct WmFollower
 
 	MemoryContext home;
 
-	bool may_have_lost_parts;
 	WmWindow pending;      /* times that a concurrent backfill has yet to read */
 	HTAB *panes;           /* of WmChangedPane, by start */
 	WmGroups *island_keys; /* a group's state is the List of its key's islands */
