@@ -65,17 +65,11 @@ static NullableDatum
 initial_value(HeapTuple aggregate, Oid state_type)
 {
 	NullableDatum initial;
-	Oid input;
-	Oid parameter;
 
 	initial.value =
 		SysCacheGetAttr(AGGFNOID, aggregate, Anum_pg_aggregate_agginitval, &initial.isnull);
 	if (!initial.isnull)
-	{
-		getTypeInputInfo(state_type, &input, &parameter);
-		initial.value =
-			OidInputFunctionCall(input, TextDatumGetCString(initial.value), parameter, -1);
-	}
+		initial.value = wm_input_value(state_type, -1, TextDatumGetCString(initial.value));
 	return initial;
 }
 

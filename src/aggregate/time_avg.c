@@ -15,6 +15,7 @@
 
 #include "aggregate/samples.h"
 #include "aggregate/support.h"
+#include "aggregate/value.h"
 
 PG_FUNCTION_INFO_V1(wm_time_avg_add);
 PG_FUNCTION_INFO_V1(wm_time_avg_final);
@@ -43,15 +44,13 @@ Datum
 wm_time_avg_add(PG_FUNCTION_ARGS)
 {
 	Oid type = wm_sample_time_type(fcinfo);
-	Oid output;
 
 	if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || is_finite(type, PG_GETARG_DATUM(2)))
 		return wm_increase_add(fcinfo);
-	getTypeOutputInfo(type, &output, &(bool){false});
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("wm_time_avg cannot take a sample at %s",
-				   OidOutputFunctionCall(output, PG_GETARG_DATUM(2))),
-			errhint("Leave such rows out, with FILTER or WHERE."));
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("wm_time_avg cannot take a sample at %s", wm_output_value(type, PG_GETARG_DATUM(2))),
+		errhint("Leave such rows out, with FILTER or WHERE."));
 }
 
 /* Exact times are subtracted before they are rounded: nanoseconds since 1970 do not fit a double.

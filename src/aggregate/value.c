@@ -132,24 +132,17 @@ wm_value_type(Oid type)
 	return result;
 }
 
-static void
-set_for_now(const char *name, const char *value)
-{
-	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-							 false);
-}
-
 int
 wm_use_portable_text(void)
 {
 	int level = NewGUCNestLevel();
 
-	set_for_now("DateStyle", "ISO, YMD");
-	set_for_now("IntervalStyle", "postgres");
-	set_for_now("extra_float_digits", "3");
-	set_for_now("bytea_output", "hex");
-	set_for_now("lc_monetary", "C");
-	set_for_now("array_nulls", "on");
+	wm_set_for_now("DateStyle", "ISO, YMD");
+	wm_set_for_now("IntervalStyle", "postgres");
+	wm_set_for_now("extra_float_digits", "3");
+	wm_set_for_now("bytea_output", "hex");
+	wm_set_for_now("lc_monetary", "C");
+	wm_set_for_now("array_nulls", "on");
 	return level;
 }
 
@@ -159,10 +152,10 @@ wm_use_canonical_text(const char *search_path)
 {
 	int level = wm_use_portable_text();
 
-	set_for_now("TimeZone", "UTC");
-	set_for_now("search_path", search_path);
-	set_for_now("quote_all_identifiers", "off");
-	set_for_now("xmloption", "content");
+	wm_set_for_now("TimeZone", "UTC");
+	wm_set_for_now("search_path", search_path);
+	wm_set_for_now("quote_all_identifiers", "off");
+	wm_set_for_now("xmloption", "content");
 	return level;
 }
 

@@ -98,6 +98,13 @@ replace_login(Oid user)
 	set_login(&(Login){user});
 }
 
+void
+wm_set_for_now(const char *setting, const char *value)
+{
+	(void) set_config_option(setting, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+							 false);
+}
+
 WmSavedRole
 wm_enter_role(Oid role, const char *search_path)
 {
@@ -116,8 +123,7 @@ wm_enter_role(Oid role, const char *search_path)
 	SetUserIdAndSecContext(role, saved.security_context | SECURITY_LOCAL_USERID_CHANGE |
 									 SECURITY_RESTRICTED_OPERATION);
 	saved.settings_level = NewGUCNestLevel();
-	(void) set_config_option("search_path", search_path, PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
+	wm_set_for_now("search_path", search_path);
 	return saved;
 }
 

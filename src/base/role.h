@@ -22,6 +22,9 @@ typedef struct WmSavedRole
 extern WmSavedRole wm_enter_role(Oid role, const char *search_path);
 extern void wm_leave_role(WmSavedRole saved);
 
+/* Changes a setting until wm_leave_role, or until AtEOXact_GUC ends the caller's nest level. */
+extern void wm_set_for_now(const char *setting, const char *value);
+
 /* The schemas that are searched now, spelled out for wm_enter_role, with pg_temp last. */
 extern char *wm_current_search_path(void);
 

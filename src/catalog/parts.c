@@ -131,8 +131,8 @@ wm_stream_parts(Oid stream)
 			   : lcons_oid(stream, wm_stream_children(stream));
 }
 
-bool
-wm_may_have_parts(Oid stream)
+static bool
+may_have_parts(Oid stream)
 {
 	return get_rel_relkind(stream) == RELKIND_PARTITIONED_TABLE || has_subclass(stream);
 }
@@ -140,13 +140,13 @@ wm_may_have_parts(Oid stream)
 bool
 wm_may_have_lost_parts(Oid stream, int32 rollup_id, Snapshot snapshot)
 {
-	return wm_may_have_parts(stream) ||
-		   wm_caveats(rollup_id, WM_IN_PARTS, snapshot, (WmWindow){WM_NO_TIME, WM_NEVER}).count > 0;
+	return may_have_parts(stream) ||
+		   wm_caveats(rollup_id, WM_IN_PARTS, snapshot, WM_ALL_TIME).count > 0;
 }
 
 void
 wm_note_parts(Oid stream, int32 rollup_id)
 {
-	if (wm_may_have_parts(stream))
-		wm_add_caveat(rollup_id, WM_IN_PARTS, (WmWindow){WM_NO_TIME, WM_NEVER});
+	if (may_have_parts(stream))
+		wm_add_caveat(rollup_id, WM_IN_PARTS, WM_ALL_TIME);
 }

@@ -31,9 +31,6 @@ extern List *wm_stream_parts(Oid stream);
 /* Those that are inheritance children. */
 extern List *wm_stream_children(Oid stream);
 
-/* Whether the table is partitioned, or may have inheritance children. */
-extern bool wm_may_have_parts(Oid stream);
-
 /*
  * Whether a rollup may have been purged by dropping a part. That stays so when the last child has
  * gone, or the stream has moved to a plain table, provided that it was noted before, under the

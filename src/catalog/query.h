@@ -107,6 +107,19 @@ wm_result_column(const List *columns, int position)
 														 : position + 1);
 }
 
+/* The same for one of the query's outputs, which are followed by revision and flush_id. */
+static inline AttrNumber
+wm_output_column(const WmPlan *plan, int output)
+{
+	return wm_result_column(plan->result_columns, WM_WINDOW_COLUMNS + output);
+}
+
+static inline AttrNumber
+wm_key_column(const WmPlan *plan, int key)
+{
+	return wm_output_column(plan, plan->key_outputs[key]);
+}
+
 /* Raises an error unless the open result table's columns are of the plan's types. Cheap. */
 extern void wm_check_result_table(const WmPlan *plan, Relation result);
 

@@ -54,8 +54,7 @@ index_of(WmResultIndex *results)
 		return results->index;
 	columns = list_make2_int(1, 2);
 	for (int i = 0; i < plan->layout.keys.count; i++)
-		columns = lappend_int(columns, wm_result_column(plan->result_columns,
-														WM_WINDOW_COLUMNS + plan->key_outputs[i]));
+		columns = lappend_int(columns, wm_key_column(plan, i));
 	index = wm_result_index(RelationGetRelid(results->table), columns);
 	if (!OidIsValid(index))
 		ereport(
@@ -125,16 +124,22 @@ wm_scan_by_leading_keys(WmResultIndex *results, WmWindow window, int count, cons
 	return begin_scan(results, bounds, WM_WINDOW_COLUMNS + count, NULL, NULL, snapshot);
 }
 
+WmWindow
+wm_window_of_result(HeapTuple row, TupleDesc columns)
+{
+	bool is_null;
+
+	return (WmWindow){DatumGetTimestampTz(heap_getattr(row, 1, columns, &is_null)),
+					  DatumGetTimestampTz(heap_getattr(row, 2, columns, &is_null))};
+}
+
 static bool
 first_window(const WmResultIndex *results, SysScanDesc scan, WmWindow *window)
 {
 	HeapTuple tuple = systable_getnext_ordered(scan, ForwardScanDirection);
-	TupleDesc columns = RelationGetDescr(results->table);
-	bool is_null;
 
 	if (tuple != NULL)
-		*window = (WmWindow){DatumGetTimestampTz(heap_getattr(tuple, 1, columns, &is_null)),
-							 DatumGetTimestampTz(heap_getattr(tuple, 2, columns, &is_null))};
+		*window = wm_window_of_result(tuple, RelationGetDescr(results->table));
 	systable_endscan_ordered(scan);
 	return tuple != NULL;
 }
@@ -159,17 +164,14 @@ wm_next_result_window(WmResultIndex *results, WmWindow *window, TimestampTz befo
 }
 
 WmKey
-wm_key_of_result(const WmResultIndex *results, HeapTuple row)
+wm_key_of_result(const WmPlan *plan, HeapTuple row, TupleDesc columns)
 {
-	const WmPlan *plan = &results->rollup->plan;
 	StringInfo key = makeStringInfo();
 
 	for (int i = 0; i < plan->layout.keys.count; i++)
 	{
 		bool is_null;
-		Datum value = heap_getattr(
-			row, wm_result_column(plan->result_columns, WM_WINDOW_COLUMNS + plan->key_outputs[i]),
-			RelationGetDescr(results->table), &is_null);
+		Datum value = heap_getattr(row, wm_key_column(plan, i), columns, &is_null);
 
 		(void) wm_key_pack(&plan->layout.keys.columns[i], value, is_null, key);
 	}
@@ -207,12 +209,8 @@ wm_results_overlapping(WmResultIndex *results, WmKey key, WmWindow range, int64 
 	while (HeapTupleIsValid(tuple = systable_getnext_ordered(scan, ForwardScanDirection)))
 	{
 		WmWindow *window = palloc(sizeof(WmWindow));
-		bool is_null;
 
-		window->start =
-			DatumGetTimestampTz(heap_getattr(tuple, 1, RelationGetDescr(results->table), &is_null));
-		window->end =
-			DatumGetTimestampTz(heap_getattr(tuple, 2, RelationGetDescr(results->table), &is_null));
+		*window = wm_window_of_result(tuple, RelationGetDescr(results->table));
 		windows = lappend(windows, window);
 	}
 	systable_endscan_ordered(scan);

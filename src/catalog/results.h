@@ -39,8 +39,9 @@ extern bool wm_next_result_window(WmResultIndex *results, WmWindow *window, Time
 /* Scans, in order, the rows whose windows start within the range. */
 extern SysScanDesc wm_scan_results_from(WmResultIndex *results, WmWindow range, Snapshot snapshot);
 
-/* In the current memory context. */
-extern WmKey wm_key_of_result(const WmResultIndex *results, HeapTuple row);
+/* The parts of a row of a result table that has these columns. The key is newly allocated. */
+extern WmWindow wm_window_of_result(HeapTuple row, TupleDesc columns);
+extern WmKey wm_key_of_result(const WmPlan *plan, HeapTuple row, TupleDesc columns);
 
 /* These two see what has been committed, and take no predicate lock. */
 extern bool wm_window_has_results(WmResultIndex *results, WmWindow window);

@@ -111,6 +111,19 @@ wm_describe_ddl(const EventTriggerData *event)
 	return ddl;
 }
 
+bool
+wm_alters_table(const Node *statement, AlterTableType how)
+{
+	ListCell *cell;
+
+	foreach(cell, IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
+	{
+		if (lfirst_node(AlterTableCmd, cell)->subtype == how)
+			return true;
+	}
+	return false;
+}
+
 const WmDropped *
 wm_find_dropped(const List *dropped, Oid relid)
 {

@@ -32,6 +32,9 @@ typedef struct WmDdl
 
 extern WmDdl wm_describe_ddl(const EventTriggerData *event);
 
+/* Whether the statement is an ALTER TABLE with such a subcommand. */
+extern bool wm_alters_table(const Node *statement, AlterTableType how);
+
 /* The first in the list that is of this relation, or NULL. */
 extern const WmDropped *wm_find_dropped(const List *dropped, Oid relid);
 

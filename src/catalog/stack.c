@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "catalog/compile.h"
 #include "catalog/joins.h"
 #include "catalog/stack.h"
 #include "storage/streams.h"
@@ -187,8 +188,7 @@ wm_key_beneath(const WmRollup *rollup, const WmRollup *beneath, int key)
 	{
 		const WmKeyColumn *other = &plan->layout.keys.columns[i];
 
-		if (wm_result_column(plan->result_columns, WM_WINDOW_COLUMNS + plan->key_outputs[i]) ==
-				rollup->plan.keys[key].column + 1 &&
+		if (wm_key_column(plan, i) == rollup->plan.keys[key].column + 1 &&
 			((own->bytewise && other->bytewise) ||
 			 (own->type.type == other->type.type && own->collation == other->collation)))
 			return i;

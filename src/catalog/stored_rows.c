@@ -14,6 +14,7 @@
 #include "utils/typcache.h"
 
 #include "base/receiver.h"
+#include "base/role.h"
 #include "catalog/owner.h"
 #include "catalog/stored_rows.h"
 
@@ -37,7 +38,7 @@ typedef struct Search
 static const char *
 name_of(const WmStream *stream, int column)
 {
-	return quote_identifier(NameStr(TupleDescAttr(stream->columns, column)->attname));
+	return quote_identifier(wm_column_name(stream, column));
 }
 
 static void
@@ -147,8 +148,7 @@ wm_enter_table_reader(const WmStream *stream, Snapshot snapshot)
 {
 	WmSavedRole saved = wm_enter_role(wm_relation_owner(stream->relid), WM_SAFE_SEARCH_PATH);
 
-	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-							 true, 0, false);
+	wm_set_for_now("row_security", "off");
 	PushActiveSnapshot(snapshot);
 	return saved;
 }

@@ -114,6 +114,13 @@ typedef struct WmStream
 	WmRollup *stacked;
 } WmStream;
 
+/* The name of one of the stream's columns, from 0. Not quoted. */
+static inline const char *
+wm_column_name(const WmStream *stream, int column)
+{
+	return NameStr(TupleDescAttr(stream->columns, column)->attname);
+}
+
 static inline int
 wm_all_rollups(const WmStream *stream)
 {
@@ -139,13 +146,6 @@ extern void wm_reload_stream(Oid relid);
 
 /* NULL when the stream has no such rollup. */
 extern const WmRollup *wm_stream_rollup(const WmStream *stream, int32 id);
-
-/* Checks a row's settings against its table, with errors for the user. Adds no rollups. */
-extern void wm_compile_settings(WmStream *stream, const WmStreamRow *row);
-extern void wm_compile_window(WmRollup *rollup, const WmRollupRow *row);
-
-/* The rollup's windows under other zone rules. */
-extern WmWindowSpec wm_window_under(const WmRollupRow *row, const WmZoneRules *zone);
 
 /*
  * Whether the rollup counts an event of that pane although some of its windows are final. Those are

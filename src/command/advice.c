@@ -47,7 +47,7 @@ is_indexed(Oid relid, const char *column)
 void
 wm_advise_on_index(const WmStream *stream, const WmRollup *rollup)
 {
-	const char *column = NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname);
+	const char *column = wm_column_name(stream, stream->time_column);
 
 	if (stream->on_change != WM_CHANGES_FOLLOWED || only_subtracts(rollup) ||
 		is_indexed(stream->relid, column))

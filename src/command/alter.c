@@ -62,7 +62,7 @@ old_output(const WmRollup *rollup, const char *name)
 
 	for (int i = 0; i < rollup->plan.output_count; i++)
 	{
-		if (wm_result_column(rollup->plan.result_columns, WM_WINDOW_COLUMNS + i) == number)
+		if (wm_output_column(&rollup->plan, i) == number)
 			return i;
 	}
 	return -1;
@@ -244,9 +244,7 @@ refuse_former_names(const WmChange *change, const WmRollup *rollup, const Query 
 	for (int i = 0; i < change->old->output_count; i++)
 	{
 		const char *former = list_nth_node(TargetEntry, change->old->query->targetList, i)->resname;
-		const char *present = get_attname(
-			rollup->relid, wm_result_column(change->old->result_columns, WM_WINDOW_COLUMNS + i),
-			false);
+		const char *present = get_attname(rollup->relid, wm_output_column(change->old, i), false);
 		ListCell *cell;
 
 		foreach(cell, list_member_int(change->old_outputs, i) ? NIL : query->targetList)
@@ -361,9 +359,8 @@ judge_history(WmFlush *flush, void *arg)
 static const char *
 column_name(const WmRollup *rollup, int output)
 {
-	return quote_identifier(get_attname(
-		rollup->relid, wm_result_column(rollup->plan.result_columns, WM_WINDOW_COLUMNS + output),
-		false));
+	return quote_identifier(
+		get_attname(rollup->relid, wm_output_column(&rollup->plan, output), false));
 }
 
 /* The rows that have not been written again hold what the column used to mean. */
@@ -400,7 +397,6 @@ change_own_history(WmFlush *flush, WmChange *change)
 static void
 change_history(WmFlush *flush, void *arg)
 {
-	WmWindow always = {WM_NO_TIME, WM_NEVER};
 	WmChange *change = arg;
 	const WmRollup *rollup;
 
@@ -414,11 +410,11 @@ change_history(WmFlush *flush, void *arg)
 		wm_act_for(flush, rollup);
 		if (change->redefined != NIL)
 			clear_redefined(change, flush, rollup);
-		wm_make_history_due(flush, rollup, always);
+		wm_make_history_due(flush, rollup, WM_ALL_TIME);
 	}
 	else
 		change_own_history(flush, change);
-	wm_note_changed_history(flush, rollup, always);
+	wm_note_changed_history(flush, rollup, WM_ALL_TIME);
 	wm_settle_stack(flush, rollup, WM_NO_RANGE);
 }
 

@@ -16,6 +16,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "base/role.h"
 #include "catalog/live_view.h"
 #include "catalog/owner.h"
 #include "catalog/structure.h"
@@ -53,8 +54,7 @@ select_text(const char *sql)
 	int level = NewGUCNestLevel();
 	char *text;
 
-	(void) set_config_option("search_path", WM_SAFE_SEARCH_PATH, PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
+	wm_set_for_now("search_path", WM_SAFE_SEARCH_PATH);
 	SPI_connect();
 	if (SPI_execute(sql, false, 1) != SPI_OK_SELECT || SPI_processed != 1)
 		elog(ERROR, "could not run \"%s\"", sql);
@@ -70,8 +70,7 @@ wm_change_every_row(const char *sql)
 {
 	int level = NewGUCNestLevel();
 
-	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-							 true, 0, false);
+	wm_set_for_now("row_security", "off");
 	wm_execute_sql("%s", sql);
 	AtEOXact_GUC(true, level);
 }
@@ -79,7 +78,7 @@ wm_change_every_row(const char *sql)
 static AttrNumber
 old_column(const WmChange *change, int output)
 {
-	return wm_result_column(change->old->result_columns, WM_WINDOW_COLUMNS + output);
+	return wm_output_column(change->old, output);
 }
 
 static void

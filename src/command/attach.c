@@ -131,8 +131,7 @@ static void
 note_table(const WmStream *stream, Oid relid)
 {
 	Relation table = table_open(relid, AccessShareLock);
-	AttrNumber time_column =
-		get_attnum(relid, NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname));
+	AttrNumber time_column = get_attnum(relid, wm_column_name(stream, stream->time_column));
 	char generated = get_attgenerated(relid, time_column);
 
 	if (table->rd_rel->relkind == RELKIND_RELATION &&

@@ -21,13 +21,13 @@
 #include "storage/streams.h"
 #include "storage/windows.h"
 
-void
-wm_delete_rollup_state(int32 rollup_id)
+static void
+delete_rollup_state(int32 rollup_id)
 {
 	wm_delete_panes(rollup_id);
 	wm_delete_windows(rollup_id);
 	wm_delete_sessions(rollup_id);
-	(void) wm_remove_caveats(rollup_id, (WmWindow){WM_NO_TIME, WM_NEVER});
+	(void) wm_remove_caveats(rollup_id, WM_ALL_TIME);
 	(void) wm_scan_delete_all(wm_scan_withheld(rollup_id, NULL, WM_NO_TIME, WM_NEVER));
 }
 
@@ -41,7 +41,7 @@ wm_delete_stream_state(int32 stream_id)
 	wm_delete_sources(stream_id);
 	wm_delete_stream_letters(stream_id);
 	foreach(cell, wm_rollup_rows(stream_id))
-		wm_delete_rollup_state(((WmRollupRow *) lfirst(cell))->id);
+		delete_rollup_state(((WmRollupRow *) lfirst(cell))->id);
 	wm_cache_forget(wm_slot_key(stream_id));
 }
 
@@ -72,7 +72,7 @@ void
 wm_delete_rollup(const WmStreamRow *stream, const WmRollupRow *rollup)
 {
 	wm_buffer_write();
-	wm_delete_rollup_state(rollup->id);
+	delete_rollup_state(rollup->id);
 	wm_delete_rollup_row(rollup);
 	wm_cache_forget(wm_slot_key(stream->id));
 	wm_announce_definition(stream);

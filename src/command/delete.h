@@ -7,8 +7,7 @@
 
 #include "storage/rows.h"
 
-/* What they have counted, but not their definitions. */
-extern void wm_delete_rollup_state(int32 rollup_id);
+/* What a stream and its rollups have counted, but not their definitions. */
 extern void wm_delete_stream_state(int32 stream_id);
 
 extern void wm_delete_rollup(const WmStreamRow *stream, const WmRollupRow *rollup);

@@ -79,7 +79,7 @@ read_stored_rows(const WmStream *stream, const WmMatch *match)
 	for (int i = 0; i < stream->columns->natts; i++)
 		appendStringInfo(&sql, "%s %s", i == 0 ? "SELECT" : ",",
 						 bms_is_member(i, stream->columns_in_use)
-							 ? quote_identifier(NameStr(TupleDescAttr(stream->columns, i)->attname))
+							 ? quote_identifier(wm_column_name(stream, i))
 							 : "NULL");
 	appendStringInfo(&sql, " %s", from_where(stream, match));
 	SetTuplestoreDestReceiverParams(receiver, rows, CurrentMemoryContext, false, NULL, NULL);
@@ -131,10 +131,7 @@ wm_sql_erase(PG_FUNCTION_ARGS)
 	Erase erase = {0};
 
 	wm_require_read_committed("wm_erase()");
-	if (!wm_is_updated())
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("this needs a newer version of extension \"watermark\" than is installed"),
-				errhint("Run ALTER EXTENSION watermark UPDATE."));
+	wm_require_updated();
 	stream = claim(relid);
 	erase.match = wm_parse_match(stream, object);
 	erase.rows = read_stored_rows(stream, erase.match);

@@ -55,8 +55,8 @@ match_result_row(void *arg)
 
 	for (int i = 0; i < search->match->count; i++)
 	{
-		Form_pg_attribute column =
-			TupleDescAttr(search->columns, wm_key_column(search->rollup, search->keys[i]) - 1);
+		Form_pg_attribute column = TupleDescAttr(
+			search->columns, wm_key_column(&search->rollup->plan, search->keys[i]) - 1);
 		NullableDatum value;
 
 		if (!wm_image_value(search->image, column, WM_SAFE_SEARCH_PATH, &value.value,
@@ -113,9 +113,7 @@ erase_rows_of(const WmTriggerRow *trigger, Search search)
 	}
 	for (; wm_scan_next(letters, &letter); MemoryContextReset(scratch))
 	{
-		if (letter.trigger_name != NULL &&
-			strcmp(text_to_cstring(letter.trigger_name), trigger->name) == 0 &&
-			matches(search, letter.exact))
+		if (wm_is_letter_of(&letter, trigger->name) && matches(search, letter.exact))
 			wm_delete_letter(&letter);
 	}
 	MemoryContextSwitchTo(caller);

@@ -119,14 +119,11 @@ follow_drop(const WmDropped *dropped)
 }
 
 static void
-check_retyping(const AlterTableStmt *statement)
+check_retyping(void)
 {
-	bool retypes = false;
 	ListCell *cell;
 
-	foreach(cell, statement->cmds)
-		retypes |= lfirst_node(AlterTableCmd, cell)->subtype == AT_AlterColumnType;
-	foreach(cell, retypes ? wm_stream_rows() : NIL)
+	foreach(cell, wm_stream_rows())
 	{
 		const WmStreamRow *stream = lfirst(cell);
 
@@ -145,6 +142,6 @@ wm_ids_follow_ddl(const WmDdl *ddl, bool is_command_end)
 		follow_rename(lfirst_oid(cell), ddl);
 	foreach(cell, list_concat_copy(ddl->dropped_columns, ddl->dropped_relations))
 		follow_drop(lfirst(cell));
-	if (is_command_end && IsA(ddl->statement, AlterTableStmt))
-		check_retyping((const AlterTableStmt *) ddl->statement);
+	if (is_command_end && wm_alters_table(ddl->statement, AT_AlterColumnType))
+		check_retyping();
 }

@@ -28,16 +28,9 @@ wm_check_joins_can_follow(const WmStream *stream, const WmRollup *rollup)
 static bool
 may_drop_index(const Node *statement)
 {
-	ListCell *cell;
-
 	if (IsA(statement, DropStmt))
 		return ((const DropStmt *) statement)->removeType == OBJECT_INDEX;
-	foreach(cell, IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
-	{
-		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_DropConstraint)
-			return true;
-	}
-	return false;
+	return wm_alters_table(statement, AT_DropConstraint);
 }
 
 /* DROP INDEX CONCURRENTLY takes the lesser lock. */

@@ -113,9 +113,7 @@ relabel_letters(const Relabeling *work, int32 stream_id, const char *trigger, Me
 	{
 		bool changed;
 
-		if (letter.withheld_by != 0 ||
-			(trigger != NULL && (letter.trigger_name == NULL ||
-								 strcmp(text_to_cstring(letter.trigger_name), trigger) != 0)))
+		if (letter.withheld_by != 0 || (trigger != NULL && !wm_is_letter_of(&letter, trigger)))
 			continue;
 		changed = relabel(work, &letter.event);
 		if (relabel(work, &letter.exact) || changed)

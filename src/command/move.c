@@ -40,10 +40,7 @@ movable_stream(Oid from, Oid target)
 {
 	WmStreamRow stream;
 
-	if (!wm_is_updated())
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("this needs a newer version of extension \"watermark\" than is installed"),
-				errhint("Run ALTER EXTENSION watermark UPDATE."));
+	wm_require_updated();
 	wm_require_owner(from);
 	wm_require_owner(target);
 	stream = wm_stream_row(from);

@@ -16,6 +16,7 @@
 #include "utils/guc.h"
 
 #include "base/attempt.h"
+#include "base/role.h"
 #include "catalog/locks.h"
 #include "command/move.h"
 #include "storage/streams.h"
@@ -69,8 +70,7 @@ lock_all_soon(void *arg)
 	Wanted *wanted = arg;
 	int level = NewGUCNestLevel();
 
-	(void) set_config_option("lock_timeout", psprintf("%d", wanted->moment_ms), PGC_USERSET,
-							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	wm_set_for_now("lock_timeout", psprintf("%d", wanted->moment_ms));
 	lock_all(wanted);
 	AtEOXact_GUC(true, level);
 }

@@ -310,25 +310,17 @@ wm_protect_from_attaching(const Node *statement)
 
 /* A column that is dropped is met in the sql_drop event. */
 static void
-protect_table(const AlterTableStmt *statement)
+protect_table(const Node *statement)
 {
-	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
-	bool adds_column = false;
-	bool retypes_column = false;
-	ListCell *cell;
+	Oid relid = RangeVarGetRelid(((const AlterTableStmt *) statement)->relation, NoLock, true);
 
-	foreach(cell, OidIsValid(relid) ? statement->cmds : NIL)
-	{
-		AlterTableType change = lfirst_node(AlterTableCmd, cell)->subtype;
-
-		if (change == AT_SetUnLogged && wm_find_rollup_row(relid, NULL))
-			wm_check_results_are_logged(relid);
-		adds_column |= change == AT_AddColumn;
-		retypes_column |= change == AT_AlterColumnType;
-	}
-	if (retypes_column)
+	if (!OidIsValid(relid))
+		return;
+	if (wm_alters_table(statement, AT_SetUnLogged) && wm_find_rollup_row(relid, NULL))
+		wm_check_results_are_logged(relid);
+	if (wm_alters_table(statement, AT_AlterColumnType))
 		protect_fields_of(wm_shaped_by(relid));
-	else if (adds_column)
+	else if (wm_alters_table(statement, AT_AddColumn))
 		protect_from_new_columns(relid);
 }
 
@@ -350,7 +342,7 @@ void
 wm_protect_from(const Node *statement)
 {
 	if (IsA(statement, AlterTableStmt))
-		protect_table((const AlterTableStmt *) statement);
+		protect_table(statement);
 	else if (IsA(statement, RenameStmt) &&
 			 ((const RenameStmt *) statement)->renameType == OBJECT_TRIGGER)
 		protect_trigger((const RenameStmt *) statement);

@@ -53,8 +53,7 @@ wm_sql_is_before(PG_FUNCTION_ARGS)
 static char *
 delete_sql(const WmStream *stream, TimestampTz before)
 {
-	const char *column =
-		quote_identifier(NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname));
+	const char *column = quote_identifier(wm_column_name(stream, stream->time_column));
 
 	return psprintf("DELETE FROM %s WHERE %s AND %s AND wm_catalog.is_before($1, %s, $2)",
 					wm_stream_table_sql(stream->relid), wm_stream_rows_sql(stream->relid),
@@ -150,7 +149,6 @@ wm_sql_purge(PG_FUNCTION_ARGS)
 	WmWindow times;
 	int64 rows;
 
-	wm_begin_command("wm_purge()");
 	wm_require_read_committed("wm_purge()");
 	wm_require_owner(relid);
 	wm_refuse_during_flush(relid);

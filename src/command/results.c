@@ -115,7 +115,6 @@ wm_follow_enabled_triggers(Oid relid)
 static void
 forget_results(WmFlush *flush, void *id)
 {
-	WmWindow always = {WM_NO_TIME, WM_NEVER};
 	const WmRollup *rollup;
 	WmStore store;
 
@@ -123,11 +122,11 @@ forget_results(WmFlush *flush, void *id)
 	rollup = wm_stream_rollup(flush->stream, *(int32 *) id);
 	store = wm_flush_store(flush, rollup);
 	(void) wm_scan_delete_all(wm_scan_withheld(rollup->id, NULL, WM_NO_TIME, WM_NEVER));
-	wm_note_changed_history(flush, rollup, always);
+	wm_note_changed_history(flush, rollup, WM_ALL_TIME);
 	if (wm_is_stacked(rollup))
 	{
 		wm_delete_windows(rollup->id);
-		wm_make_history_due(flush, rollup, always);
+		wm_make_history_due(flush, rollup, WM_ALL_TIME);
 	}
 	else
 	{

@@ -20,6 +20,7 @@
 
 #include "base/arguments.h"
 #include "base/attempt.h"
+#include "catalog/compile.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "catalog/results.h"

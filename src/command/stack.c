@@ -84,7 +84,7 @@ void
 wm_fill_stacked(WmFlush *flush, const WmRollup *rollup)
 {
 	warn_of_expired_rows(flush, rollup);
-	wm_refresh_stacked(flush, rollup, (WmWindow){WM_NO_TIME, WM_NEVER}, false);
+	wm_refresh_stacked(flush, rollup, WM_ALL_TIME, false);
 }
 
 static TimestampTz

@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/compile.h"
 #include "catalog/locks.h"
 #include "catalog/parts.h"
 #include "catalog/stream.h"

@@ -88,7 +88,7 @@ refuse_purged(const WmStreamRow *stream, const WmRollupRow *rollup)
 
 	if (!wm_may_have_lost_parts(stream->relid, rollup->id, NULL) &&
 		rollup->imported_before == WM_NO_TIME &&
-		wm_caveats(rollup->id, WM_PURGED, NULL, (WmWindow){WM_NO_TIME, WM_NEVER}).count == 0)
+		wm_caveats(rollup->id, WM_PURGED, NULL, WM_ALL_TIME).count == 0)
 		return;
 	SPI_connect();
 	if (SPI_execute(psprintf("SELECT wm_catalog.first_unverifiable(%u)", rollup->relid), false,

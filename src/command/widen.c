@@ -33,6 +33,7 @@
 #include "command/widen.h"
 #include "flush/frame.h"
 #include "state/letters.h"
+#include "storage/arrays.h"
 #include "storage/installation.h"
 #include "storage/letters.h"
 #include "storage/streams.h"
@@ -94,17 +95,6 @@ is_time_or_source(const WmRetyping *column, const WmStreamRow *stream)
 		   (stream->source_column != NULL && namestrcmp(stream->source_column, column->name) == 0);
 }
 
-static bool
-is_id(const WmRetyping *column, const WmStreamRow *stream)
-{
-	bool listed = false;
-	ListCell *cell;
-
-	foreach(cell, stream->id_columns)
-		listed |= strcmp(lfirst(cell), column->name) == 0;
-	return listed;
-}
-
 /* Those of the stream's columns in use that the statement retypes. */
 static List *
 retypings(const AlterTableStmt *statement, const WmStreamRow *stream)
@@ -120,8 +110,9 @@ retypings(const AlterTableStmt *statement, const WmStreamRow *stream)
 
 		if (command->subtype == AT_AlterColumnType)
 			column.number = get_attnum(stream->relid, column.name);
-		if (column.number <= 0 || !(is_time_or_source(&column, stream) || is_id(&column, stream) ||
-									OidIsValid(rollup_naming(&column, stream))))
+		if (column.number <= 0 ||
+			!(is_time_or_source(&column, stream) || wm_has_name(stream->id_columns, column.name) ||
+			  OidIsValid(rollup_naming(&column, stream))))
 			continue;
 		column.name = pstrdup(column.name);
 		column.from = wm_column_type(stream->relid, column.number);
@@ -296,24 +287,11 @@ begin_stream(const AlterTableStmt *statement, Oid relid)
 	MemoryContextSwitchTo(caller);
 }
 
-static bool
-retypes(const Node *statement)
-{
-	ListCell *cell;
-
-	foreach(cell, IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
-	{
-		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_AlterColumnType)
-			return true;
-	}
-	return false;
-}
-
 void
 wm_begin_widening(const Node *statement)
 {
 	const AlterTableStmt *alter = (const AlterTableStmt *) statement;
-	Oid named = retypes(statement) && wm_is_updated()
+	Oid named = wm_alters_table(statement, AT_AlterColumnType) && wm_is_updated()
 					? RangeVarGetRelid(alter->relation, NoLock, true)
 					: InvalidOid;
 	WmStreamRow stream;

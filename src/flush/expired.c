@@ -64,6 +64,19 @@ gap_after(const List *spans, int at)
 	return start > end ? (uint64) start - (uint64) end : 0;
 }
 
+bool
+wm_was_expired(const List *spans, WmWindow window)
+{
+	ListCell *cell;
+
+	foreach(cell, spans)
+	{
+		if (wm_lies_in(window, ((WmExpired *) lfirst(cell))->span))
+			return true;
+	}
+	return false;
+}
+
 List *
 wm_add_expired(List *spans, const WmRollup *rollup, WmWindow window, bool unstored)
 {

@@ -20,6 +20,9 @@ typedef struct WmExpired
 /* The rollup's WmExpired, in order of time. */
 extern List *wm_expired_spans(const WmStreamStateRow *state, const WmRollup *rollup);
 
+/* Whether the window lies within one of such a list. */
+extern bool wm_was_expired(const List *spans, WmWindow window);
+
 /* Adds a window to such a list. */
 extern List *wm_add_expired(List *spans, const WmRollup *rollup, WmWindow window, bool unstored);
 extern void wm_set_expired_spans(WmFlush *flush, const WmRollup *rollup, const List *spans);

@@ -21,8 +21,6 @@
 #include "storage/panes.h"
 #include "storage/windows.h"
 
-#define ALL_OF_TIME ((WmWindow){WM_NO_TIME, WM_NEVER})
-
 #define MOST_REVISED_ROWS 16384
 #define MOST_REVISED_WINDOWS 256
 
@@ -40,34 +38,6 @@ typedef struct Revision
 	const List *rows; /* of ChangedRow */
 } Revision;
 
-static TimestampTz
-valid_time(TimestampTz time)
-{
-	return Min(Max(time, WM_TIME_MIN), WM_TIME_MAX);
-}
-
-static WmWindow
-windows_over(const WmRollup *rollup, WmWindow span)
-{
-	return (WmWindow){wm_windows_span(&rollup->window, valid_time(span.start)).start,
-					  wm_windows_span(&rollup->window, valid_time(span.end - 1)).end};
-}
-
-static bool
-was_expired(const WmStreamStateRow *state, const WmRollup *rollup, WmWindow window)
-{
-	ListCell *cell;
-
-	foreach(cell, wm_expired_spans(state, rollup))
-	{
-		const WmExpired *expired = lfirst(cell);
-
-		if (window.start >= expired->span.start && window.end <= expired->span.end)
-			return true;
-	}
-	return false;
-}
-
 static bool
 has_rows(const WmRollup *rollup, WmWindow window)
 {
@@ -82,7 +52,7 @@ WmFixture
 wm_fixture_of(const WmStreamStateRow *state, const WmRollup *rollup, Snapshot snapshot,
 			  WmWindow window, bool has_record)
 {
-	if (!has_record && was_expired(state, rollup, window))
+	if (!has_record && wm_was_expired(wm_expired_spans(state, rollup), window))
 		return WM_FIXED_BY_RETENTION;
 	if (wm_caveats(rollup->id, WM_PURGED, snapshot, window).count > 0)
 		return WM_FIXED_BY_PURGE;
@@ -94,7 +64,8 @@ wm_fixture_of(const WmStreamStateRow *state, const WmRollup *rollup, Snapshot sn
 bool
 wm_is_purged_beneath(const WmRollup *rollup, WmWindow span)
 {
-	return wm_caveats(rollup->id, WM_PURGED, SnapshotSelf, windows_over(rollup, span)).count > 0;
+	return wm_caveats(rollup->id, WM_PURGED, SnapshotSelf, wm_windows_over(&rollup->window, span))
+			   .count > 0;
 }
 
 List *
@@ -125,7 +96,7 @@ is_wholly_due(const WmPaneRow *pane, const WmPaneBounds *bounds, int64 last_flus
 bool
 wm_is_due(const WmRollup *rollup, TimestampTz time, int64 last_flush_id)
 {
-	WmPaneBounds bounds = wm_pane_of(&rollup->window, valid_time(time));
+	WmPaneBounds bounds = wm_pane_of(&rollup->window, wm_valid_time(time));
 	WmPaneRow pane;
 
 	return wm_find_pane(rollup->id, SnapshotSelf, bounds.start, &pane) &&
@@ -194,7 +165,7 @@ static void
 make_due(WmFlush *flush, const WmRollup *rollup, WmWindow span, const List *rows)
 {
 	CommandCounterIncrement();
-	for (TimestampTz time = valid_time(span.start); time <= valid_time(span.end - 1);)
+	for (TimestampTz time = wm_valid_time(span.start); time <= wm_valid_time(span.end - 1);)
 	{
 		WmPaneBounds bounds = wm_pane_of(&rollup->window, time);
 
@@ -229,7 +200,8 @@ occupied_panes(const WmRollup *above, const WmRollup *beneath, WmWindow range)
 		if (HeapTupleIsValid(row))
 		{
 			Datum start = heap_getattr(row, 1, RelationGetDescr(results.table), &(bool){false});
-			WmPaneBounds pane = wm_pane_of(&above->window, valid_time(DatumGetTimestampTz(start)));
+			WmPaneBounds pane =
+				wm_pane_of(&above->window, wm_valid_time(DatumGetTimestampTz(start)));
 
 			wm_spans_add(&panes, (WmWindow){pane.start, pane.end}, CurrentMemoryContext);
 			range.start = pane.end;
@@ -244,7 +216,7 @@ occupied_panes(const WmRollup *above, const WmRollup *beneath, WmWindow range)
 void
 wm_make_history_due(WmFlush *flush, const WmRollup *rollup, WmWindow range)
 {
-	WmWindow span = windows_over(rollup, range);
+	WmWindow span = wm_windows_over(&rollup->window, range);
 	WmSpans times = occupied_panes(rollup, wm_beneath(flush->stream, rollup), span);
 	WmScan *scan = wm_scan_windows(rollup->id, SnapshotSelf, range.start, span.end);
 	WmWindowRow record;
@@ -336,10 +308,11 @@ panes_over(const WmRollup *above, const WmSpans *times)
 	WmSpans panes = {0};
 
 	for (int i = 0; i < times->count; i++)
-		wm_spans_add(&panes,
-					 (WmWindow){wm_pane_of(&above->window, valid_time(times->all[i].start)).start,
-								wm_pane_of(&above->window, valid_time(times->all[i].end - 1)).end},
-					 CurrentMemoryContext);
+		wm_spans_add(
+			&panes,
+			(WmWindow){wm_pane_of(&above->window, wm_valid_time(times->all[i].start)).start,
+					   wm_pane_of(&above->window, wm_valid_time(times->all[i].end - 1)).end},
+			CurrentMemoryContext);
 	wm_spans_tidy(&panes);
 	return panes;
 }
@@ -428,7 +401,7 @@ wm_hold_for_stacks(const WmFlush *flush, const WmRollup *rollup, TimestampTz thr
 	{
 		const WmRollup *above = lfirst(cell);
 		TimestampTz needed =
-			wm_windows_span(&above->window, valid_time(settled_through(flush, above))).start;
+			wm_windows_span(&above->window, wm_valid_time(settled_through(flush, above))).start;
 
 		through = Min(through, needed);
 	}
@@ -445,7 +418,7 @@ wm_note_expiring_rows(const WmFlush *flush, const WmRollup *rollup, TimestampTz 
 		const WmRollup *above = lfirst(cell);
 		WmSpans panes = occupied_panes(
 			above, rollup,
-			(WmWindow){WM_NO_TIME, wm_pane_of(&rollup->window, valid_time(through)).start});
+			(WmWindow){WM_NO_TIME, wm_pane_of(&rollup->window, wm_valid_time(through)).start});
 
 		for (int i = 0; i < panes.count; i++)
 			wm_add_caveat(above->id, WM_PURGED, panes.all[i]);
@@ -461,12 +434,12 @@ wm_add_purged_above(List *spans, const WmStream *stream, const WmRollup *rollup)
 		WmSpans purged = {0};
 
 		if (above->base_id == rollup->id)
-			purged = wm_caveats(above->id, WM_PURGED, SnapshotSelf, ALL_OF_TIME);
+			purged = wm_caveats(above->id, WM_PURGED, SnapshotSelf, WM_ALL_TIME);
 		for (int i = 0; i < purged.count; i++)
 		{
 			WmExpired *more = palloc0(sizeof(WmExpired));
 
-			more->span = windows_over(above, purged.all[i]);
+			more->span = wm_windows_over(&above->window, purged.all[i]);
 			spans = lappend(spans, more);
 		}
 	}

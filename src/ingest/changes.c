@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "base/attempt.h"
 #include "catalog/locks.h"
 #include "catalog/parts.h"
 #include "catalog/structure.h"
@@ -51,12 +52,6 @@ typedef struct Watch
 	Removal *removal; /* NULL unless the statement is that of wm_remove_stored_rows */
 	MemoryContext scratch;
 } Watch;
-
-static int32
-trigger_depth(void)
-{
-	return DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH));
-}
 
 /* The stream that the table is a part of. NULL if there is none. */
 static const WmStream *
@@ -125,7 +120,7 @@ begin_watch(FunctionCallInfo fcinfo, const char *name, int event)
 		watch->writer = (WmWriter){
 			relid, true, MakeSingleTupleTableSlot(watch->stream->columns, &TTSOpsVirtual)};
 		if (removal != NULL && removal->relid == relid && event == TRIGGER_TYPE_DELETE &&
-			removal->depth == trigger_depth())
+			removal->depth == wm_trigger_depth())
 			watch->removal = removal;
 		watch->scratch =
 			AllocSetContextCreate(CurrentMemoryContext, "watermark change", ALLOCSET_DEFAULT_SIZES);
@@ -285,7 +280,7 @@ wm_remove_stored_rows(Oid relid, const char *sql, int nargs, Oid *types, Datum *
 	Removal *own = palloc(sizeof(Removal));
 	int64 rows;
 
-	*own = (Removal){relid, trigger_depth(), 0, {WM_NEVER, WM_NO_TIME}};
+	*own = (Removal){relid, wm_trigger_depth(), 0, {WM_NEVER, WM_NO_TIME}};
 	SPI_connect();
 	removal = own;
 	PG_TRY();
@@ -305,6 +300,6 @@ wm_remove_stored_rows(Oid relid, const char *sql, int nargs, Oid *types, Datum *
 	SPI_finish();
 
 	/* Our trigger has been disabled, or has yet to be made. */
-	*times = own->rows < rows ? (WmWindow){WM_NO_TIME, WM_NEVER} : own->times;
+	*times = own->rows < rows ? WM_ALL_TIME : own->times;
 	return rows;
 }

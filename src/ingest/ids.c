@@ -21,9 +21,8 @@ wm_why_no_id(const WmStream *stream, const TupleTableSlot *event)
 	for (int i = 0; i < stream->id_count; i++)
 	{
 		if (event->tts_isnull[stream->ids[i].column])
-			return psprintf(
-				"Its id column \"%s\" is NULL.",
-				NameStr(TupleDescAttr(stream->columns, stream->ids[i].column)->attname));
+			return psprintf("Its id column \"%s\" is NULL.",
+							wm_column_name(stream, stream->ids[i].column));
 	}
 	return NULL;
 }

@@ -128,8 +128,7 @@ key_of_row(const WmPlan *plan, TupleTableSlot *row)
 
 	for (int i = 0; i < plan->layout.keys.count; i++)
 	{
-		int column =
-			wm_result_column(plan->result_columns, WM_WINDOW_COLUMNS + plan->key_outputs[i]) - 1;
+		int column = wm_key_column(plan, i) - 1;
 
 		(void) wm_key_pack(&plan->layout.keys.columns[i], row->tts_values[column],
 						   row->tts_isnull[column], key);

@@ -26,6 +26,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "base/role.h"
 #include "compat.h"
 #include "ingest/parallel.h"
 
@@ -270,8 +271,7 @@ wm_plan_shares(Query *query, ParamListInfo parameters, const WmShareMethods *met
 
 	/* Hardly a row will pass through the Gather. */
 	level = NewGUCNestLevel();
-	(void) set_config_option("parallel_tuple_cost", "0", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
+	wm_set_for_now("parallel_tuple_cost", "0");
 	plan = planner(query, "", CURSOR_OPT_PARALLEL_OK, parameters);
 	AtEOXact_GUC(true, level);
 	if (!IsA(plan->planTree, Gather) || ((Gather *) plan->planTree)->single_copy ||

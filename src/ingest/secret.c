@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "base/role.h"
 #include "ingest/secret.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
@@ -20,8 +21,7 @@ wm_enter_join_owner(const WmJoins *joins)
 	GetUserIdAndSecContext(&owner, &security_context);
 	SetUserIdAndSecContext(owner, security_context & ~SECURITY_NOFORCE_RLS);
 	if (!row_security)
-		(void) set_config_option("row_security", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-								 true, 0, false);
+		wm_set_for_now("row_security", "on");
 	return saved;
 }
 

@@ -18,6 +18,7 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "base/role.h"
 #include "catalog/joins.h"
 #include "catalog/owner.h"
 #include "compat.h"
@@ -112,12 +113,6 @@ describe_keys(const Walk *walk, const TupleTableSlot *row)
 }
 
 static bool
-is_within(WmWindow inner, WmWindow outer)
-{
-	return inner.start >= outer.start && inner.end <= outer.end;
-}
-
-static bool
 next_belongs_to(const Walk *walk, const WmSortedRows *rows, const TupleTableSlot *row)
 {
 	return has_row(rows) && wm_belongs_to(walk->check, rows->row, row);
@@ -199,14 +194,8 @@ is_withheld(Walk *walk, const WmSortedRows *rows)
 static bool
 was_deleted(const WmVerification *check, WmWindow window)
 {
-	ListCell *cell;
-
-	foreach(cell, check->deleted)
-	{
-		if (is_within(window, ((WmExpired *) lfirst(cell))->span))
-			return !wm_find_window(check->rollup->id, check->snapshot, window, NULL);
-	}
-	return false;
+	return wm_was_expired(check->deleted, window) &&
+		   !wm_find_window(check->rollup->id, check->snapshot, window, NULL);
 }
 
 static void
@@ -421,8 +410,7 @@ verify(WmVerification *check, ReturnSetInfo *out)
 
 	saved = wm_enter_role(runner, rollup->search_path);
 	(void) wm_use_portable_text();
-	(void) set_config_option("row_security", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-							 true, 0, false);
+	wm_set_for_now("row_security", "on");
 	compare(check, out);
 	wm_leave_role(saved);
 

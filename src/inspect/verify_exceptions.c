@@ -152,7 +152,7 @@ unverifiable_stacked_windows(const WmVerification *check)
 {
 	WmLister lister = begin_list(check);
 	int32 id = check->rollup->id;
-	WmSpans purged = wm_caveats(id, WM_PURGED, check->snapshot, (WmWindow){WM_NO_TIME, WM_NEVER});
+	WmSpans purged = wm_caveats(id, WM_PURGED, check->snapshot, WM_ALL_TIME);
 	WmScan *scan = wm_scan_windows(id, check->snapshot, check->range.start, WM_NEVER);
 	WmWindowRow record;
 

@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "catalog/compile.h"
 #include "catalog/owner.h"
 #include "compat.h"
 #include "inspect/verify.h"

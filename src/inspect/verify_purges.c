@@ -94,10 +94,9 @@ void
 wm_list_purged(const WmVerification *check, WmSortedRows *actual, WmSortedRows *expected,
 			   const List *unflushed, const WmSpans *unclean, WmSortedRows *purged)
 {
-	WmWindow always = {WM_NO_TIME, WM_NEVER};
 	Search search = {check, unflushed,
-					 wm_caveats(check->rollup->id, WM_PURGED, check->snapshot, always),
-					 wm_caveats(check->rollup->id, WM_UNCLEAN, check->snapshot, always),
+					 wm_caveats(check->rollup->id, WM_PURGED, check->snapshot, WM_ALL_TIME),
+					 wm_caveats(check->rollup->id, WM_UNCLEAN, check->snapshot, WM_ALL_TIME),
 					 wm_may_lose_partitions(check)};
 
 	if (search.purged.count == 0 && !search.may_lose_parts)

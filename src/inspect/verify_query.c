@@ -20,16 +20,6 @@
 #include "compat.h"
 #include "inspect/verify.h"
 
-static int
-index_of(const List *list, const Node *node)
-{
-	int at = list_length(list) - 1;
-
-	while (at >= 0 && !equal(list_nth(list, at), node))
-		at--;
-	return at;
-}
-
 static Node *
 refer_to_expected_row(Node *node, void *context)
 {
@@ -41,10 +31,10 @@ refer_to_expected_row(Node *node, void *context)
 	if (IsA(node, Aggref))
 	{
 		check->aggregates = list_append_unique(check->aggregates, node);
-		column = wm_leading_columns(check) + index_of(check->aggregates, node);
+		column = wm_leading_columns(check) + wm_position_in(check->aggregates, node);
 	}
 	else if (list_member(check->keys, node))
-		column = WM_WINDOW_COLUMNS + index_of(check->keys, node);
+		column = WM_WINDOW_COLUMNS + wm_position_in(check->keys, node);
 	else
 		return expression_tree_mutator(node, refer_to_expected_row, check);
 	return (Node *) makeVar(1, (AttrNumber) (column + 1), exprType(node), exprTypmod(node),
@@ -176,8 +166,7 @@ static char *
 time_sql(const WmVerification *check)
 {
 	const WmStream *stream = check->stream;
-	const char *column =
-		quote_identifier(NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname));
+	const char *column = quote_identifier(wm_column_name(stream, stream->time_column));
 
 	return stream->time.type == TIMESTAMPTZOID
 			   ? pstrdup(column)

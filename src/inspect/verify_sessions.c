@@ -20,7 +20,7 @@ fit(const WmVerification *check, const TupleTableSlot *part, const TupleTableSlo
 {
 	WmWindow a = wm_window_of_row(part);
 	WmWindow b = wm_window_of_row(whole);
-	bool is_within = a.start >= b.start && a.end <= b.end;
+	bool is_within = wm_lies_in(a, b);
 
 	if ((!is_within && !wm_overlap(a, b)) || wm_compare_row_keys(check, part, whole) != 0)
 		return WM_APART;

@@ -177,14 +177,11 @@ static int
 compare_values(Value a, Datum b)
 {
 	TypeCacheEntry *type = lookup_type_cache(a.type, TYPECACHE_CMP_PROC_FINFO);
-	Oid to_text;
-	bool is_varlena;
 
 	if (OidIsValid(type->cmp_proc))
 		return DatumGetInt32(
 			FunctionCall2Coll(&type->cmp_proc_finfo, a.collation, a.datum.value, b));
-	getTypeOutputInfo(a.type, &to_text, &is_varlena);
-	return strcmp(OidOutputFunctionCall(to_text, a.datum.value), OidOutputFunctionCall(to_text, b));
+	return strcmp(wm_output_value(a.type, a.datum.value), wm_output_value(a.type, b));
 }
 
 /* Appends the elements of an array and the fields of a row, at any depth, or else the value. */

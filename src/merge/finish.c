@@ -27,8 +27,7 @@ typedef struct Work
 static Oid
 output_type(const WmFinisher *finisher, int output)
 {
-	AttrNumber number =
-		wm_result_column(finisher->rollup->plan.result_columns, WM_WINDOW_COLUMNS + output);
+	AttrNumber number = wm_output_column(&finisher->rollup->plan, output);
 
 	return TupleDescAttr(RelationGetDescr(finisher->result), number - 1)->atttypid;
 }
@@ -168,9 +167,8 @@ wm_find_result(WmFinisher *finisher, WmWindow window, Snapshot snapshot, ItemPoi
 	if (tuple != NULL)
 		*tid = tuple->t_self;
 	if (tuple != NULL && revision != NULL)
-		*revision = DatumGetInt64(heap_getattr(
-			tuple, wm_result_column(plan->result_columns, WM_WINDOW_COLUMNS + plan->output_count),
-			RelationGetDescr(finisher->result), &is_null));
+		*revision = DatumGetInt64(heap_getattr(tuple, wm_output_column(plan, plan->output_count),
+											   RelationGetDescr(finisher->result), &is_null));
 	systable_endscan_ordered(scan);
 	MemoryContextSwitchTo(caller);
 	return tuple != NULL;

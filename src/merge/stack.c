@@ -332,7 +332,8 @@ add_former_groups(Pass *pass)
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
 		CHECK_FOR_INTERRUPTS();
-		keep_key(pass, wm_key_of_result(&results, tuple));
+		keep_key(pass,
+				 wm_key_of_result(&results.rollup->plan, tuple, RelationGetDescr(results.table)));
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}

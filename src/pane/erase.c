@@ -14,6 +14,7 @@
 #include "pane/pane.h"
 #include "state/cuts.h"
 #include "state/marks.h"
+#include "state/take_out.h"
 #include "storage/caveats.h"
 #include "storage/panes.h"
 #include "storage/windows.h"

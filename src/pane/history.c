@@ -90,7 +90,7 @@ count_stored_rows(Judge *judge, WmRescan *rescan)
 	WmRollup *draft = wm_draft_of(judge->rollup);
 	WmStore store = wm_flush_store(judge->flush, draft);
 
-	wm_rescan_range(rescan, draft, (WmWindow){WM_NO_TIME, WM_NEVER});
+	wm_rescan_range(rescan, draft, WM_ALL_TIME);
 	judge->drafts = all_panes(draft->id);
 	judge->counted_before = palloc0((list_length(judge->drafts) + 1) * sizeof(int64));
 	wm_visit_letter_times(rescan, leave_out_letter, judge);
@@ -114,16 +114,7 @@ agrees(const Judge *judge, WmWindow bounds, int64 events, bool unstored)
 static bool
 is_expired(const Judge *judge, WmWindow window)
 {
-	ListCell *cell;
-
-	foreach(cell, judge->expired)
-	{
-		const WmExpired *expired = lfirst(cell);
-
-		if (window.start >= expired->span.start && window.end <= expired->span.end)
-			return true;
-	}
-	return window.end <= judge->change->expired_through;
+	return wm_was_expired(judge->expired, window) || window.end <= judge->change->expired_through;
 }
 
 static bool

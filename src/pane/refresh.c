@@ -27,14 +27,6 @@ typedef struct Refresh
 	WmWindow reach; /* and those that overlap them */
 } Refresh;
 
-/* From the start of the first window that overlaps the range to the end of the last. */
-static WmWindow
-widen(const WmWindowSpec *spec, WmWindow range)
-{
-	return (WmWindow){wm_windows_span(spec, Max(range.start, WM_TIME_MIN)).start,
-					  wm_windows_span(spec, Min(range.end - 1, WM_TIME_MAX)).end};
-}
-
 static bool
 is_forgotten(const Refresh *refresh, WmWindow window)
 {
@@ -204,14 +196,15 @@ wholly_computed(const Refresh *refresh)
 void
 wm_discard_panes(WmRescan *rescan, WmWindow range)
 {
-	(void) drop_panes(rescan, widen(&rescan->rollup->window, range));
+	(void) drop_panes(rescan, wm_windows_over(&rescan->rollup->window, range));
 }
 
 void
 wm_refresh_panes(WmRescan *rescan, WmWindow range)
 {
-	WmWindow span = widen(&rescan->rollup->window, range);
-	Refresh *refresh = &(Refresh){rescan, range, span, widen(&rescan->rollup->window, span)};
+	WmWindow span = wm_windows_over(&rescan->rollup->window, range);
+	Refresh *refresh =
+		&(Refresh){rescan, range, span, wm_windows_over(&rescan->rollup->window, span)};
 	List *unpublished = drop_panes(rescan, refresh->span);
 
 	wm_rescan_range(rescan, rescan->rollup, refresh->span);

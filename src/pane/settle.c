@@ -16,17 +16,11 @@
 
 #define BUNDLE_ROWS 32
 
-static TimestampTz
-valid_time(TimestampTz time)
-{
-	return Min(Max(time, WM_TIME_MIN), WM_TIME_MAX);
-}
-
 void
 wm_bundle_settled(const WmFlush *flush, const WmRollup *rollup)
 {
 	const WmStreamStateRow *state = &flush->state;
-	WmPaneBounds pane = wm_pane_of(&rollup->window, valid_time(state->watermark));
+	WmPaneBounds pane = wm_pane_of(&rollup->window, wm_valid_time(state->watermark));
 	int64 margin = (int64) Min(((double) pane.end - (double) pane.start) * wm_loose_panes,
 							   (double) (WM_TIME_MAX - WM_TIME_MIN));
 	TimestampTz settled = wm_time_add(state->watermark, -margin);
@@ -37,7 +31,7 @@ wm_bundle_settled(const WmFlush *flush, const WmRollup *rollup)
 		return;
 	wm_bundle_panes(rollup->id,
 					(WmWindow){wm_time_add(wm_cuts(state, rollup).final_cut, margin),
-							   wm_windows_span(&rollup->window, valid_time(settled)).start},
+							   wm_windows_span(&rollup->window, wm_valid_time(settled)).start},
 					size);
 	wm_bundle_windows(rollup->id,
 					  (WmWindow){wm_time_add(wm_retention_cut(state, rollup), margin), settled},

@@ -51,7 +51,7 @@ wm_begin_backfill(WmFlush *flush, const WmRollup *rollup)
 						 None_Receiver);
 	save(flush, &(WmBackfill){.rollup_id = rollup->id,
 							  .stage = WM_BACKFILL_CREATED,
-							  .pending = {WM_NO_TIME, WM_NEVER},
+							  .pending = WM_ALL_TIME,
 							  .newest = newest_allowed(flush),
 							  .creator = wm_journal_writer()});
 	if (wm_measure_table(stream).lacks_index)

@@ -153,12 +153,10 @@ result_matches(const WmErasure *erasure, TupleTableSlot *row)
 {
 	for (int i = 0; i < erasure->match->count; i++)
 	{
-		int output = erasure->rollup->plan.key_outputs[erasure->keys[i]];
 		NullableDatum value;
 
-		value.value = slot_getattr(
-			row, wm_result_column(erasure->rollup->plan.result_columns, WM_WINDOW_COLUMNS + output),
-			&value.isnull);
+		value.value = slot_getattr(row, wm_key_column(&erasure->rollup->plan, erasure->keys[i]),
+								   &value.isnull);
 		if (!wm_term_matches_key(&erasure->match->terms[i],
 								 &erasure->rollup->plan.layout.keys.columns[erasure->keys[i]],
 								 value))
@@ -273,8 +271,7 @@ warn_of_unsplit_key(const WmRollup *rollup)
 static bool
 has_fixed_windows(const WmRollup *rollup)
 {
-	return rollup->imported_before != WM_NO_TIME ||
-		   wm_is_purged_beneath(rollup, (WmWindow){WM_NO_TIME, WM_NEVER});
+	return rollup->imported_before != WM_NO_TIME || wm_is_purged_beneath(rollup, WM_ALL_TIME);
 }
 
 /*

@@ -12,9 +12,8 @@
 WmSpans
 wm_spoiled_spans(const WmRollup *rollup)
 {
-	WmWindow always = {WM_NO_TIME, WM_NEVER};
-	WmSpans spans = wm_caveats(rollup->id, WM_UNCLEAN, NULL, always);
-	WmSpans purged = wm_caveats(rollup->id, WM_PURGED, NULL, always);
+	WmSpans spans = wm_caveats(rollup->id, WM_UNCLEAN, NULL, WM_ALL_TIME);
+	WmSpans purged = wm_caveats(rollup->id, WM_PURGED, NULL, WM_ALL_TIME);
 
 	for (int i = 0; i < purged.count; i++)
 		wm_spans_add(&spans, purged.all[i], CurrentMemoryContext);

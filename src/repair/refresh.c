@@ -41,7 +41,7 @@ wm_backfill(WmFlush *flush, const WmRollup *rollup)
 	wm_lock_state_tables();
 	rescan = wm_rescan(flush, rollup, RegisterSnapshot(GetLatestSnapshot()), false);
 
-	wm_rescan_range(&rescan, rollup, (WmWindow){WM_NO_TIME, WM_NEVER});
+	wm_rescan_range(&rescan, rollup, WM_ALL_TIME);
 	wm_note_recounted(&rescan, NULL);
 	UnregisterSnapshot(rescan.snapshot);
 	wm_publish_backfilled(flush, rollup);

@@ -17,6 +17,7 @@
 #include "utils/rel.h"
 
 #include "base/receiver.h"
+#include "base/role.h"
 #include "base/settings.h"
 #include "catalog/owner.h"
 #include "catalog/stored_rows.h"
@@ -45,7 +46,7 @@ typedef struct Collector
 static const char *
 time_column(const WmStream *stream)
 {
-	return NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname);
+	return wm_column_name(stream, stream->time_column);
 }
 
 static bool
@@ -140,10 +141,8 @@ collect_oldest(Collector *collector, const WmRescan *rescan, int64 rows)
 	int level = NewGUCNestLevel();
 
 	/* The planner cannot know how few rows will be fetched. The penalty for a sort invites JIT. */
-	(void) set_config_option("enable_sort", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-							 true, 0, false);
-	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-							 false);
+	wm_set_for_now("enable_sort", "off");
+	wm_set_for_now("jit", "off");
 	if (!has_any_unit)
 		collect(collector, rescan, &reader, rows, "", "ORDER BY 1");
 	for (reader.unit = WM_UNIT_S; has_any_unit && reader.unit <= WM_UNIT_NS; reader.unit++)

@@ -161,7 +161,7 @@ wm_judge_sessions(WmChange *change, WmRescan *rescan)
 	const WmRollup *rollup = rescan->rollup;
 	Work work = {change, rescan, rollup, wm_spoiled_spans(rollup)};
 
-	wm_rescan_range(rescan, wm_draft_of(rollup), (WmWindow){WM_NO_TIME, WM_NEVER});
+	wm_rescan_range(rescan, wm_draft_of(rollup), WM_ALL_TIME);
 	if (wm_column_that_splits_groups(rollup->plan.joins, rollup->plan.query) != NULL)
 		spoil_where_rows_moved(&work);
 	visit_sessions(&work, rollup->id, set_aside_if_complete);
@@ -271,7 +271,7 @@ wm_change_sessions(WmChange *change, WmRescan *rescan)
 		return;
 	if (!keeps_bounds(change) && !change->drops_key)
 		visit_sessions(&work, aside_id(rollup), remove_results);
-	wm_rescan_range(rescan, wm_draft_of(rollup), (WmWindow){WM_NO_TIME, WM_NEVER});
+	wm_rescan_range(rescan, wm_draft_of(rollup), WM_ALL_TIME);
 	visit_sessions(&work, -rollup->id, adopt_draft);
 	wm_require_same_events(change, rollup, work.adopted_events);
 

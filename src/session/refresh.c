@@ -20,6 +20,7 @@
 #include "flush/methods.h"
 #include "ingest/imports.h"
 #include "merge/join.h"
+#include "repair/history.h"
 #include "session/session.h"
 #include "storage/caveats.h"
 #include "storage/sessions.h"
@@ -377,10 +378,8 @@ void
 wm_refresh_sessions(WmRescan *rescan, WmWindow range)
 {
 	Refresh refresh = {rescan, range, wm_ended_by(rescan->flush)};
-	WmRollup *draft = palloc(sizeof(WmRollup));
+	const WmRollup *draft = wm_draft_of(rescan->rollup);
 
-	*draft = *rescan->rollup;
-	draft->id = -draft->id;
 	draft_sessions(&refresh, draft);
 	require_both_sessions(&refresh);
 
@@ -399,7 +398,7 @@ typedef struct Replacer
 {
 	WmFlush *flush;
 	const WmRollup *rollup;
-	WmRollup draft;
+	const WmRollup *draft;
 	WmResults *results;
 	MemoryContext scratch;
 } Replacer;
@@ -409,13 +408,13 @@ replace_changed(const WmIsland *changed, void *arg)
 {
 	Replacer *replacer = arg;
 	MemoryContext caller = MemoryContextSwitchTo(replacer->scratch);
-	WmStore drafts = wm_flush_store(replacer->flush, &replacer->draft);
+	WmStore drafts = wm_flush_store(replacer->flush, replacer->draft);
 	Island island = {changed->bounds, changed->stored};
 
 	if (changed->pieces.groups != NULL)
 		wm_session_methods.add(replacer->flush, &drafts, &changed->pieces);
 	CommandCounterIncrement();
-	island.drafts = add_sessions(NIL, replacer->draft.id, changed->key.hash, changed->bounds);
+	island.drafts = add_sessions(NIL, replacer->draft->id, changed->key.hash, changed->bounds);
 	put_drafts_in_place(replacer->rollup, replacer->results, &island, WM_NO_TIME);
 	CommandCounterIncrement();
 	MemoryContextSwitchTo(caller);
@@ -427,10 +426,9 @@ wm_follow_in_sessions(WmFlush *flush, WmFollower *follower)
 {
 	const WmRollup *rollup = follower->store->rollup;
 	Replacer replacer = {
-		flush, rollup, *rollup, wm_results_open(flush, rollup),
+		flush, rollup, wm_draft_of(rollup), wm_results_open(flush, rollup),
 		AllocSetContextCreate(CurrentMemoryContext, "watermark islands", ALLOCSET_DEFAULT_SIZES)};
 
-	replacer.draft.id = -rollup->id;
 	follower->arg = &replacer;
 	follower->replace_sessions = replace_changed;
 	wm_follow_sessions(follower);

@@ -580,83 +580,10 @@ wm_rehash_pane(const WmStore *store, const WmPaneRow *pane)
 	return true;
 }
 
-typedef struct Removal
-{
-	WmKeyTest test;
-	void *arg;
-	int64 removed;      /* groups */
-	int64 kept_entries; /* this and the rest are of the groups that stay */
-	int64 events;
-	bool unstored;
-	WmGroups *kept;
-} Removal;
-
-static void
-count_entry(const WmEntry *entry, void *arg)
-{
-	Removal *removal = arg;
-
-	if (removal->test(entry->key, removal->arg))
-	{
-		removal->removed++;
-		return;
-	}
-	removal->kept_entries++;
-	removal->events += entry->events;
-	removal->unstored |= entry->unstored;
-}
-
-static void
-keep_entry(const WmEntry *entry, void *arg)
-{
-	const Removal *removal = arg;
-
-	if (!removal->test(entry->key, removal->arg))
-		merge_entry(entry, removal->kept);
-}
-
 void
 wm_replace_block(const WmStore *store, const WmPaneRow *pane, WmBlockRow *block, const List *others)
 {
 	write_blocks(store, &(WmPaneBounds){.start = pane->start, .last_end = pane->last_end},
 				 block->run, others);
 	drop_blocks(store, list_make1(block));
-}
-
-static void
-write_without(const WmStore *store, const WmPaneRow *pane, WmBlockRow *block, Removal *removal)
-{
-	MemoryContext home =
-		AllocSetContextCreate(CurrentMemoryContext, "watermark run", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(home);
-
-	removal->kept = wm_groups_create(&store->rollup->plan.layout, home, block->groups);
-	wm_read_blocks(store, list_make1(block), WM_ALL_HASHES, keep_entry, removal);
-	wm_replace_block(store, pane, block, wm_pack_blocks(removal->kept));
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(home);
-}
-
-void
-wm_remove_groups(const WmStore *store, WmPaneRow *pane, WmKeyTest test, void *arg)
-{
-	Removal removal = {test, arg};
-	ListCell *cell;
-
-	foreach(cell, wm_pane_blocks(store, pane->start))
-	{
-		int64 before = removal.removed;
-
-		wm_read_blocks(store, list_make1(lfirst(cell)), WM_ALL_HASHES, count_entry, &removal);
-		if (removal.removed > before)
-			write_without(store, pane, lfirst(cell), &removal);
-	}
-	if (removal.removed == 0)
-		return;
-	pane->events = removal.events;
-	pane->unstored = removal.unstored;
-	if (removal.kept_entries == 0)
-		wm_drop_pane(store, pane);
-	else
-		wm_save_pane(pane);
 }

@@ -70,13 +70,6 @@ extern bool wm_rehash_pane(const WmStore *store, const WmPaneRow *pane);
 
 extern void wm_add_run(const WmStore *store, const WmLocalPane *pane, bool is_new);
 
-/*
- * Writes again, without them, the blocks that hold groups whose key passes the test. Brings the
- * pane's row up to date and saves it, or deletes it if no group is left.
- */
-typedef bool (*WmKeyTest)(WmKey key, void *arg);
-extern void wm_remove_groups(const WmStore *store, WmPaneRow *pane, WmKeyTest test, void *arg);
-
 /* The others take the old block's run, so that a pane's states are merged in the same order. */
 extern void wm_replace_block(const WmStore *store, const WmPaneRow *pane, WmBlockRow *block,
 							 const List *others);

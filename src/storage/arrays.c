@@ -79,3 +79,14 @@ wm_make_name_array(const List *names)
 		values[i] = DirectFunctionCall1(namein, CStringGetDatum(list_nth(names, i)));
 	return construct_array(values, list_length(names), NAMEOID, NAMEDATALEN, false, TYPALIGN_CHAR);
 }
+
+bool
+wm_has_name(const List *names, const char *name)
+{
+	for (int i = 0; i < list_length(names); i++)
+	{
+		if (strcmp(list_nth(names, i), name) == 0)
+			return true;
+	}
+	return false;
+}

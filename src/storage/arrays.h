@@ -18,5 +18,6 @@ extern List *wm_array_ids(ArrayType *array);
 /* Arrays of name, as lists of C strings. */
 extern ArrayType *wm_make_name_array(const List *names);
 extern List *wm_name_list(ArrayType *names);
+extern bool wm_has_name(const List *names, const char *name);
 
 #endif

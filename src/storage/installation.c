@@ -67,6 +67,15 @@ wm_is_updated(void)
 	return wm_rollup_table.binding.complete;
 }
 
+void
+wm_require_updated(void)
+{
+	if (!wm_is_updated())
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("this needs a newer version of extension \"watermark\" than is installed"),
+				errhint("Run ALTER EXTENSION watermark UPDATE."));
+}
+
 static bool
 has_marker(size_t i)
 {

@@ -17,6 +17,7 @@ extern Oid wm_catalog_relid(const char *name);
  * columns that the update adds read as zero, and a write of anything else asks for the update.
  */
 extern bool wm_is_updated(void);
+extern void wm_require_updated(void);
 
 /*
  * Once the first stream or trigger exists, each table of streams holds a marker row, whose key is

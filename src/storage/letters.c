@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 #include "storage/installation.h"
@@ -101,4 +102,11 @@ wm_delete_stream_letters(int32 stream_id)
 {
 	CommandCounterIncrement();
 	(void) wm_scan_delete_all(wm_scan_stream_letters(stream_id, NULL));
+}
+
+bool
+wm_is_letter_of(const WmLetterRow *letter, const char *trigger)
+{
+	return letter->trigger_name != NULL &&
+		   strcmp(text_to_cstring(letter->trigger_name), trigger) == 0;
 }

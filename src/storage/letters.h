@@ -17,6 +17,7 @@ extern int64 wm_last_letter_id(void);
 
 /* A stream's letters, oldest first. Those of all triggers are under stream 0. */
 extern WmScan *wm_scan_stream_letters(int32 stream_id, Snapshot snapshot);
+extern bool wm_is_letter_of(const WmLetterRow *letter, const char *trigger);
 
 /*
  * A list of scans that hold each of a stream's letters whose event, read as "reading" says, has a

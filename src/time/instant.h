@@ -34,6 +34,13 @@ wm_time_add(TimestampTz time, int64 length)
 	return sum;
 }
 
+/* The nearest valid event time. */
+static inline TimestampTz
+wm_valid_time(TimestampTz time)
+{
+	return Min(Max(time, WM_TIME_MIN), WM_TIME_MAX);
+}
+
 /* Division by a positive number, rounded towards minus infinity. */
 static inline int64
 wm_floor_div(int64 dividend, int64 divisor)

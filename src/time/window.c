@@ -100,7 +100,7 @@ static WmWindow
 repeating_cell(const WmZoneRules *rules, const WmGrid *grid, TimestampTz time)
 {
 	WmZoneEra era = wm_zone_era(rules, time - REPEATING_REACH);
-	WmWindow cell = {WM_NO_TIME, WM_NEVER};
+	WmWindow cell = WM_ALL_TIME;
 	Timestamp point;
 
 	for (;; era = wm_zone_next_era(rules, &era))
@@ -361,4 +361,11 @@ wm_too_late_until(const WmWindowSpec *spec, bool counts_partly_late, TimestampTz
 		return Max(time, final_cut);
 	pane = wm_pane_of(spec, time);
 	return deciding_end(pane, counts_partly_late) <= final_cut ? pane.end : time;
+}
+
+WmWindow
+wm_windows_over(const WmWindowSpec *spec, WmWindow range)
+{
+	return (WmWindow){wm_windows_span(spec, wm_valid_time(range.start)).start,
+					  wm_windows_span(spec, wm_valid_time(range.end - 1)).end};
 }

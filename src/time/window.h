@@ -45,10 +45,18 @@ typedef struct WmWindow
 	TimestampTz end;
 } WmWindow;
 
+#define WM_ALL_TIME ((WmWindow){WM_NO_TIME, WM_NEVER})
+
 static inline bool
 wm_overlap(WmWindow a, WmWindow b)
 {
 	return a.start < b.end && b.start < a.end;
+}
+
+static inline bool
+wm_lies_in(WmWindow inner, WmWindow outer)
+{
+	return inner.start >= outer.start && inner.end <= outer.end;
 }
 
 /* PG_INT64_MAX for one that is too long to say. */
@@ -127,5 +135,8 @@ extern TimestampTz wm_first_end_after(const WmWindowSpec *spec, TimestampTz time
 
 /* From the least start to the greatest end among the windows that hold "time". */
 extern WmWindow wm_windows_span(const WmWindowSpec *spec, TimestampTz time);
+
+/* From the start of the first window that overlaps the range to the end of the last. */
+extern WmWindow wm_windows_over(const WmWindowSpec *spec, WmWindow range);
 
 #endif

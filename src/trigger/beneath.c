@@ -147,8 +147,8 @@ lacks_result(Level *level, const WmPolled *polled, HeapTuple row, WmWindow windo
 		int own = level->keys[i];
 
 		if (own >= 0)
-			values[own] =
-				heap_getattr(row, wm_key_column(level->top, i), polled->columns, &nulls[own]);
+			values[own] = heap_getattr(row, wm_key_column(&level->top->plan, i), polled->columns,
+									   &nulls[own]);
 	}
 	return level->is_any_group ||
 		   wm_groups_lookup(level->groups, key_at_top(level, values, nulls)) != NULL;

@@ -17,6 +17,7 @@
 
 #include "catalog/locks.h"
 #include "catalog/owner.h"
+#include "catalog/results.h"
 #include "flush/due.h"
 #include "state/wake.h"
 #include "storage/letters.h"
@@ -69,7 +70,7 @@ trailing_column(const Firing *firing, int which)
 {
 	const WmPlan *plan = &firing->rollup->plan;
 
-	return wm_result_column(plan->result_columns, WM_WINDOW_COLUMNS + plan->output_count + which);
+	return wm_output_column(plan, plan->output_count + which);
 }
 
 static char *
@@ -149,7 +150,8 @@ tighten(const Firing *firing, WmDueRow *note)
 	bool found = first->numvals > 0;
 
 	if (found)
-		note->first_start = wm_window_of_row(firing->poll->polled, first->vals[0]).start;
+		note->first_start =
+			wm_window_of_result(first->vals[0], firing->poll->polled->columns).start;
 	SPI_freetuptable(first);
 	close_reader(&reader);
 	return found;
@@ -178,7 +180,7 @@ leave_to_user(Firing *firing, const WmFoundRow *row)
 static bool
 waits_for_beneath(Firing *firing, const WmDueRow *note, HeapTuple row)
 {
-	WmWindow window = wm_window_of_row(firing->poll->polled, row);
+	WmWindow window = wm_window_of_result(row, firing->poll->polled->columns);
 	const WmDueRow *last = firing->waiting == NIL ? NULL : llast(firing->waiting);
 	MemoryContext caller;
 	WmDueRow *kept;
@@ -211,7 +213,8 @@ choose_rows(Firing *firing, const WmDueRow *note, WmFoundRow *rows, int count)
 		if (row->novelty != WM_NEW_ROW ||
 			(firing->may_be_outdated && !firing->passes_over &&
 			 wm_row_is_outdated(polled, firing->rollup, row->tuple,
-								wm_window_of_row(polled, row->tuple), firing->snapshot)))
+								wm_window_of_result(row->tuple, polled->columns),
+								firing->snapshot)))
 			continue;
 		if (row->identity.time < firing->poll->progress->floor.time)
 			leave_to_user(firing, row);
@@ -247,7 +250,7 @@ fire_chunk(Firing *firing, const WmDueRow *note, const SPITupleTable *chunk, WmP
 	rows = palloc(count * sizeof(WmFoundRow));
 	for (int i = 0; i < count; i++)
 	{
-		TimestampTz start = wm_window_of_row(polled, chunk->vals[i]).start;
+		TimestampTz start = wm_window_of_result(chunk->vals[i], polled->columns).start;
 
 		if (start != place->time)
 			*place = (WmPlace){start};
@@ -256,8 +259,8 @@ fire_chunk(Firing *firing, const WmDueRow *note, const SPITupleTable *chunk, WmP
 	count = choose_rows(firing, note, rows, count);
 	taken = wm_take_new_rows(firing->pass, rows, count);
 	if (taken < count)
-		firing->stopped_at =
-			(WmPlace){wm_window_of_row(polled, rows[taken].tuple).start, rows[taken].ties};
+		firing->stopped_at = (WmPlace){
+			wm_window_of_result(rows[taken].tuple, polled->columns).start, rows[taken].ties};
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 }

@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "catalog/results.h"
 #include "storage/sessions.h"
 #include "storage/triggers.h"
 #include "trigger/fired.h"
@@ -37,15 +38,6 @@ wm_open_fired(const WmPolled *polled, const WmRollup *rollup, WmProgressRow *pro
 	return fired;
 }
 
-WmWindow
-wm_window_of_row(const WmPolled *polled, HeapTuple row)
-{
-	bool is_null;
-
-	return (WmWindow){DatumGetTimestampTz(heap_getattr(row, 1, polled->columns, &is_null)),
-					  DatumGetTimestampTz(heap_getattr(row, 2, polled->columns, &is_null))};
-}
-
 /* A session's start must be readable, and takes the place of half of the digest. */
 void
 wm_recognize(WmFired *fired, WmFoundRow *rows, int count)
@@ -53,7 +45,7 @@ wm_recognize(WmFired *fired, WmFoundRow *rows, int count)
 	wm_identify(fired->key, rows, count);
 	for (WmFoundRow *row = rows; row < rows + count; row++)
 	{
-		WmWindow window = wm_window_of_row(fired->polled, row->tuple);
+		WmWindow window = wm_window_of_result(row->tuple, fired->polled->columns);
 
 		row->identity.time = window.end;
 		row->identity.digest[1] =
@@ -80,8 +72,8 @@ row_of_session(const WmFired *fired, const WmSessionRow *session)
 	wm_key_unpack(layout, wm_stored_key(session->key, session->hash), keys, null_keys);
 	for (int i = 0; i < layout->count; i++)
 	{
-		values[wm_key_column(fired->rollup, i) - 1] = keys[i];
-		nulls[wm_key_column(fired->rollup, i) - 1] = null_keys[i];
+		values[wm_key_column(&fired->rollup->plan, i) - 1] = keys[i];
+		nulls[wm_key_column(&fired->rollup->plan, i) - 1] = null_keys[i];
 	}
 	return heap_form_tuple(columns, values, nulls);
 }

@@ -25,8 +25,6 @@ typedef struct WmFired
 extern WmFired *wm_open_fired(const WmPolled *polled, const WmRollup *rollup,
 							  WmProgressRow *progress);
 
-extern WmWindow wm_window_of_row(const WmPolled *polled, HeapTuple row);
-
 /* Sets the identity and novelty of result rows. A session is not new if it overlaps a fired one. */
 extern void wm_recognize(WmFired *fired, WmFoundRow *rows, int count);
 

@@ -17,6 +17,7 @@
 #include "base/columns.h"
 #include "base/role.h"
 #include "catalog/locks.h"
+#include "storage/arrays.h"
 #include "storage/triggers.h"
 #include "time/zone_rules.h"
 #include "trigger/polled.h"
@@ -77,17 +78,6 @@ missing(const char *part, const char *schema, const char *name)
 					quote_qualified_identifier(schema, name));
 }
 
-static bool
-has_name(const List *names, const char *name)
-{
-	for (int i = 0; i < list_length(names); i++)
-	{
-		if (strcmp(list_nth(names, i), name) == 0)
-			return true;
-	}
-	return false;
-}
-
 bool
 wm_note_fed_columns(WmTriggerRow *trigger)
 {
@@ -104,7 +94,7 @@ wm_note_fed_columns(WmTriggerRow *trigger)
 	{
 		Form_pg_attribute column = lfirst(cell);
 		char *name = NameStr(column->attname);
-		bool is_new = !has_name(before, name);
+		bool is_new = !wm_has_name(before, name);
 
 		if (column->attgenerated || (is_new && get_attnum(source, name) <= 0))
 			continue;

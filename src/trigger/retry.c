@@ -174,12 +174,6 @@ wm_retry(const WmPolled *polled, WmTarget *target, WmProgressRow *progress, WmRe
 	wm_delete_retry(retry);
 }
 
-static bool
-is_letter_of(const WmLetterRow *letter, const char *name)
-{
-	return letter->trigger_name != NULL && strcmp(text_to_cstring(letter->trigger_name), name) == 0;
-}
-
 static MemoryContext
 make_row_memory(void)
 {
@@ -203,7 +197,7 @@ wm_rename_kept_column(const WmTriggerRow *trigger, const char *from, const char 
 	}
 	for (; wm_scan_next(letters, &letter); MemoryContextReset(row_memory))
 	{
-		if (is_letter_of(&letter, trigger->name) && letter.event != NULL && letter.exact != NULL)
+		if (wm_is_letter_of(&letter, trigger->name) && letter.event != NULL && letter.exact != NULL)
 			wm_rename_in_letter(&letter, from, to);
 	}
 	MemoryContextSwitchTo(caller);
@@ -221,7 +215,7 @@ wm_has_undelivered_rows(const WmTriggerRow *trigger)
 	WmLetterRow letter;
 
 	while (!found && wm_scan_next(letters, &letter))
-		found = is_letter_of(&letter, trigger->name);
+		found = wm_is_letter_of(&letter, trigger->name);
 	wm_scan_end(letters);
 	return found;
 }
@@ -236,7 +230,7 @@ wm_delete_trigger_letters(const char *name)
 
 	for (; wm_scan_next(letters, &letter); MemoryContextReset(row_memory))
 	{
-		if (is_letter_of(&letter, name))
+		if (wm_is_letter_of(&letter, name))
 			wm_delete_letter(&letter);
 	}
 	MemoryContextSwitchTo(caller);

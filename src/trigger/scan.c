@@ -13,6 +13,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "base/role.h"
 #include "catalog/owner.h"
 #include "trigger/deadline.h"
 #include "trigger/ranges.h"
@@ -142,13 +143,6 @@ wait_for_rows(WmPolledScan *scan, void (*work)(void *arg), void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
-static void
-turn_off(const char *setting)
-{
-	(void) set_config_option(setting, "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-							 false);
-}
-
 int
 wm_plan_for_polling(const WmPolled *polled)
 {
@@ -156,8 +150,8 @@ wm_plan_for_polling(const WmPolled *polled)
 
 	/* A plan made while the table was tiny must still follow the index when it has grown. */
 	if (!is_view(polled))
-		turn_off("enable_sort");
-	turn_off("jit");
+		wm_set_for_now("enable_sort", "off");
+	wm_set_for_now("jit", "off");
 	return level;
 }
 
@@ -266,7 +260,7 @@ open_next_tids(const WmPolled *polled, Cursor *cursor)
 	array = PointerGetDatum(
 		construct_array(tids, count, TIDOID, sizeof(ItemPointerData), false, TYPALIGN_SHORT));
 
-	turn_off("enable_seqscan");
+	wm_set_for_now("enable_seqscan", "off");
 	cursor->portal = SPI_cursor_open_with_args(
 		NULL,
 		psprintf("%s FROM ONLY %s s WHERE s.ctid OPERATOR(pg_catalog.=) ANY ($1)",

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/locks.h"
+#include "catalog/results.h"
 #include "catalog/stack.h"
 #include "flush/expired.h"
 #include "flush/methods.h"
@@ -158,20 +159,13 @@ wm_rollup_of_polled(const WmStream *stream, const WmPolled *polled)
 	return rollup;
 }
 
-AttrNumber
-wm_key_column(const WmRollup *rollup, int key)
-{
-	return wm_result_column(rollup->plan.result_columns,
-							WM_WINDOW_COLUMNS + rollup->plan.key_outputs[key]);
-}
-
 List *
 wm_key_column_names(const WmRollup *rollup)
 {
 	List *names = NIL;
 
 	for (int i = 0; i < rollup->plan.layout.keys.count; i++)
-		names = lappend(names, get_attname(rollup->relid, wm_key_column(rollup, i), false));
+		names = lappend(names, get_attname(rollup->relid, wm_key_column(&rollup->plan, i), false));
 	return names;
 }
 
@@ -185,7 +179,7 @@ wm_require_same_keys(const WmTriggerRow *trigger, const WmRollup *rollup)
 	foreach(cell, trigger->identity_columns)
 		known = bms_add_member(known, get_attnum(rollup->relid, lfirst(cell)));
 	for (int i = 0; i < rollup->plan.layout.keys.count; i++)
-		keys = bms_add_member(keys, wm_key_column(rollup, i));
+		keys = bms_add_member(keys, wm_key_column(&rollup->plan, i));
 	if (!bms_equal(known, keys))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("rollup \"%s\" has other keys than trigger \"%s\" has fired on",
@@ -210,23 +204,6 @@ TimestampTz
 wm_firing_bound(const WmTriggerRow *trigger, WmBounds bounds)
 {
 	return strcmp(text_to_cstring(trigger->fire_on), "final") == 0 ? bounds.final : bounds.closed;
-}
-
-static WmKey
-key_of_row(const WmPolled *polled, const WmRollup *rollup, HeapTuple row)
-{
-	const WmKeyLayout *keys = &rollup->plan.layout.keys;
-	StringInfoData packed;
-
-	initStringInfo(&packed);
-	for (int i = 0; i < keys->count; i++)
-	{
-		bool is_null;
-		Datum value = heap_getattr(row, wm_key_column(rollup, i), polled->columns, &is_null);
-
-		(void) wm_key_pack(&keys->columns[i], value, is_null, &packed);
-	}
-	return wm_key(keys, packed.data, packed.len);
 }
 
 static bool
@@ -256,7 +233,7 @@ wm_row_is_outdated(const WmPolled *polled, const WmRollup *rollup, HeapTuple row
 				   Snapshot snapshot)
 {
 	const WmStoreMethods *methods = wm_methods(rollup);
-	WmKey key = key_of_row(polled, rollup, row);
+	WmKey key = wm_key_of_result(&rollup->plan, row, polled->columns);
 
 	return (methods->has_moved != NULL && methods->has_moved(rollup, window, key, snapshot)) ||
 		   is_withheld(rollup, window, key, snapshot);

@@ -30,8 +30,7 @@ extern bool wm_lock_polled_rollup(const WmTriggerRow *trigger, WmTryLock try_loc
 extern const WmStream *wm_stream_of_polled(const WmPolled *polled);
 extern const WmRollup *wm_rollup_of_polled(const WmStream *stream, const WmPolled *polled);
 
-/* The result table's column for one of the rollup's keys, and the names of them all. */
-extern AttrNumber wm_key_column(const WmRollup *rollup, int key);
+/* The names of the result table's columns for the rollup's keys. */
 extern List *wm_key_column_names(const WmRollup *rollup);
 
 /* Raises an error unless the trigger tells rows apart by the rollup's keys. */
