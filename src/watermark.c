@@ -9,6 +9,7 @@
 
 #include "base/settings.h"
 #include "ingest/parallel_agg.h"
+#include "ingest/serial_agg.h"
 #include "live/plan.h"
 #include "merge/tree.h"
 #include "state/cache.h"
@@ -59,6 +60,7 @@ _PG_init(void)
 	wm_register_live_scan();
 	wm_register_tree_callback();
 	wm_register_parallel_ingest();
+	wm_register_serial_ingest();
 	wm_register_parallel_rescan();
 	wm_register_launcher();
 }

@@ -58,6 +58,10 @@ typedef struct WmAggStateKind
 	 * that cannot undo them, as for a NaN. NULL for a kind that cannot subtract.
 	 */
 	bool (*negate)(void *data, MemoryContext home);
+
+	/* Only for a native kind: "add" for each argument but the NULLs, to its own group's states. */
+	void (*add_many)(const WmAggState *state, char *const *states, const NullableDatum *arguments,
+					 int count, MemoryContext home);
 } WmAggStateKind;
 
 /* Several aggregates may finish from one state, as sum and avg do. */

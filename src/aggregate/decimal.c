@@ -303,8 +303,17 @@ NEGATE(decimal_negate)
 	return !numeric_is_nan(sum->rest) && !numeric_is_inf(sum->rest);
 }
 
-const WmAggStateKind wm_decimal_kind = {
-	'n', 1, sizeof(DecimalSum), false, decimal_add, decimal_save, decimal_merge, decimal_negate};
+DEFINE_ADD_MANY(decimal_add);
+
+const WmAggStateKind wm_decimal_kind = {'n',
+										1,
+										sizeof(DecimalSum),
+										false,
+										decimal_add,
+										decimal_save,
+										decimal_merge,
+										decimal_negate,
+										decimal_add_many};
 
 const char *
 FINISH(wm_decimal_sum)

@@ -227,27 +227,33 @@ first_bucket(const WmGroups *groups, WmKey key)
 	return &groups->index->data[key.hash & groups->index->sizemask];
 }
 
-/* Each pass asks for the memory that the next will read. */
+/* Each pass asks for the memory that the next will read. Most keys are in their first bucket. */
 void
-wm_groups_find_many(WmGroups *const *tables, const WmKey *keys, int count, WmGroup **found)
+wm_groups_find_many(WmGroups *const *tables, WmKey *keys, int count, WmGroup **found)
 {
-	for (int i = 0; i < count; i++)
-		__builtin_prefetch(first_bucket(tables[i], keys[i]));
+	Size key_offset = count == 0 ? 0 : tables[0]->layout->states_size;
+
 	for (int i = 0; i < count; i++)
 	{
-		const Bucket *bucket = first_bucket(tables[i], keys[i]);
-		const WmGroup *group = bucket->group;
-
-		if (bucket->status == groups_SH_EMPTY)
-			continue;
-		__builtin_prefetch(group);
-		__builtin_prefetch(group->data + tables[i]->layout->states_size);
+		keys[i].hash = wm_hash_bytes(keys[i].data, keys[i].length);
+		__builtin_prefetch(first_bucket(tables[i], keys[i]));
 	}
 	for (int i = 0; i < count; i++)
 	{
-		const Bucket *bucket = groups_lookup_hash(tables[i]->index, &keys[i], keys[i].hash);
+		const Bucket *bucket = first_bucket(tables[i], keys[i]);
 
-		found[i] = bucket != NULL ? (WmGroup *) bucket->group : wm_groups_renew(tables[i], keys[i]);
+		found[i] = NULL;
+		if (bucket->status == groups_SH_EMPTY || bucket->hash != keys[i].hash)
+			continue;
+		found[i] = (WmGroup *) bucket->group;
+		__builtin_prefetch(found[i]);
+		__builtin_prefetch(found[i]->data + key_offset);
+	}
+	for (int i = 0; i < count; i++)
+	{
+		if (found[i] == NULL || found[i]->key_length != keys[i].length ||
+			!wm_same_bytes(found[i]->data + key_offset, keys[i].data, keys[i].length))
+			found[i] = wm_groups_find(tables[i], keys[i]);
 	}
 }
 

@@ -54,9 +54,8 @@ extern WmGroups *wm_groups_create(const WmLayout *layout, MemoryContext home, in
 /* Makes the group if need be. */
 extern WmGroup *wm_groups_find(WmGroups *groups, WmKey key);
 
-/* The same for many keys that have a hash function, each in its own table. */
-extern void wm_groups_find_many(WmGroups *const *tables, const WmKey *keys, int count,
-								WmGroup **found);
+/* The same for many keys of one bytewise layout, each in its own table. Sets their hashes. */
+extern void wm_groups_find_many(WmGroups *const *tables, WmKey *keys, int count, WmGroup **found);
 
 /* NULL if there is none. */
 extern WmGroup *wm_groups_lookup(const WmGroups *groups, WmKey key);

@@ -64,33 +64,57 @@ extern WmReader wm_key_next_column(const WmValueType *type, WmReader *key);
  */
 extern int wm_key_order(const WmKeyLayout *layout, WmKey a, WmKey b);
 
+/* A short value has at most 127 bytes, and takes at most this many in a key. */
+#define WM_SHORT_VALUE_ROOM 129
+
+/* Whether all but the type's long or compressed values are short. */
+static inline bool
+wm_has_short_values(const WmValueType *type)
+{
+	return type->form != WM_FORM_ENUM && type->form != WM_FORM_TEXT && type->length < 0x80 &&
+		   type->length >= -1;
+}
+
+/* Writes a value of such a type, and returns its end; or NULL if it is not short. */
+static pg_attribute_always_inline char *
+wm_key_write_short(const WmValueType *type, Datum value, bool is_null, char *at)
+{
+	const char *data = DatumGetPointer(value);
+	Size length;
+
+	*at++ = (char) !is_null;
+	if (unlikely(is_null))
+		return at;
+	if (type->form == WM_FORM_VARLENA)
+	{
+		if (VARATT_IS_1B(data) ? VARATT_IS_1B_E(data)
+							   : !VARATT_IS_4B_U(data) || VARSIZE(data) >= VARHDRSZ + 0x80)
+			return NULL;
+		length = VARSIZE_ANY_EXHDR(data);
+		data = VARDATA_ANY(data);
+		*at++ = (char) length;
+	}
+	else if (type->form == WM_FORM_WORD)
+		return wm_write_int(at, wm_word_of(value, type->length));
+	else
+		length = type->length;
+	wm_copy_bytes(at, data, length);
+	return at + length;
+}
+
 /* Appends one column's value to a key. Returns its size as WM_MAX_KEY_BYTES counts it. */
 static pg_attribute_always_inline Size
 wm_key_pack(const WmKeyColumn *column, Datum value, bool is_null, StringInfo out)
 {
-	if (is_null)
-	{
-		wm_put_uint(out, 0);
-		return 0;
-	}
-	if (column->type.form == WM_FORM_VARLENA && VARATT_IS_1B(value) && !VARATT_IS_1B_E(value))
-	{
-		int length = (int) (VARSIZE_1B(value) - VARHDRSZ_SHORT);
-		char *at = wm_reserve(out, length + 2);
+	char *at = wm_reserve(out, WM_SHORT_VALUE_ROOM);
+	const char *end = is_null || wm_has_short_values(&column->type)
+						  ? wm_key_write_short(&column->type, value, is_null, at)
+						  : NULL;
 
-		at[0] = 1;
-		at[1] = (char) length;
-		wm_copy_bytes(at + 2, VARDATA_1B(value), length);
-		out->len += length + 2;
-		return length;
-	}
-	if (column->type.form == WM_FORM_WORD)
-	{
-		wm_put_uint(out, 1);
-		wm_put_int(out, wm_word_of(value, column->type.length));
-		return column->type.length;
-	}
-	return wm_key_pack_any(column, value, out);
+	if (end == NULL)
+		return wm_key_pack_any(column, value, out);
+	out->len += (int) (end - at);
+	return is_null ? 0 : column->type.length > 0 ? (Size) column->type.length : (Size) at[1];
 }
 
 static inline uint64

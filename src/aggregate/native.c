@@ -78,7 +78,7 @@ wm_get_wide(WmReader *in, int128 total)
 
 /* count */
 
-static void
+static inline void
 ADD(count_add)
 {
 	(*(int64 *) data)++;
@@ -111,7 +111,7 @@ FINISH(count_finish)
 
 /* sum and avg of integers and money */
 
-static void
+static inline void
 ADD(integer_sum_add)
 {
 	IntegerSum *sum = data;
@@ -197,7 +197,7 @@ float_sum_take(FloatSum *sum, double value)
 	sum->sum = total;
 }
 
-static void
+static inline void
 ADD(float_sum_add)
 {
 	((FloatSum *) data)->count++;
@@ -250,7 +250,7 @@ FINISH(float_avg_finish)
 
 /* sum and avg of intervals */
 
-static void
+static inline void
 ADD(interval_sum_add)
 {
 	const Interval *value = DatumGetIntervalP(arguments[0].value);
@@ -344,7 +344,7 @@ extreme_follows(const WmAggState *state, WmReader *in)
 		if (!extreme->is_set || is_better(other.field, extreme->field))                            \
 			*extreme = other;                                                                      \
 	}                                                                                              \
-	static void ADD(name##_add)                                                                    \
+	static inline void ADD(name##_add)                                                             \
 	{                                                                                              \
 		name##_take(data, (Extreme){.field = read(state->type, arguments[0].value), true});        \
 	}                                                                                              \
@@ -401,7 +401,7 @@ span_take(WmSpan *span, int64 first, int64 last)
 						 : (WmSpan){first, last, true};
 }
 
-static void
+static inline void
 ADD(span_add)
 {
 	span_take(data, DatumGetInt64(arguments[0].value), DatumGetInt64(arguments[0].value));
@@ -427,6 +427,15 @@ MERGE(span_merge)
 	span_take(data, first, first + (int64) length);
 }
 
+DEFINE_ADD_MANY(count_add);
+DEFINE_ADD_MANY(integer_sum_add);
+DEFINE_ADD_MANY(float_sum_add);
+DEFINE_ADD_MANY(interval_sum_add);
+DEFINE_ADD_MANY(integer_min_add);
+DEFINE_ADD_MANY(integer_max_add);
+DEFINE_ADD_MANY(real_min_add);
+DEFINE_ADD_MANY(real_max_add);
+
 #define KIND(tag, type, ...)                                                                       \
 	{                                                                                              \
 		tag, 1, sizeof(type), false, __VA_ARGS__                                                   \
@@ -435,21 +444,23 @@ MERGE(span_merge)
 const WmAggStateKind wm_span_kind = KIND('t', WmSpan, span_add, span_save, span_merge);
 
 static const WmAggStateKind count_kind =
-	KIND('c', int64, count_add, count_save, count_merge, count_negate);
+	KIND('c', int64, count_add, count_save, count_merge, count_negate, count_add_many);
 static const WmAggStateKind integer_sum_kind =
-	KIND('i', IntegerSum, integer_sum_add, integer_sum_save, integer_sum_merge, integer_sum_negate);
+	KIND('i', IntegerSum, integer_sum_add, integer_sum_save, integer_sum_merge, integer_sum_negate,
+		 integer_sum_add_many);
 static const WmAggStateKind float_sum_kind =
-	KIND('f', FloatSum, float_sum_add, float_sum_save, float_sum_merge);
+	KIND('f', FloatSum, float_sum_add, float_sum_save, float_sum_merge, NULL, float_sum_add_many);
 static const WmAggStateKind interval_sum_kind =
-	KIND('v', IntervalSum, interval_sum_add, interval_sum_save, interval_sum_merge);
-static const WmAggStateKind integer_min_kind =
-	KIND('<', Extreme, integer_min_add, extreme_save, integer_min_merge);
-static const WmAggStateKind integer_max_kind =
-	KIND('>', Extreme, integer_max_add, extreme_save, integer_max_merge);
+	KIND('v', IntervalSum, interval_sum_add, interval_sum_save, interval_sum_merge, NULL,
+		 interval_sum_add_many);
+static const WmAggStateKind integer_min_kind = KIND('<', Extreme, integer_min_add, extreme_save,
+													integer_min_merge, NULL, integer_min_add_many);
+static const WmAggStateKind integer_max_kind = KIND('>', Extreme, integer_max_add, extreme_save,
+													integer_max_merge, NULL, integer_max_add_many);
 static const WmAggStateKind real_min_kind =
-	KIND('(', Extreme, real_min_add, extreme_save, real_min_merge);
+	KIND('(', Extreme, real_min_add, extreme_save, real_min_merge, NULL, real_min_add_many);
 static const WmAggStateKind real_max_kind =
-	KIND(')', Extreme, real_max_add, extreme_save, real_max_merge);
+	KIND(')', Extreme, real_max_add, extreme_save, real_max_merge, NULL, real_max_add_many);
 
 #define INTEGERS INT2OID, INT4OID, INT8OID, MONEYOID
 #define TIMES DATEOID, TIMEOID, TIMESTAMPOID, TIMESTAMPTZOID

@@ -17,6 +17,22 @@
 #define FINISH(name)                                                                               \
 	name(const WmAggregate *aggregate, void *data, NullableDatum *result, MemoryContext home)
 
+/* Defines NAME_many. With a copy of the state, the compiler knows that adding does not change it.
+ */
+#define DEFINE_ADD_MANY(name)                                                                      \
+	static void name##_many(const WmAggState *state, char *const *states,                          \
+							const NullableDatum *arguments, int count, MemoryContext home)         \
+	{                                                                                              \
+		const WmAggState own = *state;                                                             \
+                                                                                                   \
+		for (int i = 0; i < count; i++)                                                            \
+		{                                                                                          \
+			if (likely(!arguments[i].isnull))                                                      \
+				name(&own, states[i] + own.offset, &arguments[i], home);                           \
+		}                                                                                          \
+	}                                                                                              \
+	extern int no_such_variable
+
 static inline const char *
 wm_give(NullableDatum *result, Datum value)
 {

@@ -21,9 +21,14 @@
 static bool
 is_own_function(Oid function, const char *name)
 {
-	return strcmp(get_func_name(function), name) == 0 &&
-		   getExtensionOfObject(ProcedureRelationId, function) ==
-			   get_extension_oid("watermark", false);
+	Oid extension;
+
+	if (strcmp(get_func_name(function), name) != 0)
+		return false;
+
+	/* The planner asks in every database, with or without the extension. */
+	extension = getExtensionOfObject(ProcedureRelationId, function);
+	return OidIsValid(extension) && extension == get_extension_oid("watermark", true);
 }
 
 bool

@@ -74,8 +74,11 @@ MERGE(moments_merge)
 	take(moments, from, between);
 }
 
-const WmAggStateKind wm_variance_kind = {
-	'm', 1, sizeof(Moments), false, moments_add, moments_save, moments_merge};
+DEFINE_ADD_MANY(moments_add);
+
+const WmAggStateKind wm_variance_kind = {'m',           1,           sizeof(Moments),
+										 false,         moments_add, moments_save,
+										 moments_merge, NULL,        moments_add_many};
 
 /* A sample has one degree of freedom fewer than a population. */
 static const char *

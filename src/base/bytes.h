@@ -75,21 +75,36 @@ wm_put_bytes(StringInfo out, const void *data, int length)
 	out->len += length;
 }
 
-static inline void
-wm_put_uint(StringInfo out, uint64 value)
+/* These two need room for WM_VARINT_MAX bytes, and return the end of what they wrote. */
+static inline char *
+wm_write_uint(char *at, uint64 value)
 {
-	char *at = wm_reserve(out, WM_VARINT_MAX);
-
 	for (; value >= 0x80; value >>= 7)
 		*at++ = (char) (value | 0x80);
 	*at++ = (char) value;
-	out->len = (int) (at - out->data);
+	return at;
+}
+
+static inline char *
+wm_write_int(char *at, int64 value)
+{
+	return wm_write_uint(at, value < 0 ? ~((uint64) value << 1) : (uint64) value << 1);
+}
+
+static inline void
+wm_put_uint(StringInfo out, uint64 value)
+{
+	const char *end = wm_write_uint(wm_reserve(out, WM_VARINT_MAX), value);
+
+	out->len = (int) (end - out->data);
 }
 
 static inline void
 wm_put_int(StringInfo out, int64 value)
 {
-	wm_put_uint(out, value < 0 ? ~((uint64) value << 1) : (uint64) value << 1);
+	const char *end = wm_write_int(wm_reserve(out, WM_VARINT_MAX), value);
+
+	out->len = (int) (end - out->data);
 }
 
 static inline void

@@ -100,24 +100,49 @@ wm_only_argument(const WmEvaluator *evaluator, const WmAggState *state)
 static pg_attribute_always_inline void
 wm_accumulate_soon(WmAccumulator *accumulator, WmLocalPane *pane, TimestampTz time, bool stored)
 {
-	const WmLayout *layout = &accumulator->plan->layout;
 	const TupleTableSlot *event = accumulator->evaluator.context->ecxt_scantuple;
 	WmQueue *queue = accumulator->panes.queue;
 	bool fits = queue != NULL && pane->groups != NULL;
 
-	for (int i = 0; fits && i < layout->state_count; i++)
-	{
-		const WmAggState *state = &layout->states[i];
-
-		fits = wm_queue_argument(queue, &queue->columns[i],
-								 likely(state->column >= 0)
-									 ? (NullableDatum){event->tts_values[state->column],
-													   event->tts_isnull[state->column]}
-									 : wm_only_argument(&accumulator->evaluator, state));
-	}
+	for (WmQueueColumn *column = fits ? queue->columns : NULL; fits && column < queue->columns_end;
+		 column++)
+		fits = wm_queue_argument(queue, column, queue->count,
+								 likely(column->source >= 0)
+									 ? (NullableDatum){event->tts_values[column->source],
+													   event->tts_isnull[column->source]}
+									 : wm_only_argument(&accumulator->evaluator, column->state));
 	if (!fits ||
 		!wm_queue_event(queue, pane->groups, accumulator->key->data, accumulator->key->len, stored))
 		wm_accumulate_unqueued(accumulator, pane, time, stored);
+}
+
+static inline bool
+wm_is_plain(const WmAccumulator *accumulator)
+{
+	return accumulator->panes.queue != NULL && accumulator->panes.queue->is_plain;
+}
+
+/* Counts a stored row that needs no verdict, if it passes WHERE. False as wm_accumulator_key is. */
+static pg_attribute_always_inline bool
+wm_accumulate_stored(WmAccumulator *accumulator, const TupleTableSlot *row, TimestampTz time)
+{
+	if (wm_is_plain(accumulator))
+	{
+		WmGroups *table = wm_pane_set_find(&accumulator->panes, time)->groups;
+
+		if (likely(table != NULL && wm_queue_offer(accumulator->panes.queue, table, row->tts_values,
+												   row->tts_isnull, true)))
+		{
+			wm_queue_accept(accumulator->panes.queue);
+			return true;
+		}
+	}
+	if (!wm_holds(&accumulator->evaluator, accumulator->plan->where))
+		return true;
+	if (!wm_accumulator_key(accumulator))
+		return false;
+	wm_accumulate_soon(accumulator, wm_pane_set_find(&accumulator->panes, time), time, true);
+	return true;
 }
 
 /* The event's time, and WM_ON_TIME unless that makes it invalid or future. May read the clock. */

@@ -18,6 +18,7 @@ bool
 wm_batch_refresh(WmBatch *batch)
 {
 	batch->marks_generation = pg_atomic_read_u64(wm_marks_generation);
+	batch->marks_reading++;
 	batch->marks_settled = wm_read_marks(batch->stream, &batch->marks, &batch->held_cuts);
 	return batch->marks.version == batch->stream->version;
 }
@@ -54,6 +55,7 @@ empty_batch(const WmBatch *model, MemoryContext parent)
 
 	*batch = *model;
 	batch->home = home;
+	batch->is_plain = false;
 	batch->context = CreateStandaloneExprContext();
 	initStringInfo(&batch->key);
 	batch->tally = wm_tally(stream);

@@ -31,9 +31,11 @@ typedef struct WmBatch
 	WmMarks marks;
 	ArrayType *held_cuts; /* see wm_read_marks */
 	uint64 marks_generation;
+	uint64 marks_reading; /* counts the times that they were read */
 	bool marks_settled;
 	TimestampTz clock;
 	int until_check;
+	bool is_plain; /* see wm_write_plain_event */
 
 	ExprContext *context;
 	StringInfoData key;

@@ -48,6 +48,7 @@ struct WmFeed
 	LocalTransactionId transaction;
 	Oid role;
 	bool has_ids;
+	bool gives_event;  /* the given values are the columns, as they are and in order */
 	bool may_put_back; /* its rows are stored in a stream that follows changes */
 
 	/* First the given values, then the rest. Only those from "first_computed" run expressions. */
@@ -189,6 +190,7 @@ plan_steps(WmFeed *feed, TupleDesc columns, const int *sources, const WmGivenTyp
 	Step *computed = palloc(columns->natts * sizeof(Step));
 	int computed_count = 0;
 
+	feed->gives_event = true;
 	for (int generated = 0; generated <= 1; generated++)
 	{
 		for (int i = 0; i < columns->natts; i++)
@@ -209,6 +211,7 @@ plan_steps(WmFeed *feed, TupleDesc columns, const int *sources, const WmGivenTyp
 			else if (types != NULL)
 				step.expression = prepare(feed, assignment_cast(types[step.source], column));
 
+			feed->gives_event &= step.source == i && step.expression == NULL;
 			if (step.expression != NULL)
 				computed[computed_count++] = step;
 			else if (step.source >= 0)
@@ -353,23 +356,19 @@ wm_feed_begin_statement(WmFeed *feed)
 	wm_writer_begin_statement(&feed->writer);
 }
 
-/*
- * Many expressions may read a column, so none may change or free an expanded value, such as an
- * array. A value that still awaits its cast is of another type, and only the cast reads it.
- */
-static inline void
-set_column(TupleTableSlot *event, const Step *step, Datum value, bool is_null, bool has_its_type)
+/* Many expressions may read a column, so none may change or free an expanded value, such as an
+ * array. */
+static inline Datum
+read_only(const Step *step, Datum value, bool is_null)
 {
-	bool is_writable = step->is_varlena && has_its_type && !is_null &&
-					   VARATT_IS_EXTERNAL_EXPANDED_RW(DatumGetPointer(value));
-
-	event->tts_values[step->column] =
-		unlikely(is_writable) ? MakeExpandedObjectReadOnlyInternal(value) : value;
-	event->tts_isnull[step->column] = is_null;
+	return step->is_varlena && !is_null &&
+				   unlikely(VARATT_IS_EXTERNAL_EXPANDED_RW(DatumGetPointer(value)))
+			   ? MakeExpandedObjectReadOnlyInternal(value)
+			   : value;
 }
 
 /* The steps that have a source find its value in their column already. */
-static void
+static pg_noinline void
 compute_columns(WmFeed *feed)
 {
 	TupleTableSlot *event = feed->writer.event;
@@ -383,7 +382,8 @@ compute_columns(WmFeed *feed)
 		feed->context->caseValue_datum = event->tts_values[step->column];
 		feed->context->caseValue_isNull = event->tts_isnull[step->column];
 		value = ExecEvalExprSwitchContext(step->expression, feed->context, &is_null);
-		set_column(event, step, value, is_null, true);
+		event->tts_values[step->column] = read_only(step, value, is_null);
+		event->tts_isnull[step->column] = is_null;
 	}
 }
 
@@ -400,38 +400,61 @@ write_event(WmFeed *feed)
 	return verdict;
 }
 
-static void
+static inline void
 place_values(WmFeed *feed, const Datum *values, const bool *nulls)
 {
-	TupleTableSlot *event = feed->writer.event;
+	Datum *event_values = feed->writer.event->tts_values;
+	bool *event_nulls = feed->writer.event->tts_isnull;
+	const Step *step = feed->steps;
 
-	for (const Step *step = feed->steps; step < feed->steps + feed->step_count; step++)
+	for (const Step *end = step + feed->first_computed; step < end; step++)
 	{
-		if (step->source >= 0)
-			set_column(event, step, values[step->source], nulls[step->source],
-					   step->expression == NULL);
+		int column = step->column;
+		bool is_null = nulls[step->source];
+
+		event_values[column] = read_only(step, values[step->source], is_null);
+		event_nulls[column] = is_null;
+	}
+
+	/* A value that still awaits its cast is of another type, and only the cast reads it. */
+	for (; unlikely(step < feed->steps + feed->step_count); step++)
+	{
+		if (step->source < 0)
+			continue;
+		event_values[step->column] = values[step->source];
+		event_nulls[step->column] = nulls[step->source];
 	}
 }
 
-WmVerdict
-wm_feed_row(WmFeed *feed, const Datum *values, const bool *nulls)
+static pg_noinline WmVerdict
+place_and_write(WmFeed *feed, const Datum *values, const bool *nulls)
 {
 	place_values(feed, values, nulls);
 	return write_event(feed);
 }
 
 WmVerdict
+wm_feed_row(WmFeed *feed, const Datum *values, const bool *nulls)
+{
+	WmVerdict verdict;
+
+	return feed->gives_event && wm_write_plain_event(&feed->writer, values, nulls, &verdict)
+			   ? verdict
+			   : place_and_write(feed, values, nulls);
+}
+
+WmVerdict
 wm_feed_arguments(WmFeed *feed, const NullableDatum *arguments)
 {
-	TupleTableSlot *event = feed->writer.event;
+	Datum *values = feed->values;
+	bool *nulls = feed->nulls;
 
-	for (const Step *step = feed->steps; step < feed->steps + feed->step_count; step++)
+	for (int i = 0, count = feed->value_count; i < count; i++)
 	{
-		if (step->source >= 0)
-			set_column(event, step, arguments[step->source].value, arguments[step->source].isnull,
-					   step->expression == NULL);
+		values[i] = arguments[i].value;
+		nulls[i] = arguments[i].isnull;
 	}
-	return write_event(feed);
+	return wm_feed_row(feed, values, nulls);
 }
 
 WmVerdict

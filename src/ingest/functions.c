@@ -18,6 +18,7 @@
 #include "ingest/feed.h"
 #include "ingest/parallel_agg.h"
 #include "ingest/rerun.h"
+#include "ingest/serial_agg.h"
 #include "storage/streams.h"
 
 /* How a call site passes its values. */
@@ -42,13 +43,6 @@ typedef struct Site
 	TupleDesc record; /* the columns of a RECORD */
 	int count;        /* the elements of an ARRAY */
 } Site;
-
-/* The result of wm_ingest_agg and wm_ingest_json. */
-typedef struct Counts
-{
-	int64 by_verdict[WM_DUPLICATE + 1];
-	bool has_ids; /* only then is "duplicate" among its keys */
-} Counts;
 
 static Oid
 stream_argument(FunctionCallInfo fcinfo, int number)
@@ -242,7 +236,7 @@ wm_sql_ingest_record(PG_FUNCTION_ARGS)
 	return ingest_one(fcinfo, false);
 }
 
-static pg_noinline Counts *
+static pg_noinline WmCounts *
 begin_aggregate(FunctionCallInfo fcinfo)
 {
 	MemoryContext context;
@@ -253,13 +247,14 @@ begin_aggregate(FunctionCallInfo fcinfo)
 				errmsg("wm_ingest_agg cannot be used with OVER or with grouping sets"),
 				errdetail("It could be given the same row more than once."),
 				errhint("Use it as a plain aggregate, or call wm_ingest for each row."));
-	return MemoryContextAllocZero(context, sizeof(Counts));
+	return MemoryContextAllocZero(context, sizeof(WmCounts));
 }
 
 static inline Datum
 ingest_step(FunctionCallInfo fcinfo, bool names_stream)
 {
-	Counts *counts = PG_ARGISNULL(0) ? begin_aggregate(fcinfo) : (Counts *) PG_GETARG_POINTER(0);
+	WmCounts *counts =
+		PG_ARGISNULL(0) ? begin_aggregate(fcinfo) : (WmCounts *) PG_GETARG_POINTER(0);
 	Site *site = site_of(fcinfo, names_stream ? 2 : 1, names_stream);
 
 	counts->by_verdict[ingest(site, fcinfo, names_stream)]++;
@@ -282,7 +277,7 @@ wm_sql_ingest_record_step(PG_FUNCTION_ARGS)
 }
 
 static Datum
-counts_to_jsonb(const Counts *counts)
+counts_to_jsonb(const WmCounts *counts)
 {
 	WmVerdict last =
 		counts->has_ids || counts->by_verdict[WM_DUPLICATE] > 0 ? WM_DUPLICATE : WM_INVALID;
@@ -313,21 +308,20 @@ PG_FUNCTION_INFO_V1(wm_sql_ingest_final);
 Datum
 wm_sql_ingest_final(PG_FUNCTION_ARGS)
 {
+	const Aggref *call = AggGetAggref(fcinfo);
 	const int64 *verdicts =
-		AggGetAggref(fcinfo) == NULL ? NULL : wm_verdicts_of_workers((PlanState *) fcinfo->context);
+		call == NULL ? NULL : wm_verdicts_of_workers((PlanState *) fcinfo->context);
+	const WmCounts *counts = call == NULL ? NULL : wm_counts_of_scan((PlanState *) fcinfo->context);
+	WmCounts own = {0};
 
-	wm_refuse_rerun(fcinfo, !PG_ARGISNULL(0) || verdicts != NULL);
+	if (!PG_ARGISNULL(0))
+		counts = (WmCounts *) PG_GETARG_POINTER(0);
+	wm_refuse_rerun(fcinfo, counts != NULL || verdicts != NULL);
 	if (verdicts != NULL)
-	{
-		Counts counts = {0};
-
-		memcpy(counts.by_verdict, verdicts, sizeof(counts.by_verdict));
-		return counts_to_jsonb(&counts);
-	}
-	if (PG_ARGISNULL(0))
-		return counts_to_jsonb(&(Counts){.has_ids = AggGetAggref(fcinfo) != NULL &&
-													names_stream_with_ids(AggGetAggref(fcinfo))});
-	return counts_to_jsonb((Counts *) PG_GETARG_POINTER(0));
+		memcpy(own.by_verdict, verdicts, sizeof(own.by_verdict));
+	else if (counts == NULL)
+		own.has_ids = call != NULL && names_stream_with_ids(call);
+	return counts_to_jsonb(counts != NULL ? counts : &own);
 }
 
 static void
@@ -344,7 +338,7 @@ Datum
 wm_sql_ingest_json(PG_FUNCTION_ARGS)
 {
 	WmFeed *feed = wm_feed_from_json(stream_argument(fcinfo, 0), false);
-	Counts counts = {.has_ids = wm_feed_has_ids(feed)};
+	WmCounts counts = {.has_ids = wm_feed_has_ids(feed)};
 	Jsonb *events;
 
 	require_object(!PG_ARGISNULL(1), "NULL");

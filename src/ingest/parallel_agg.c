@@ -268,9 +268,8 @@ make_plan(PlannerInfo *root, RelOptInfo *table, CustomPath *path, List *columns,
 static const CustomPathMethods path_methods = {.CustomName = "WatermarkIngest",
 											   .PlanCustomPath = make_plan};
 
-/* The query's only aggregate, if that is a plain call of wm_ingest_agg over all of its rows. */
-static const Aggref *
-only_call(const PlannerInfo *root)
+const Aggref *
+wm_only_ingest_call(const PlannerInfo *root)
 {
 	const Query *query = root->parse;
 	List *calls;
@@ -289,9 +288,8 @@ only_call(const PlannerInfo *root)
 			   : NULL;
 }
 
-/* The stream that the call names for all of its rows, and the values that it gives. */
-static Oid
-stream_of_call(const Aggref *call, List **values)
+Oid
+wm_stream_of_call(const Aggref *call, List **values)
 {
 	const Const *name;
 	ListCell *cell;
@@ -461,8 +459,8 @@ set_paths(PlannerInfo *root, RelOptInfo *table, Index number, RangeTblEntry *ent
 
 	if (previous_hook != NULL)
 		previous_hook(root, table, number, entry);
-	if (!is_candidate(root, table, entry) || (call = only_call(root)) == NULL ||
-		(stream = stream_for_shares(stream_of_call(call, &values))) == NULL ||
+	if (!is_candidate(root, table, entry) || (call = wm_only_ingest_call(root)) == NULL ||
+		(stream = stream_for_shares(wm_stream_of_call(call, &values))) == NULL ||
 		(query = query_of_events(root, table, entry, event_columns(stream, values))) == NULL)
 		return;
 	plan =

@@ -13,8 +13,15 @@
 #define WM_INGEST_PARALLEL_AGG_H
 
 #include "nodes/execnodes.h"
+#include "nodes/pathnodes.h"
 
 extern void wm_register_parallel_ingest(void);
+
+/* The query's only aggregate, if that is a plain call of wm_ingest_agg over all of its rows. */
+extern const Aggref *wm_only_ingest_call(const PlannerInfo *root);
+
+/* The stream that the call names for all of its rows, if any. Appends the values that it gives. */
+extern Oid wm_stream_of_call(const Aggref *call, List **values);
 
 /* By WmVerdict. NULL unless such a scan has counted the rows of this Agg node. */
 extern const int64 *wm_verdicts_of_workers(const PlanState *aggregation);

@@ -17,6 +17,7 @@
 
 #include "compat.h"
 #include "ingest/rerun.h"
+#include "ingest/serial_agg.h"
 
 /* The runs of one statement so far. It lives in the executor's memory. */
 typedef struct History
@@ -221,7 +222,7 @@ describe_call(PlanState *node, Aggref *aggregate)
 
 	call->node = node;
 	call->origin = place_of(aggregate);
-	(void) note_tables(outerPlanState(node), call);
+	(void) note_tables(wm_input_of(node), call);
 	call->parameters = bms_copy(outerPlan(node->plan)->extParam);
 	(void) note_parameters((Node *) aggregate, call);
 	if (!call->reads_table && !bms_is_empty(call->parameters))

@@ -61,28 +61,49 @@ keep_own_batch(WmBatch *batch)
 	return batch;
 }
 
+/* Queues are made along the way, so the answer may change. */
+static bool
+is_plain(const WmBatch *batch)
+{
+	const WmStream *stream = batch->stream;
+
+	for (int i = 0; i < stream->rollup_count; i++)
+	{
+		if (!wm_is_plain(&batch->rollups[i]))
+			return false;
+	}
+	return stream->id_count == 0 && stream->source_column < 0 && stream->time.type != NUMERICOID;
+}
+
 static pg_noinline void
 find_batch(WmWriter *writer)
 {
 	WmBatch *batch = writer->letter != NULL ? keep_own_batch(writer->batch) : buffer_batch(writer);
 
 	batch->clock = wm_clock();
+	batch->is_plain = is_plain(batch);
 	writer->batch = batch;
 	writer->generation = wm_buffer_generation;
+}
+
+static inline bool
+has_batch(const WmWriter *writer)
+{
+	const WmBatch *batch = writer->batch;
+
+	return writer->generation == wm_buffer_generation && batch->until_check >= 0 && !batch->busy &&
+		   batch->marks_generation == pg_atomic_read_u64(wm_marks_generation);
 }
 
 /* Also enters the batch's scratch memory, and returns the context to go back to. */
 static inline MemoryContext
 begin_event(WmWriter *writer)
 {
-	WmBatch *batch = writer->batch;
+	WmBatch *batch;
 
-	if (unlikely(writer->generation != wm_buffer_generation || batch->until_check < 0 ||
-				 batch->busy || batch->marks_generation != pg_atomic_read_u64(wm_marks_generation)))
-	{
+	if (unlikely(!has_batch(writer)))
 		find_batch(writer);
-		batch = writer->batch;
-	}
+	batch = writer->batch;
 	batch->until_check--;
 	batch->busy = true;
 	batch->why[WM_TOO_LATE] = batch->why[WM_INVALID] = NULL;
@@ -170,6 +191,11 @@ count_openly(WmBatch *batch, WmAccumulator *accumulator, TimestampTz time, bool 
 		wm_pane_takes(pane, final_through);
 	wm_accumulate_soon(accumulator, pane, time, stored);
 	*counted = true;
+	if (wm_is_plain(accumulator) && pane->bounds.start >= imported_before)
+	{
+		pane->verdict = verdict;
+		pane->judged_under = batch->marks_reading;
+	}
 	return verdict;
 }
 
@@ -371,8 +397,8 @@ keep_claim(const WmBatch *batch, WmVerdict verdict, bool counted)
 	return false;
 }
 
-WmVerdict
-wm_write_event(WmWriter *writer)
+static pg_noinline WmVerdict
+write_any_event(WmWriter *writer)
 {
 	MemoryContext caller = begin_event(writer);
 	WmBatch *batch = writer->batch;
@@ -415,6 +441,54 @@ wm_write_event(WmWriter *writer)
 	}
 	end_event(batch, caller);
 	return verdict;
+}
+
+bool
+wm_write_plain_event(WmWriter *writer, const Datum *values, const bool *nulls, WmVerdict *verdict)
+{
+	WmBatch *batch = writer->batch;
+	WmVerdict worst = WM_ON_TIME;
+	const WmStream *stream;
+	WmAccumulator *end;
+	TimestampTz time;
+
+	if (unlikely(!has_batch(writer)) || !batch->is_plain)
+		return false;
+	stream = batch->stream;
+	if (unlikely(nulls[stream->time_column] ||
+				 !wm_read_time(&stream->time, values[stream->time_column], &time) ||
+				 time > batch->clock))
+		return false;
+
+	end = batch->rollups + stream->rollup_count;
+	for (WmAccumulator *accumulator = batch->rollups; accumulator < end; accumulator++)
+	{
+		const WmLocalPane *pane = wm_pane_set_find(&accumulator->panes, time);
+
+		if (unlikely(pane->judged_under != batch->marks_reading ||
+					 !wm_queue_offer(accumulator->panes.queue, pane->groups, values, nulls,
+									 writer->stored)))
+			return false;
+		worst = Max(worst, pane->verdict);
+	}
+	for (WmAccumulator *accumulator = batch->rollups; accumulator < end; accumulator++)
+		wm_queue_accept(accumulator->panes.queue);
+	batch->until_check--;
+	batch->tally.verdicts[worst]++;
+	*verdict = worst;
+	wm_newest_add(batch->tally.newest, time);
+	return true;
+}
+
+WmVerdict
+wm_write_event(WmWriter *writer)
+{
+	WmVerdict verdict;
+
+	return wm_write_plain_event(writer, writer->event->tts_values, writer->event->tts_isnull,
+								&verdict)
+			   ? verdict
+			   : write_any_event(writer);
 }
 
 WmVerdict

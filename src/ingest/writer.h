@@ -31,6 +31,15 @@ wm_writer_begin_statement(WmWriter *writer)
 }
 
 extern WmVerdict wm_write_event(WmWriter *writer);
+
+/*
+ * What wm_write_event tries first. It takes an event that needs no memory and runs no code of the
+ * user's: each rollup has a plain queue, and has counted an event of the same pane under the same
+ * marks, whose verdict this one shares. Otherwise it counts nothing, and is false.
+ */
+extern bool wm_write_plain_event(WmWriter *writer, const Datum *values, const bool *nulls,
+								 WmVerdict *verdict);
+
 extern void wm_record_noted_letter(const WmStream *stream, const TupleTableSlot *event,
 								   WmReader note);
 

@@ -103,10 +103,8 @@ count_in_share(WmShare *base)
 		is_for_leader =
 			orders->letter_count > 0 && bsearch(&time, orders->letter_times, orders->letter_count,
 												sizeof(time), compare_times) != NULL;
-		if (!is_for_leader && wm_holds(&accumulator->evaluator, accumulator->plan->where) &&
-			wm_accumulator_key(accumulator))
-			wm_accumulate_soon(accumulator, wm_pane_set_find(&accumulator->panes, time), time,
-							   true);
+		if (!is_for_leader)
+			(void) wm_accumulate_stored(accumulator, base->row, time);
 	}
 	else
 		is_for_leader = wm_row_is_future(&share->rescan, base->row, orders->range, &time);

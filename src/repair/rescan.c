@@ -140,14 +140,8 @@ read_row(TupleTableSlot *row, DestReceiver *self)
 			awaited->seen = true;
 		if (rescan->flush->stream->keeps_errors && wm_evaluation_error(accumulator) != NULL)
 			rescan->failed_rows++;
-		else if (wm_holds(&accumulator->evaluator, accumulator->plan->where))
-		{
-			if (wm_accumulator_key(accumulator))
-				wm_accumulate_soon(accumulator, wm_pane_set_find(&accumulator->panes, time), time,
-								   true);
-			else
-				rescan->unmatched_rows += accumulator->lookup.outcome >= WM_UNMATCHED;
-		}
+		else if (!wm_accumulate_stored(accumulator, row, time))
+			rescan->unmatched_rows += accumulator->lookup.outcome >= WM_UNMATCHED;
 	}
 	else if (wm_row_is_future(rescan, row, reader->range, &time))
 		wm_spans_add(&rescan->future, wm_cell_of(&rescan->rollup->window, time),

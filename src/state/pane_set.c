@@ -37,8 +37,12 @@ wm_pane_set(const WmRollup *rollup, MemoryContext home)
 void
 wm_pane_set_start_queue(WmPaneSet *set)
 {
+	const WmPlan *plan = &set->rollup->plan;
+	bool is_computed =
+		wm_has_joins(plan) || plan->event_expressions != NIL || plan->where.column >= 0;
+
 	if (set->gap == 0 && set->grain == 0)
-		set->queue = wm_queue_create(&set->rollup->plan.layout, set->home);
+		set->queue = wm_queue_create(&plan->layout, is_computed ? NULL : plan->keys, set->home);
 }
 
 static WmLocalPane *

@@ -17,6 +17,11 @@ typedef struct WmLocalPane
 	bool imports_known; /* for writers: whether the next has been looked up */
 	bool has_import;
 	TimestampTz final_through; /* see wm_pane_takes; usually WM_NO_TIME */
+
+	/* For writers with a plain queue: its events' verdict under that reading of the marks, from 1.
+	 */
+	WmVerdict verdict;
+	uint64 judged_under;
 } WmLocalPane;
 
 typedef struct WmPaneSet

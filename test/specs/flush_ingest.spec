@@ -27,6 +27,7 @@ step probed		{ SELECT FROM pg_advisory_lock(hashtext('flush:probed')); }
 step taken_in	{ SELECT FROM pg_advisory_lock(hashtext('flush:taken in')); }
 step published	{ SELECT FROM pg_advisory_lock(hashtext('flush:published')); }
 step saved		{ SELECT FROM pg_advisory_lock(hashtext('flush:saved')); }
+step midway		{ SELECT FROM pg_advisory_lock(1); }
 step go			{ SELECT FROM pg_advisory_unlock_all(); }
 
 session flusher
@@ -48,6 +49,11 @@ setup			{ SET client_min_messages = warning; }
 step w_begin	{ BEGIN; }
 step w_snapshot	{ BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM events; }
 step ingest		{ SELECT wm_ingest('events', 2, 10); }
+step bulk
+{
+	SELECT wm_ingest_agg('events', 2::bigint, 1) FROM generate_series(1, 2000) i
+	WHERE i <> 1001 OR pg_advisory_xact_lock(1) IS NOT NULL;
+}
 step w_commit	{ COMMIT; }
 step w_prepare	{ PREPARE TRANSACTION 'flush_ingest'; }
 step w_finish	{ COMMIT PREPARED 'flush_ingest'; }
@@ -62,6 +68,9 @@ permutation saved flush ingest go flushes show
 # The same until the flush commits. From then on it is too_late, also in an older snapshot.
 permutation f_begin flush ingest f_commit ingest flushes show
 permutation w_snapshot ingest flush ingest w_commit flushes show
+
+# In the middle of a statement too: the first 1,000 events count, and the others are too_late.
+permutation midway bulk flush go flushes show
 
 # A flush that rolls back has moved nothing.
 permutation f_begin flush ingest f_rollback ingest flushes show
