@@ -183,6 +183,18 @@ SELECT wm_flush('events');
 SELECT key, s, (SELECT count(*) FROM r) FROM h ORDER BY 1;
 SELECT share, s FROM by_share ORDER BY 1;
 
+-- So does a result that is withheld further down, or the levels above would lack it for good.
+CALL fresh_stack($$allowed_lateness => '0'$$, $$size => '10 s', retention => '1 s'$$);
+SELECT wm_alter_rollup('h', retention => '1 s');
+ALTER TABLE r ADD CONSTRAINT few CHECK (n < 2);
+INSERT INTO events VALUES (t(1), 'a', 1), (t(11), 'a', 1), (t(11), 'a', 1), (t(61), 'a', 1);
+CALL advance(600);
+CALL advance(601);
+ALTER TABLE r DROP CONSTRAINT few;
+SELECT wm_redrive();
+CALL advance(602);
+SELECT n, (SELECT count(*) FROM r), (SELECT count(*) FROM h) FROM d;
+
 -- A trigger at the top may fire as soon as a letter is gone, so no level waits for a flush then.
 CALL fresh_stack();
 CALL play('{1}');

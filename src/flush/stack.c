@@ -377,7 +377,7 @@ wm_awaits_beneath(const WmFlush *flush, const WmRollup *rollup, WmWindow window)
 	return awaits;
 }
 
-/* The windows that end by this time are final and published, and have no result withheld. */
+/* The windows that end by this time are final and published, and lack no withheld result. */
 static TimestampTz
 settled_through(const WmFlush *flush, const WmRollup *rollup)
 {
@@ -387,8 +387,12 @@ settled_through(const WmFlush *flush, const WmRollup *rollup)
 
 	if (wm_scan_first(wm_scan_due_panes(rollup->id, SnapshotSelf, WM_NO_TIME, through), &pane))
 		through = pane.next_end - 1;
-	if (wm_scan_first(wm_scan_withheld(rollup->id, SnapshotSelf, WM_NO_TIME, through), &letter))
-		through = letter.window_end - 1;
+	for (; rollup != NULL;
+		 rollup = wm_is_stacked(rollup) ? wm_beneath(flush->stream, rollup) : NULL)
+	{
+		if (wm_scan_first(wm_scan_withheld(rollup->id, SnapshotSelf, WM_NO_TIME, through), &letter))
+			through = letter.window_end - 1;
+	}
 	return through;
 }
 
