@@ -149,7 +149,23 @@ CALL send('a', '{9, 16}');
 SELECT wm_discard(array_agg(id)) FROM wm_dead_letters;
 CALL fire();
 
--- So do the rows of a rollup whose flush fails, while the others move the watermark.
+-- Retention gives up no result for which a trigger or a level above is waiting.
+CALL stacked('name');
+SELECT count(wm_alter_rollup(rollup, retention => '1 s')) FROM wm_rollups;
+CALL send('a', '{40}');
+ALTER TABLE low DROP CONSTRAINT few;
+SELECT wm_redrive(), wm_poll();
+CALL fire();
+SELECT (SELECT count(*) FROM low) + (SELECT count(*) FROM middle) + (SELECT count(*) FROM r) AS kept;
+CALL watched($$allowed_lateness => '0'$$, $$size => '10 s', retention => '1 s'$$);
+ALTER TABLE r ADD CONSTRAINT few CHECK (n < 2);
+CALL send('a', '{1, 2, 40}');
+CALL fire();
+ALTER TABLE r DROP CONSTRAINT few;
+SELECT wm_redrive();
+CALL fire();
+
+-- The rows of a rollup whose flush fails wait too, while the others move the watermark.
 CALL watched();
 CALL add_rollup('other');
 CALL send('a', '{1}', force => true);
