@@ -332,6 +332,18 @@ SELECT wm_flush('e', force => true);
 SELECT shown('r');
 SELECT count(*) FROM letters;
 
+-- A writer does not judge a row that the join leaves out, so the flush finds that its session is final.
+CALL fresh($$gap => '5 s'$$, :'follow' || $$, allowed_lateness => '0'$$, 'SELECT k, sum(x) FROM e JOIN regions USING (k) GROUP BY k');
+INSERT INTO regions VALUES ('d', 'west');
+INSERT INTO e VALUES (t(1), 'd', 1), (t(50), 'a', 2);
+SELECT wm_flush('e');
+SELECT wm_flush('e');
+DELETE FROM regions WHERE k = 'd';
+DELETE FROM e WHERE k = 'd';
+SELECT shown('r_live');
+SELECT wm_flush('e');
+SELECT reason, detail FROM letters;
+
 -- A row comes and goes with its HAVING.
 CALL fresh($$size => '10 s'$$, :'follow', 'SELECT k, sum(x) FROM e GROUP BY k HAVING sum(x) > 2');
 INSERT INTO e VALUES (t(1), 'a', 3), (t(2), 'b', 1), (t(20), 'c', 0);

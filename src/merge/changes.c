@@ -251,7 +251,7 @@ wm_refusal_at(const WmFollower *follower, const WmHalf *half, const WmPaneBounds
 	if ((half->flags & WM_IS_TOO_LATE(half->side)) ||
 		(wm_event_verdict(&rollup->window, pane, half->time, WM_NO_TIME, cuts.final_before,
 						  &rollup->seal) == WM_TOO_LATE &&
-		 !wm_counts_in_part(rollup, pane, cuts.final_cut, &through)))
+		 (pane == NULL || !wm_counts_in_part(rollup, pane, cuts.final_cut, &through))))
 		return "Its window is final.";
 	return NULL;
 }
