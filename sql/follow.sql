@@ -104,6 +104,15 @@ SELECT wm_purge('e', t(10));
 SELECT wm_refresh('r', t(0), t(10));
 \set VERBOSITY default
 
+-- A group that has been emptied in an open window loses its row to a new query too.
+CALL fresh($$size => '10 s'$$, :'follow');
+INSERT INTO e VALUES (t(1), 'a'), (t(2), 'b'), (t(3), 'c');
+SELECT wm_flush('e', force => true);
+UPDATE e SET k = 'a' WHERE k = 'b';
+DELETE FROM e WHERE k = 'c';
+SELECT wm_alter_rollup('r', query => :'sums');
+SELECT shown('r') UNION ALL SELECT shown('r_live');
+
 -- A followed DELETE is no loss to a refresh, although its window has not been published again.
 CALL fresh($$size => '10 s'$$, :'follow');
 INSERT INTO e VALUES (t(1)), (t(2)), (t(15));

@@ -375,7 +375,7 @@ choose_window(WmSurveyedWindow *window, void *arg)
 	return true;
 }
 
-/* Deletes the rows of groups and windows that the new query does not give. */
+/* Deletes the rows of groups and windows that the stored rows do not give under the new query. */
 static void
 delete_old_rows(const Publisher *publisher)
 {
@@ -415,8 +415,10 @@ wm_change_panes(WmChange *change, WmRescan *rescan)
 	}
 	wm_publish_chosen(rescan->flush, rescan->rollup, choose_window, &publisher);
 
-	/* Joined rows may have changed, and with them the keys. */
-	if (change->adds_key || change->reach == WM_REACH_ALL ||
-		(change->reach == WM_REACH_COMPLETE && wm_has_joins(&change->plan)))
+	/*
+	 * Even under the same keys a group may be gone: a joined row has changed, or a followed change
+	 * emptied the group, and its row was waiting for the window to be published again.
+	 */
+	if (change->reach >= WM_REACH_COMPLETE)
 		delete_old_rows(&publisher);
 }
