@@ -28,6 +28,7 @@ FROM wm_catalog.rollup r
 		UNION ALL
 		SELECT o.session_start, o.session_end, 1, o.events,
 			pg_catalog.octet_length(o.data) + (
+				-- The session's layers, under the key that src/storage/layers.c gives them.
 				SELECT coalesce(pg_catalog.sum(k.bytes), 0) FROM wm_catalog.block k
 				WHERE k.rollup_id = -2147483648 AND k.pane_start = '2000-01-01 00:00Z' AND k.run = 0
 					AND k.id = ANY (o.layers)),

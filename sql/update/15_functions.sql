@@ -1,10 +1,11 @@
 -- A function that gains arguments must be dropped and made again. PostgreSQL refuses that, by name,
 -- if a user's object depends on it. Its rights are noted here, and 98_rights.sql gives them back.
 
+-- This view depends on those functions, so it is a stub until 76_definitions.sql writes it again.
 CREATE OR REPLACE VIEW wm_catalog.definition AS
 SELECT false AS is_trigger, 0 AS id, ''::text AS statements;
 
--- First undo what default privileges took from it.
+-- Before noting the rights, undo what default privileges took from PUBLIC.
 CALL wm_catalog.open_to_public();
 
 CREATE TEMPORARY TABLE wm_old_rights AS

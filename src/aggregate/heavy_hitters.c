@@ -30,7 +30,8 @@
 
 #define HITTERS_VERSION 1
 
-/* Kept from call to call. A counter is a group: its events are those seen, its state those missed.
+/*
+ * Kept from call to call. A counter is a group: its events are those seen, its state those missed.
  */
 typedef struct Setup
 {

@@ -32,7 +32,7 @@ equal_values_have_equal_bytes(const TypeCacheEntry *type, Oid collation)
 		   DatumGetBool(OidFunctionCall1Coll(test, collation, ObjectIdGetDatum(input)));
 }
 
-/* Such a part spoils an array or a row, whose text is otherwise as good as its value. */
+/* Equal arrays or rows have equal text, unless they hold such a type. */
 static bool
 has_several_forms(Oid type, Oid collation, void *arg)
 {
@@ -118,7 +118,7 @@ wm_key_pack_any(const WmKeyColumn *column, Datum value, StringInfo out)
 	wm_put_uint(out, 1);
 	wm_value_save(&column->type, value, out);
 
-	/* What counts is the value that a flush will index: the fields of this may be compressed. */
+	/* Measure the value as a flush will index it. The fields of the given one may be compressed. */
 	if (column->type.form == WM_FORM_TEXT)
 	{
 		WmReader in = wm_reader(out->data + start, out->len - start);

@@ -276,7 +276,10 @@ wm_load_layouts(const bytea *stored)
 	return layouts;
 }
 
-/* A word takes the bytes that its value needs, whatever its type's length. */
+/*
+ * Gives the parts their wider types, and returns whether all are still saved alike. For a type that
+ * is passed by value, the length makes no difference.
+ */
 static bool
 take_types(WmLayoutPart *parts, int count, const WmLayoutPart *last, const WmLayoutPart *wider,
 		   int last_count)
@@ -434,7 +437,7 @@ wm_translate_states(const WmLayout *layout, const WmStoredLayout *from, WmReader
 	StringInfo out = makeStringInfo();
 	uint64 marks;
 
-	/* Only its kind knows where a saved state ends, and merging it tells. */
+	/* A saved state has no length before it, so find its end by merging it into a dummy. */
 	for (int i = 0; i < from->state_count; i++)
 	{
 		WmAggState state = {kind_of(from->states[i].tag), from->states[i].type.type};

@@ -60,7 +60,10 @@ typedef struct WmLineage
 	int64 lacking_before;
 } WmLineage;
 
-/* An entry's states may be followed by a number: this bit, and above it the generation it lacks. */
+/*
+ * A number may follow an entry's states. Its lowest bit is this; the rest is the generation that
+ * the group lacks.
+ */
 #define WM_OVERSIZED 1
 
 /* 0 stands for lacking nothing. */
@@ -91,7 +94,8 @@ extern List *wm_load_layouts(const bytea *stored);
 extern bytea *wm_retype_layouts(const bytea *stored, const WmLayout *layout,
 								const WmAggregate *aggregates, int count, const bytea *basis);
 
-/* Whether the key was added while some events could not be split by it, and so stayed under NULL.
+/*
+ * Whether the key was added while some events could not be split by it, and so stayed under NULL.
  */
 extern bool wm_key_has_unsplit_events(const WmLayout *layout, int key);
 

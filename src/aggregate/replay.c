@@ -124,7 +124,7 @@ add_key(WmReplay *replay, int column, Oid operator, Oid collation, bool nulls_fi
 	replay->nulls_first[at] = nulls_first;
 }
 
-/* Those of DISTINCT begin with those of ORDER BY. */
+/* PostgreSQL begins the clauses of DISTINCT with those of ORDER BY. */
 static List *
 sort_clauses(const Aggref *call)
 {
@@ -305,7 +305,7 @@ load_row(const WmReplay *replay, WmReader row, Datum *values, bool *nulls)
 		wm_damaged("a kept row with more values than its aggregate takes");
 }
 
-/* One that is no constant is made of the group's keys, so any row has it. */
+/* A direct argument that is no constant is made of the group's keys, so any row can supply it. */
 static void
 set_direct_arguments(const Run *run, const Datum *values, const bool *nulls)
 {

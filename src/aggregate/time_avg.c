@@ -53,7 +53,8 @@ wm_time_avg_add(PG_FUNCTION_ARGS)
 		errhint("Leave such rows out, with FILTER or WHERE."));
 }
 
-/* Exact times are subtracted before they are rounded: nanoseconds since 1970 do not fit a double.
+/*
+ * Exact times are subtracted before they are rounded: nanoseconds since 1970 do not fit a double.
  */
 static double
 time_between(const WmSamples *series, Size first, Size last)

@@ -1,8 +1,8 @@
 /*
  * The SQL aggregate wm_top.
  *
- * Candidates are appended until there are 2n, and then sorted and cut to n. The last of those bars
- * the way to any that does not beat it, so most rows cost one comparison.
+ * Candidates are appended until there are 2n, and then sorted and cut to n. A later candidate is
+ * kept only if it beats the last of those, so most rows cost one comparison.
  *
  * Serial form: the version, n, the number of candidates, and each one's "by" and value. Only the
  * combine function knows their types, so the deserial function leaves the decoding to it.

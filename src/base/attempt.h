@@ -18,7 +18,8 @@ extern ErrorData *wm_attempt_catching(void (*work)(void *arg), void *arg,
 /* As pg_trigger_depth(). */
 extern int wm_trigger_depth(void);
 
-/* For "catches": within how many of the attempt's triggers, one in another, the error was raised.
+/*
+ * For "catches": within how many of the attempt's triggers, one in another, the error was raised.
  */
 extern int wm_triggers_behind_error(void);
 

@@ -5,7 +5,8 @@
  * and the labels of its enums. The basis is stored with the layout, and compared with the catalogs
  * whenever the rollup is compiled, since event triggers can be turned off.
  *
- * Only a move or a widening takes a basis again, so it must fit after renames, dumps and upgrades.
+ * Only a move, a widening or a new query stores a basis again, so it must still fit after renames,
+ * dumps and upgrades.
  */
 #ifndef WM_BASIS_H
 #define WM_BASIS_H

@@ -187,6 +187,13 @@ wm_compile_window(WmRollup *rollup, const WmRollupRow *row)
 	}
 }
 
+bool
+wm_zone_may_change(const WmRollup *rollup)
+{
+	return rollup->coming != NULL ||
+		   (!rollup->is_described && rollup->window.gap == 0 && rollup->window.zone.rules != NULL);
+}
+
 static Bitmapset *
 add_input(Bitmapset *columns, WmInput input)
 {

@@ -13,4 +13,7 @@ extern WmStream *wm_compile_stream(Oid relid, int32 only_rollup);
 extern void wm_compile_settings(WmStream *stream, const WmStreamRow *row);
 extern void wm_compile_window(WmRollup *rollup, const WmRollupRow *row);
 
+/* Whether the next flush may move the bounds of the rollup's panes. */
+extern bool wm_zone_may_change(const WmRollup *rollup);
+
 #endif

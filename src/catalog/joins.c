@@ -279,7 +279,7 @@ is_key_of(const WmJoins *joins, const WmJoin *join, HeapTuple tuple)
 	return is_key;
 }
 
-/* No index covers them. */
+/* Whether the join reads inheritance children, whose rows no index of the parent covers. */
 static bool
 reads_children(const WmJoin *join)
 {

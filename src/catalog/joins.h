@@ -98,7 +98,10 @@ extern const Var *wm_column_that_splits_groups(const WmJoins *joins, const Query
 /* A table that is rewritten looks empty to an older snapshot, so call this before taking one. */
 extern void wm_lock_joined_tables(const WmJoins *joins);
 
-/* For a snapshot that could not wait for that: raises a serialization failure if it is too old. */
+/*
+ * For a snapshot that was taken before those locks: raises a serialization failure if the table has
+ * been rewritten since.
+ */
 extern void wm_check_not_rewritten(const WmJoin *join, Snapshot snapshot);
 
 /* A copy, for printing, whose joins use ON and rely on no table's list of columns. */

@@ -114,7 +114,10 @@ wm_try_trigger_definition(int32 id)
 void
 wm_lock_trigger_name(const char *name)
 {
-	/* Between the ids and their negations, and so clear of both in practice. */
+	/*
+	 * These numbers are far from any id and from its negation, so in practice they collide with
+	 * neither.
+	 */
 	take_poll_lock(0x80000000 |
 				   (hash_bytes((const unsigned char *) name, (int) strlen(name)) >> 2));
 }

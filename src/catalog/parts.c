@@ -66,7 +66,7 @@ wm_stream_above(Oid relid)
 	return nearest(relid, InvalidOid, is_stream);
 }
 
-/* This trigger is not for each row, so it is never copied. */
+/* Goes by the statement trigger, which is never copied to a partition or a child. */
 static bool
 is_stream_table(Oid relid)
 {

@@ -28,7 +28,7 @@ extern bool wm_is_part_of(Oid relid, Oid stream);
 /* The stream's own table comes first. */
 extern List *wm_stream_parts(Oid stream);
 
-/* Those that are inheritance children. */
+/* Only the parts that are inheritance children. */
 extern List *wm_stream_children(Oid stream);
 
 /*

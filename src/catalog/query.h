@@ -66,7 +66,8 @@ wm_has_having(const WmPlan *plan)
 	return plan->query->havingQual != NULL;
 }
 
-/* Parses the user's text, and refuses all but a SELECT from a table, which it returns, and joins.
+/*
+ * Parses the user's text, and refuses all but a SELECT from a table, which it returns, and joins.
  */
 extern Query *wm_parse_query(const char *text, Oid *table);
 

@@ -24,11 +24,14 @@
 #include "storage/installation.h"
 #include "storage/streams.h"
 
-/* Loaders do not conflict with each other, and neither do those who look for one. */
+/*
+ * A session that restores holds the lock in the first mode, and others test for that in the second.
+ * Neither mode conflicts with itself.
+ */
 #define LOADER_MODE RowExclusiveLock
 #define PROBE_MODE ShareLock
 
-/* The writer lock of no table. */
+/* A writer lock under InvalidOid, which no stream has. */
 static LOCKTAG
 restore_tag(void)
 {

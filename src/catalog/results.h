@@ -31,7 +31,8 @@ extern SysScanDesc wm_scan_for_result(WmResultIndex *results, WmWindow window, c
 extern SysScanDesc wm_scan_by_leading_keys(WmResultIndex *results, WmWindow window, int count,
 										   const Datum *keys, const bool *nulls, Snapshot snapshot);
 
-/* Moves on to the next window that has rows, by start and then end, if it starts before that time.
+/*
+ * Moves on to the next window that has rows, by start and then end, if it starts before that time.
  */
 extern bool wm_next_result_window(WmResultIndex *results, WmWindow *window, TimestampTz before,
 								  Snapshot snapshot);
@@ -60,7 +61,8 @@ extern bool wm_has_result_triggers(Oid relid);
 /* Making them takes the rights of the table's owner. */
 extern void wm_make_result_triggers(const WmRollupRow *rollup);
 
-/* A third, once a rollup has been stacked on the table, tells of each row that is changed by hand.
+/*
+ * A third, once a rollup has been stacked on the table, tells of each row that is changed by hand.
  */
 #define WM_STACK_TRIGGER "wm_stacked"
 extern void wm_make_stack_trigger(Oid relid);

@@ -10,7 +10,10 @@
 
 #include "catalog/stream.h"
 
-/* The rollup that a query of this table would be stacked on. A table that is a stream is none. */
+/*
+ * The rollup that a query of this table would be stacked on. False for a result table that is
+ * itself a stream.
+ */
 extern bool wm_find_stackable(Oid table, WmRollupRow *beneath);
 
 /* Tells whoever selects from a live view to name the rollup itself. */

@@ -21,7 +21,8 @@ extern void wm_leave_table_reader(WmSavedRole saved);
 extern void wm_query_stored_rows(const WmStream *stream, Snapshot snapshot, const char *sql,
 								 DestReceiver *receiver);
 
-/* Which rows are wanted. The conditions serve the table's indexes, and may let more rows through.
+/*
+ * Which rows are wanted. The conditions serve the table's indexes, and may let more rows through.
  */
 typedef struct WmRowSearch
 {

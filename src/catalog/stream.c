@@ -270,10 +270,3 @@ wm_rollup_row(Oid relid, Oid *stream)
 	*stream = parent.relid;
 	return row;
 }
-
-bool
-wm_zone_may_change(const WmRollup *rollup)
-{
-	return rollup->coming != NULL ||
-		   (!rollup->is_described && rollup->window.gap == 0 && rollup->window.zone.rules != NULL);
-}

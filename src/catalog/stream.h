@@ -163,9 +163,6 @@ wm_counts_in_part(const WmRollup *rollup, const WmPaneBounds *pane, TimestampTz 
 	return true;
 }
 
-/* Whether the next flush may move the bounds of the rollup's panes. */
-extern bool wm_zone_may_change(const WmRollup *rollup);
-
 /* The rows alone, which can be had even when the definition no longer compiles. */
 extern WmStreamRow wm_stream_row(Oid relid);
 extern WmRollupRow wm_rollup_row(Oid relid, Oid *stream);

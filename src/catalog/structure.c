@@ -186,7 +186,7 @@ table_with_lapse(Oid relid, const char *name, bool strictly)
 	return InvalidOid;
 }
 
-/* One that is missing is left to the next flush, which makes it. */
+/* A trigger that is missing is not reported, since the next flush makes it. */
 static const char *
 not_noticing_changes(Oid relid)
 {

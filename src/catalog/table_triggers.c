@@ -202,7 +202,7 @@ must_fire_always(Relation table, const Trigger *trigger)
 		   get_func_namespace(trigger->tgfoid) == catalog;
 }
 
-/* Those of our triggers on this one table whose tgenabled is "firing" will fire always. */
+/* Sets ENABLE ALWAYS on those of our triggers, on this table alone, whose tgenabled is "firing". */
 static void
 fire_always(Oid relid, char firing)
 {

@@ -1,5 +1,5 @@
 /*
- * See advice.h.
+ * Telling the user that a definition will be slow. See advice.h.
  */
 #include "postgres.h"
 

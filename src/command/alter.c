@@ -195,7 +195,10 @@ compare_outputs(WmChange *change)
 	}
 }
 
-/* Whether some windows' state may lack the old query's aggregate. -1 stands for a new one. */
+/*
+ * Whether the state of some windows may lack this aggregate of the old query. -1 stands for a new
+ * one.
+ */
 static bool
 may_be_lacking(const WmPlan *old, int aggregate)
 {
@@ -277,7 +280,8 @@ compare(WmChange *change, const WmRollup *rollup, const WmRollupRow *row, Query 
 		extend_reach(change, WM_REACH_ALL);
 }
 
-/* Rows that are withheld or imported stand under the old keys, and nothing can compute them again.
+/*
+ * Rows that are withheld or imported stand under the old keys, and nothing can compute them again.
  */
 static void
 check_special_rows(const WmChange *change, const WmFlush *flush, const WmRollup *rollup)

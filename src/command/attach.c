@@ -38,7 +38,7 @@ typedef struct Move
 	Oid target;
 } Move;
 
-/* Those of the last transaction that made any. */
+/* The moves of the last transaction that made any. */
 static List *moves;
 
 void
@@ -265,7 +265,9 @@ doubt_rows(WmFlush *flush, void *unused)
 		wm_doubt_stored_rows(flush, flush->stream->rollups[i].id);
 }
 
-/* Often nothing was written meanwhile, so the windows are only unchecked. That waits for a flush.
+/*
+ * Often nothing was written while the trigger was off, so the windows are marked as unchecked and
+ * not as unclean. That takes the flush lock.
  */
 void
 wm_follow_enabling(const Node *statement)

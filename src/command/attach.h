@@ -12,7 +12,9 @@ extern void wm_follow_new_parts(const Node *statement);
 /* Says that this transaction has moved a stream, so that the rows of "from" are counted ones. */
 extern void wm_note_move(Oid from, Oid target);
 
-/* For ddl_command_start: a table whose triggers were off joins again, with any rows. */
+/*
+ * For ddl_command_start: a table whose triggers are enabled again may have gained rows meanwhile.
+ */
 extern void wm_follow_enabling(const Node *statement);
 
 #endif

@@ -15,7 +15,7 @@ extern void wm_delete_rollup(const WmStreamRow *stream, const WmRollupRow *rollu
 /* With its rollups. */
 extern void wm_delete_stream(const WmStreamRow *stream);
 
-/* Tells every backend and the worker of a changed definition, outside a run. */
+/* Tells every backend and the worker of a changed definition, outside a flush. */
 extern void wm_announce_definition(const WmStreamRow *stream);
 
 #endif

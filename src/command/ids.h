@@ -19,7 +19,8 @@ extern void wm_set_id_columns(WmStreamRow *row, ArrayType *names);
 /* Does nothing for a stream without id_columns. */
 extern void wm_delete_stream_ids(const WmStreamRow *row);
 
-/* Call it before anything else follows the command: that may need the new name, or delete the row.
+/*
+ * Call it before anything else follows the command: that may need the new name, or delete the row.
  */
 extern void wm_ids_follow_ddl(const WmDdl *ddl, bool is_command_end);
 

@@ -1,5 +1,6 @@
 /*
- * Kept rows hold their values as text, so they must be told of a new label. See labels.h.
+ * Kept rows hold their values as text, so a renamed enum label must be replaced in them. See
+ * labels.h.
  */
 #include "postgres.h"
 

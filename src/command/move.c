@@ -109,7 +109,7 @@ check_move(const WmStreamRow *stream, Oid target)
 	wm_check_stream_settings(&moved);
 }
 
-/* To a dead letter, a column that the target lacks has been dropped. */
+/* Takes the columns that the target lacks out of the dead letters, as if they had been dropped. */
 static void
 move_letters(const WmStreamRow *stream, Oid target)
 {
@@ -138,7 +138,7 @@ wm_sql_move_stream(PG_FUNCTION_ARGS)
 	wm_refuse_in_poll("wm_move_stream()");
 	wm_refuse_during_flush(from);
 
-	/* First so that nobody can hold up a table that is not theirs, and again after the wait. */
+	/* Checked before the locks, so that nobody can hold up another's table, and again after. */
 	stream = movable_stream(from, target);
 	wm_lock_for_move(&stream, target);
 	stream = movable_stream(from, target);

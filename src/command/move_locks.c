@@ -5,8 +5,8 @@
  * table, and a writer that goes on to read locks them the other way round. A row reaches the target
  * from the old table by a user's trigger, and the old table from the target if it is a partition.
  *
- * So the move waits at length for one relation only, and for the others a moment. If one is not to
- * be had, it lets go of all, and starts again with that one.
+ * So the move waits without limit for one relation only, and for the others with a short timeout.
+ * If that expires, it releases them all, and starts again with the one that it could not get.
  */
 #include "postgres.h"
 
@@ -21,7 +21,7 @@
 #include "command/move.h"
 #include "storage/streams.h"
 
-/* The moment grows fourfold each time, and stays well below the usual deadlock_timeout. */
+/* That timeout grows fourfold each time, and stays well below the usual deadlock_timeout. */
 #define LONGEST_MOMENT_MS 256
 
 typedef struct Wanted
@@ -97,7 +97,8 @@ wm_lock_for_move(const WmStreamRow *stream, Oid target)
 		UnlockRelationOid(first, mode_for(&wanted, first));
 	}
 
-	/* Takes what is new since the list was made. After too many tries, it waits for each in turn.
+	/*
+	 * Takes what is new since the list was made. After too many tries, it waits for each in turn.
 	 */
 	list_relations(&wanted, stream, target);
 	lock_all(&wanted);

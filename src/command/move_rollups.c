@@ -42,7 +42,7 @@ rollups_reading(const WmStreamRow *stream)
 	return rollups;
 }
 
-/* As they are written: planning may find some of them needless, but the live view names them. */
+/* Goes by the queries as written: planning may drop a column, but the live view still names it. */
 static Bitmapset *
 columns_named(const WmStreamRow *stream)
 {

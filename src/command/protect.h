@@ -16,7 +16,10 @@ extern void wm_protect_from(const Node *statement);
 extern void wm_protect_from_drops(const List *dropped_columns);
 extern void wm_protect_label(Oid type, const char *from, const char *to);
 
-/* Those cannot see an uncommitted definition, so its creator makes changes to its types wait. */
+/*
+ * Those checks cannot see a stream or a rollup that is not yet committed. So its creator locks the
+ * types that it uses, and DDL on them waits.
+ */
 extern void wm_hold_stream_types(const WmStreamRow *stream);
 extern void wm_hold_rollup_types(const Query *query);
 

@@ -138,7 +138,10 @@ may_spoil_changes(const WmStream *stream, TimestampTz before)
 	return false;
 }
 
-/* Otherwise the flush lock is taken last, so that a long DELETE holds up no flush. */
+/*
+ * Unless changes must be flushed first, the flush lock is taken last, so that a long DELETE holds
+ * up no flush.
+ */
 PG_FUNCTION_INFO_V1(wm_sql_purge);
 Datum
 wm_sql_purge(PG_FUNCTION_ARGS)

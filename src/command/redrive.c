@@ -266,7 +266,7 @@ wm_sql_redrive(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(redrive.succeeded);
 }
 
-/* The letter was all that said that the row, if there is one, is out of date. */
+/* Once the letter is gone, nothing would show that the group's old row is out of date. */
 static void
 remove_old_result(WmFlush *flush, void *arg)
 {

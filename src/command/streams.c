@@ -229,7 +229,8 @@ wm_sql_alter_stream(PG_FUNCTION_ARGS)
 	wm_check_stream_settings(&row);
 	wm_triggers_check_on_insert(relid, strcmp(text_to_cstring(row.on_insert), "store") == 0);
 
-	/* Saved first, since the old id_columns may no longer fit the table, and a flush compiles it.
+	/*
+	 * Saved first, since the old id_columns may no longer fit the table, and a flush compiles it.
 	 */
 	if (id_columns != NULL)
 	{
@@ -283,7 +284,7 @@ wm_reset_stream(Oid relid)
 	wm_require_read_committed("wm_reset()");
 	row = wm_claim_stream(relid, WM_DEFINE_LOCK);
 
-	/* The one part of the state that a run decodes before it starts, and it may be damaged. */
+	/* The one part of the state that a flush decodes before it starts, and it may be damaged. */
 	state = wm_load_state(row.id);
 	state.newest = NULL;
 	wm_save_state(&state);

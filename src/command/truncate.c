@@ -78,7 +78,8 @@ refuse_unstored(WmFlush *flush, void *unused)
 	}
 }
 
-/* A dropped partition leaves no trace but in the number of rows, and only wm_verify counts those.
+/*
+ * A dropped partition leaves no trace but in the number of rows, and only wm_verify counts those.
  */
 static void
 refuse_purged(const WmStreamRow *stream, const WmRollupRow *rollup)

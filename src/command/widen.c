@@ -124,7 +124,7 @@ retypings(const AlterTableStmt *statement, const WmStreamRow *stream)
 	return columns;
 }
 
-/* Of a column that is only in the id, command/ids.c judges the new type. */
+/* For a column that is used only in id_columns, command/ids.c judges the new type. */
 static void
 check_column(const WmRetyping *column, const WmStreamRow *stream)
 {

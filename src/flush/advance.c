@@ -164,7 +164,9 @@ wm_advance_watermark(WmFlush *flush, WmTally *tally, TimestampTz at_least)
 		set_watermark(flush, watermark, all);
 }
 
-/* So that the events already counted cannot move the watermark on again. */
+/*
+ * Lowers the newest times, so that the events already counted cannot move the watermark on again.
+ */
 static void
 cap_newest(WmFlush *flush, TimestampTz limit)
 {

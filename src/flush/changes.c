@@ -172,7 +172,10 @@ keep_refused(Changes *changes)
 				errhint("See wm_dead_letters."));
 }
 
-/* To insert such a row again is then an event, which gets a verdict and a letter of its own. */
+/*
+ * Deletes the letters of the rows that have changed. If such a row is inserted again it is a new
+ * event, which gets a verdict and a letter of its own.
+ */
 static void
 remove_letters_of_old_rows(const WmSettlement *settlement)
 {
@@ -191,7 +194,9 @@ remove_letters_of_old_rows(const WmSettlement *settlement)
 	}
 }
 
-/* A rollup whose work fails cannot keep changes waiting, as it does events: they are the stream's.
+/*
+ * The events of a rollup whose work fails can wait in the journal. Its changes cannot, since one
+ * record of a change serves all of the stream's rollups.
  */
 void
 wm_take_in_changes(WmFlush *flush, WmPendingChanges *pending, Snapshot snapshot)

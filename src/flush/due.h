@@ -36,7 +36,9 @@ extern WmDueRow wm_everything_due(int32 trigger_id, WmDueKind kind);
 /* At the end of a flush: halts the triggers of failed rollups, and wakes the others. */
 extern void wm_tell_triggers(const WmFlush *flush);
 
-/* Holds the time through which retention deletes rows behind those that a trigger has yet to read.
+/*
+ * Retention would delete rows through that time. Returns it, or an earlier one if a trigger has yet
+ * to read some of them.
  */
 extern TimestampTz wm_hold_for_triggers(const WmRollup *rollup, TimestampTz through);
 

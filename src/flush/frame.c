@@ -165,7 +165,7 @@ wm_work_on_rollup(WmFlush *flush, int position, WmRollupWork work, void *arg)
 	WmFlush before = *flush;
 	const ErrorData *error;
 
-	/* It would publish a part of a window as the whole. */
+	/* If the rollup beneath has failed, this one would publish a part of a window as the whole. */
 	if (wm_is_stacked(rollup) && list_member_int(flush->failed, rollup->beneath_id))
 		flush->failed = list_append_unique_int(flush->failed, rollup->id);
 	if (list_member_int(flush->failed, rollup->id))
@@ -297,7 +297,7 @@ save_state(WmFlush *flush)
 {
 	WmSlotKey key = wm_stream_key(flush->stream);
 
-	/* Or the worker would keep coming back. */
+	/* A due_at that asks for a flush at once must be replaced, or the worker keeps coming back. */
 	if (flush->state.due_at == WM_NO_TIME && flush->stream->flush_interval > 0 &&
 		due_at(flush) != WM_NO_TIME)
 		flush->changed = true;

@@ -56,16 +56,17 @@ extern void wm_work_on_rollup(WmFlush *flush, int position, WmRollupWork work, v
 /* From here on, user code runs as the owner of that rollup's table. */
 extern void wm_act_for(WmFlush *flush, const WmRollup *rollup);
 
-/* And as the stream's owner again, with its first rollup's search_path, as when the run began. */
+/* And as the stream's owner again, with its first rollup's search_path, as when the flush began. */
 extern void wm_act_for_stream(WmFlush *flush);
 
 extern WmStore wm_flush_store(const WmFlush *flush, const WmRollup *rollup);
 
-/* Tells every backend that the stream's or a rollup's row has changed, and reloads flush->stream.
+/*
+ * Tells every backend that the stream's or a rollup's row has changed, and reloads flush->stream.
  */
 extern void wm_flush_redefined(WmFlush *flush);
 
-/* The run that this session is in the middle of for that stream, or NULL. */
+/* The flush that this session is in the middle of for that stream, or NULL. */
 extern WmFlush *wm_running_flush(Oid relid);
 
 /* Refuses to come back into a stream from user code that its flush is running. */

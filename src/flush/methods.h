@@ -55,7 +55,7 @@ typedef struct WmStoreMethods
 	/* The first end after that time among the windows that have state, or WM_NEVER. */
 	TimestampTz (*first_end_after)(const WmRollup *rollup, TimestampTz time);
 
-	/* Drops the state of the windows that end by then, but of those that have a result withheld. */
+	/* Drops the state of the windows that end by then, unless they have a withheld result. */
 	void (*forget)(WmFlush *flush, const WmStore *store, TimestampTz through);
 
 	/* Drops the record of the windows that end by then, and adds them to a list of WmExpired. */

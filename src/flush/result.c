@@ -163,7 +163,8 @@ write_rows(void *arg)
 			results->rollup, results->columns, write->rows, write->count);
 }
 
-/* Whether the table has refused a row for its content or its size. A foreign key is a trigger too.
+/*
+ * Whether the table has refused a row for its content or its size. A foreign key is a trigger too.
  */
 static bool
 is_refusal(int code)
@@ -346,7 +347,8 @@ wm_put_session_result(WmResults *results, WmWindow window, WmGroup *group, Memor
 	bool alone = count > 0 && count < BATCH_REMOVALS && may_refuse(results);
 	bool finished;
 
-	/* Where the table may refuse the new row, it is tried at once, so that the old ones can stay.
+	/*
+	 * Where the table may refuse the new row, it is tried at once, so that the old ones can stay.
 	 */
 	if (alone)
 	{

@@ -43,7 +43,7 @@ extern bool wm_put_session_result(WmResults *results, WmWindow window, WmGroup *
 extern int64 wm_result_revision(WmResults *results, WmWindow window, WmKey key);
 extern void wm_remove_result(WmResults *results, WmWindow window, WmKey key);
 
-/* Writes what is buffered, counts it in the run, notifies, and tells the rollups above. */
+/* Writes what is buffered, counts it in the flush, notifies, and tells the rollups above. */
 extern void wm_results_close(WmResults *results);
 
 #endif

@@ -62,13 +62,16 @@ extern void wm_note_changed_rows(WmFlush *flush, const WmRollup *rollup, WmChang
 extern const WmGroups *wm_revised_groups(const WmFlush *flush, const WmRollup *rollup,
 										 WmWindow window);
 
-/* The same for any of its rows in the range. */
+/* Tells the rollups above that any of its rows in the range may have changed. */
 extern void wm_note_changed_history(WmFlush *flush, const WmRollup *rollup, WmWindow range);
 
 /* Whether something beneath the stacked rollup's window awaits publishing. */
 extern bool wm_awaits_beneath(const WmFlush *flush, const WmRollup *rollup, WmWindow window);
 
-/* Holds the time through which retention deletes rows behind those that a window above needs. */
+/*
+ * Retention would delete rows through that time. Returns it, or an earlier one if a window above
+ * still needs some of them.
+ */
 extern TimestampTz wm_hold_for_stacks(const WmFlush *flush, const WmRollup *rollup,
 									  TimestampTz through);
 

@@ -54,7 +54,8 @@ evaluate_all(void *arg)
 	}
 }
 
-/* A trial comes first, because an error halfway through counting would leave a group half changed.
+/*
+ * A trial comes first, because an error halfway through counting would leave a group half changed.
  */
 const char *
 wm_evaluation_error(WmAccumulator *accumulator)

@@ -1,9 +1,9 @@
 /*
  * The transaction buffer. See buffer.h.
  *
- * Events are in a batch until it is sealed into chunks of journal records. Batches and chunks
- * belong to the subtransaction that ingested them. Subtransaction ids only grow, so "at least the
- * id of a running subtransaction" means "it, or one that has committed into it".
+ * Events are in a batch until it is closed, and packed into chunks of journal records. Batches and
+ * chunks belong to the subtransaction that ingested them. Subtransaction ids only grow, so "at
+ * least the id of a running subtransaction" means "it, or one that has committed into it".
  *
  * A chunk may have to be written by a subtransaction inside its owner, as when that one flushes.
  * The row is lost if the writer alone aborts, so the chunk is kept until their fates are the same.

@@ -16,7 +16,7 @@ extern WmBatch *wm_buffer_batch(Oid relid);
 /* Closes the batch. The next event begins another. */
 extern void wm_buffer_close_batch(WmBatch *batch);
 
-/* Seals the current subtransaction's batches, and writes what it can, if they are too large. */
+/* Closes the current subtransaction's batches, and writes what it can, if they are too large. */
 extern void wm_buffer_limit(void);
 
 /* Adds journal records that were packed elsewhere. Call wm_buffer_batch first. */

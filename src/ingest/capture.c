@@ -96,7 +96,8 @@ expect_child_rows(Capture *capture, const WmStream *stream)
 		refuse_migration(stream->relid);
 }
 
-/* The rows come with the columns of "shape". "mode" is the on_insert that calls for this trigger.
+/*
+ * The rows come with the columns of "shape". "mode" is the on_insert that calls for this trigger.
  */
 static Capture *
 begin_capture(FunctionCallInfo fcinfo, WmInsertTarget target, Oid shape, WmOnInsert mode)

@@ -7,7 +7,8 @@
 
 #include "state/changes.h"
 
-/* Each takes about 60 bytes. An INSERT of any later one is an event, and the results are the same.
+/*
+ * Each takes about 60 bytes. An INSERT of any later one is an event, and the results are the same.
  */
 #define WM_MAX_DELETED_ROWS 10000000
 

@@ -21,7 +21,7 @@ extern bool wm_claim_id(const WmStream *stream, const TupleTableSlot *event, Tim
  * Deletes each id that could be that of an event with these values, and returns how many. "columns"
  * count from 0, and index the two arrays. An id says nothing of the stream's other columns, so a
  * match on one of those takes other events' ids too, with a WARNING, and a match on those alone
- * takes all. The caller has waited for the stream's writers, and holds its flush lock.
+ * takes none. The caller has waited for the stream's writers, and holds its flush lock.
  */
 extern int64 wm_erase_ids(const WmStream *stream, const Bitmapset *columns, const Datum *values,
 						  const bool *nulls);

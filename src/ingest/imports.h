@@ -23,7 +23,8 @@ extern bool wm_meets_import(WmAccumulator *accumulator, WmLocalPane *pane, Times
 /* The WmWindows of a key's imported sessions that overlap the range. */
 extern List *wm_imported_sessions(const WmRollup *rollup, WmKey key, WmWindow range);
 
-/* Whether a stored session of the key overlaps the window. A NULL snapshot sees what is committed.
+/*
+ * Whether a stored session of the key overlaps the window. A NULL snapshot sees what is committed.
  */
 extern bool wm_has_session(const WmRollup *rollup, Snapshot snapshot, WmKey key, WmWindow window);
 

@@ -11,7 +11,8 @@
 
 #include "fmgr.h"
 
-/* For the final function, at each group; it uses fn_extra. Its error undoes the statement's events.
+/*
+ * For the final function, at each group; it uses fn_extra. Its error undoes the statement's events.
  */
 extern void wm_refuse_rerun(FunctionCallInfo fcinfo, bool took_rows);
 

@@ -99,7 +99,8 @@ make_entry(WmInsertTarget *target, Oid relid)
 	MemoryContextSwitchTo(caller);
 }
 
-/* The table of the row that a condition is testing, if the call is given OLD or NEW or a tableoid.
+/*
+ * The table of the row that a condition is testing, if the call is given OLD or NEW or a tableoid.
  */
 static Oid
 table_in_question(EState *executor, const FuncExpr *call)

@@ -99,7 +99,8 @@ overlap(const Hitter *a, const Hitter *b)
 	return a->least <= b->most && b->least <= a->most;
 }
 
-/* "by_value" is false where equal values may be spelled differently, as 'A' and 'a' are in citext.
+/*
+ * "by_value" is false where equal values may be spelled differently, as 'A' and 'a' are in citext.
  */
 static bool
 fits(const Hitter *hitter, Hitters other, double bound, bool by_value)

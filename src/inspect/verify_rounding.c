@@ -95,7 +95,10 @@ is_sum_or_mean(const Aggref *call)
 		   call->aggfnoid == F_AVG_FLOAT4 || call->aggfnoid == F_AVG_FLOAT8;
 }
 
-/* Those of a statistic cost nothing for each row: the executor shares their state with its own. */
+/*
+ * The measures of a statistic cost nothing for each row: the executor shares their state with its
+ * own.
+ */
 List *
 wm_rounding_measures(const WmVerification *check, const Aggref *call)
 {

@@ -9,7 +9,7 @@
 #include "merge/survey.h"
 #include "merge/unpublished.h"
 
-/* The values that one key may have. None stands for NULL. */
+/* The values that one key may have. A count of 0 stands for NULL. */
 typedef struct WmKeyValues
 {
 	Datum *values;

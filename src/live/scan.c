@@ -21,7 +21,7 @@
 #include "live/rows.h"
 #include "live/scan.h"
 
-/* This needs compat.h. */
+/* compat.h defines this name, and so comes first. */
 #include WM_EXPLAIN_FORMAT_H
 
 typedef enum Phase

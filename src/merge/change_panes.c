@@ -341,7 +341,8 @@ recount_pass(Work *work, bool is_last, bool applies)
 	empty_set(work);
 }
 
-/* A pane is applied whole or not at all. So work that takes several passes is first only checked.
+/*
+ * A pane is applied whole or not at all. So work that takes several passes is first only checked.
  */
 static void
 recount_panes(Work *work, int64 groups)

@@ -23,7 +23,8 @@ typedef struct Joiner
 	bool with_layers;
 } Joiner;
 
-/* One key's pieces, and the stored sessions that they may join. Both are in order of their starts.
+/*
+ * One key's pieces, and the stored sessions that they may join. Both are in order of their starts.
  */
 typedef struct KeyPieces
 {

@@ -65,7 +65,10 @@ wm_pane_may_serve(TimestampTz start, TimestampTz first_end, TimestampTz last_end
 		   last_end >= bounds.end.least;
 }
 
-/* The same for the windows within these bounds. No pane of any other window is looked up. */
+/*
+ * As wm_survey_windows, for the windows within these bounds. No pane of any other window is looked
+ * up.
+ */
 extern List *wm_survey_within(const WmStore *store, List *due, const List *unflushed,
 							  WmWindowBounds bounds);
 
@@ -75,7 +78,8 @@ wm_awaits_publishing(const WmSurveyedWindow *window)
 	return window->changed_by > window->published.published_by;
 }
 
-/* Lists, in the current memory context, the blocks of those of these windows' panes that lack them.
+/*
+ * Lists, in the current memory context, the blocks of those of these windows' panes that lack them.
  */
 extern void wm_list_blocks(const WmStore *store, const List *windows);
 

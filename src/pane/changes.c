@@ -38,7 +38,10 @@ replace_groups(const WmLocalPane *pane, void *arg)
 	CommandCounterIncrement();
 }
 
-/* Or, until they are published again, a refresh would take the removed rows for lost ones. */
+/*
+ * Takes the removed events off the records of the pane's windows. Until those are published again,
+ * a refresh would otherwise think that the table had lost rows.
+ */
 static void
 lower_records(const WmRollup *rollup, const WmChangedPane *pane)
 {

@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/compile.h"
 #include "flush/methods.h"
 #include "flush/statements.h"
 #include "pane/pane.h"

@@ -83,7 +83,8 @@ wm_publish_stacked(WmResults *results, const WmSurveyedWindow *window)
 							  : NULL);
 }
 
-/* The group of NULLs may stand for rows whose keys had failed, and which now belong to any other.
+/*
+ * The group of NULLs may stand for rows whose keys had failed, and which now belong to any other.
  */
 void
 wm_retry_stacked(WmResults *results, const WmLetterRow *letter)

@@ -63,8 +63,9 @@ wm_begin_backfill(WmFlush *flush, const WmRollup *rollup)
 }
 
 /*
- * Whether every writer that is still open knows of the rollup. They can be listed only once its
- * creation has committed. Until then any writer is one too many, and the next must be kept out.
+ * Whether every writer that is still open knows of the rollup. The writers that do not can be
+ * listed only once its creation has committed. Before that, no other writer knows of it, so this
+ * holds only if they can all be locked out.
  */
 static bool
 writers_know(WmFlush *flush, WmBackfill *backfill)
@@ -105,7 +106,8 @@ start_if_ready(WmFlush *flush, WmBackfill backfill)
 	}
 }
 
-/* Before the snapshot, as for a refresh. A flush does not wait for a partition, and takes no step.
+/*
+ * Before the snapshot, as for a refresh. A flush does not wait for a partition, and takes no step.
  */
 static bool
 try_to_lock_partitions(Oid relid)
@@ -122,7 +124,8 @@ try_to_lock_partitions(Oid relid)
 	return true;
 }
 
-/* By the table's estimated size, which may be wrong or change. It never goes back, nor reaches 1.
+/*
+ * By the table's estimated size, which may be wrong or change. It never goes back, nor reaches 1.
  */
 static int64
 progress_of(const WmBackfill *backfill, double table_rows)
@@ -141,7 +144,8 @@ take_step(WmFlush *flush, const WmRollup *rollup, void *snapshot)
 	WmRescan rescan = wm_rescan(flush, rollup, snapshot, false);
 	WmWindow step = {backfill.pending.start, wm_end_of_step(&rescan, backfill.pending, size)};
 
-	/* A row that its writer counted must not turn future because the clock or max_skew has changed.
+	/*
+	 * A row that its writer counted must not turn future because the clock or max_skew has changed.
 	 */
 	rescan.clock = Max(rescan.clock, wm_time_add(backfill.newest, -flush->stream->max_skew));
 	rescan.pending.start = backfill.pending.start = step.end;

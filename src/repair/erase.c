@@ -244,7 +244,8 @@ keep_figures(const WmErasure *erasure, const char *why)
 			errdetail("%s", why), errhint(REFRESH_HINT));
 }
 
-/* Whether a term with a NULL, or one with a value, is on a key whose NULL may stand for any value.
+/*
+ * Whether a term with a NULL, or one with a value, is on a key whose NULL may stand for any value.
  */
 static bool
 has_unsplit_key(const WmErasure *erasure, bool is_null)

@@ -54,7 +54,8 @@ wm_publish_backfilled(WmFlush *flush, const WmRollup *rollup)
 	wm_forget_final(flush, rollup);
 }
 
-/* A window that retention has deleted has no count to compare with, but may be known to lack rows.
+/*
+ * A window that retention has deleted has no count to compare with, but may be known to lack rows.
  */
 static void
 check_expired(const WmRescan *rescan, WmWindow range)

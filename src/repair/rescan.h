@@ -51,7 +51,8 @@ typedef bool (*WmLeftOut)(const WmRescan *rescan, WmKey key, TimestampTz time);
  * its caveats that it has passed over future rows. */
 extern void wm_note_recounted(const WmRescan *rescan, WmLeftOut left_out);
 
-/* Visits the time of each stored row that is a dead letter of the rollup, and that a scan counts.
+/*
+ * Visits the time of each stored row that is a dead letter of the rollup, and that a scan counts.
  */
 typedef void (*WmTimeVisitor)(TimestampTz time, void *arg);
 extern void wm_visit_letter_times(const WmRescan *rescan, WmTimeVisitor visit, void *arg);

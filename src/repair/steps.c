@@ -112,7 +112,8 @@ collect_time(TupleTableSlot *row, DestReceiver *self)
 	return collector->count < collector->limit;
 }
 
-/* Adds up to "most" times. "reader" is for the condition, and the others are clauses of the query.
+/*
+ * Adds up to "most" times. "reader" is for the condition, and the others are clauses of the query.
  */
 static void
 collect(Collector *collector, const WmRescan *rescan, const WmTimeReader *reader, int64 most,

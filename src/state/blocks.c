@@ -290,7 +290,8 @@ read_copy(const Reading *reading, const WmBlockRow *block, const WmCopyName *nam
 	return true;
 }
 
-/* The end of the last window of a stored block's pane if it should be copied, or else WM_NO_TIME.
+/*
+ * The end of the last window of a stored block's pane if it should be copied, or else WM_NO_TIME.
  */
 static TimestampTz
 copy_until(const WmStore *store, const WmBlockRow *block)

@@ -19,7 +19,8 @@
 /* As a journal row, so that one record usually fills a page. */
 #define RECORD_BYTES (BLCKSZ - 1024)
 
-/* A column that is not in use is there only for a dead letter to show, and is left out if longer.
+/*
+ * A column that is not in use is there only for a dead letter to show, and is left out if longer.
  */
 #define LONGEST_UNUSED_VALUE 256
 
@@ -256,7 +257,8 @@ keeps_positions(TupleDesc columns, int count, WmReader in)
 	return count <= columns->natts;
 }
 
-/* In the same table a column keeps its position through a rename. After a restore it has its name.
+/*
+ * In the same table a column keeps its position through a rename. After a restore it has its name.
  */
 static WmChangedTable
 get_table(const WmStream *stream, WmReader *in)

@@ -11,7 +11,7 @@
 #include "compat.h"
 #include "state/envelope.h"
 
-/* Version 2 only adds: the journal's 'Q' record, a state in several parts, an oversized group. */
+/* Version 2 only added to the formats within, so the same code reads bytes of version 1. */
 #define FORMAT_VERSION 2
 #define CHECKSUM_BYTES 4
 #define WRAPPING_BYTES (CHECKSUM_BYTES + 3)

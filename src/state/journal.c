@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "catalog/compile.h"
 #include "state/changes.h"
 #include "state/envelope.h"
 #include "state/journal.h"

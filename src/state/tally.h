@@ -25,7 +25,8 @@ typedef struct WmTally
 /* It lives in the current memory context. */
 extern WmTally wm_tally(const WmStream *stream);
 
-/* Notes that a stored row of that time is not counted as it stands in the rollup at that position.
+/*
+ * Notes that a stored row of that time is not counted as it stands in the rollup at that position.
  */
 extern void wm_tally_unclean(WmTally *tally, int rollup, TimestampTz time);
 

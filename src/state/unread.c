@@ -1,7 +1,9 @@
 /*
  * The unread part of the journal. See unread.h.
  *
- * A note is this server's mark, and then writers in ascending order.
+ * The note in the state row is an array of bigint. The first identifies this run of the server and
+ * this installation. The others are the transaction ids of the writers that may have rows left, in
+ * ascending order.
  */
 #include "postgres.h"
 

@@ -15,7 +15,10 @@
 #include "utils/array.h"
 #include "utils/snapshot.h"
 
-/* A rollup's. Stored as three bigints; a rollup that has none is scanned from the beginning. */
+/*
+ * One rollup's two fronts. Stored as three bigints; a rollup that has none is scanned from the
+ * beginning.
+ */
 typedef struct WmFront
 {
 	int64 rollup_id;

@@ -29,7 +29,7 @@ extern bool wm_markers_present(void);
 /* An id that no stream, rollup or trigger has. */
 extern int32 wm_next_object_id(void);
 
-/* The name of the i-th table in which flushes and polls leave dead rows; NULL after the last. */
+/* The name of the i-th table that the worker vacuums; NULL after the last. */
 extern const char *wm_queue_table(int i);
 
 /*

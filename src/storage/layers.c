@@ -11,7 +11,9 @@
 #include "storage/layers.h"
 #include "storage/schema.h"
 
-/* In place of a rollup's id, which a session changes when a draft is adopted. wm_panes has it too.
+/*
+ * Layers are stored under this and not under their rollup's id, since a session's rollup_id changes
+ * when a draft is adopted. The view wm_panes has the same number.
  */
 #define NO_ROLLUP PG_INT32_MIN
 

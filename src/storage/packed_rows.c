@@ -2,8 +2,9 @@
  * Rows as bytes. See packed_rows.h.
  *
  * A CRC-32C of the rest, the version, the number of columns, and then row after row. A number is
- * stored as how far it is from continuing the two above it, which for evenly spaced times is zero.
- * There is no envelope, since nothing here depends on the encoding or the byte order.
+ * stored as its difference from the value that its column's last two would predict, which for
+ * evenly spaced times is zero. There is no envelope, since nothing here depends on the encoding or
+ * the byte order.
  */
 #include "postgres.h"
 

@@ -1,5 +1,5 @@
 /*
- * Reading the settings that are lengths of time .
+ * Reading the settings that are lengths of time.
  */
 #include "postgres.h"
 

@@ -22,12 +22,12 @@ typedef enum WmVerdict
 
 /*
  * Windows that stay final although the watermark has gone back or the lateness has grown, because
- * their state is gone: all that end by "before", and an island that lay ahead of the new watermark.
+ * their state is gone: all that end by "before", and a stretch that lay ahead of the new watermark.
  */
 typedef struct WmSeal
 {
 	TimestampTz before;
-	TimestampTz from; /* the island is [from, to) */
+	TimestampTz from; /* that stretch is [from, to) */
 	TimestampTz to;
 } WmSeal;
 
@@ -96,7 +96,7 @@ wm_window_verdict(TimestampTz first_end, TimestampTz last_end, TimestampTz water
 /*
  * For count_partly_late. Of the windows that end from "first_end" to "last_end", those that end by
  * the time returned are final, and the others are not. Where no time divides them so, because one
- * that is not final comes before a sealed island, it is WM_NEVER.
+ * that is not final comes before a sealed stretch, it is WM_NEVER.
  */
 static inline TimestampTz
 wm_final_through(TimestampTz first_end, TimestampTz last_end, TimestampTz final_cut,

@@ -21,7 +21,8 @@
 /* The same where boundaries repeat, since those windows are under a day long. */
 #define REPEATING_REACH (USECS_PER_DAY + 2 * WM_MAX_ZONE_OFFSET)
 
-/* Consecutive starts whose windows hold an instant. Unless boundaries repeat there is one.
+/*
+ * Consecutive starts whose windows hold an instant. Unless boundaries repeat there is one.
  */
 typedef struct Streak
 {

@@ -1,5 +1,5 @@
 /*
- * Defining triggers. The commands' part is in trigger.h.
+ * Defining triggers. What other folders need of this is in trigger.h.
  */
 #ifndef WM_TRIGGER_DEFINE_H
 #define WM_TRIGGER_DEFINE_H

@@ -300,7 +300,7 @@ fire_note(Firing *firing, WmDueRow *note)
 	if (has_stopped(firing))
 		return true;
 
-	/* As in scan_head: first the rest of a large window, and then all of it again. */
+	/* As in poll.c's scan_head: first the rest of a large window, and then all of it again. */
 	if (note->first_start == progress->resume_at && progress->resume_ties >= WM_MANY_TIES)
 		fire_rows(firing, note, progress->resume_ties);
 	if (!has_stopped(firing))

@@ -16,7 +16,7 @@
 /* Final windows are forgotten while more rows than this are remembered. */
 #define ROWS_REMEMBERED 100000
 
-/* It looks for some to forget each time that this part of the record is new. */
+/* A poll looks for some to forget whenever one in this many of the remembered rows is new. */
 #define PARTS 16
 
 #define SESSIONS_AT_A_TIME 4096
@@ -38,7 +38,7 @@ wm_open_fired(const WmPolled *polled, const WmRollup *rollup, WmProgressRow *pro
 	return fired;
 }
 
-/* A session's start must be readable, and takes the place of half of the digest. */
+/* Sessions are matched by overlap, so a session's start takes the place of half of the digest. */
 void
 wm_recognize(WmFired *fired, WmFoundRow *rows, int count)
 {

@@ -48,7 +48,7 @@ extern void wm_memo_set_plan(WmMemo *memo, const char *query, Oid bound_type, SP
 extern WmFloor wm_memo_floor(const WmMemo *memo); /* a copy */
 extern void wm_memo_set_floor(WmMemo *memo, const WmProgressRow *progress);
 
-/* Forgets every trigger that is not among these WmTriggerRow. */
+/* Forgets every trigger that is not among these WmTriggerRows. */
 extern void wm_keep_memos(const List *triggers);
 
 #endif

@@ -47,7 +47,8 @@ extern WmTies *wm_aided_ties(const WmMemo *memo);
  */
 extern bool wm_list_ties(WmTies *ties, const WmPolled *polled, Datum value);
 
-/* False also after a rollback that may have undone some of the blocks, whose ids are then reused.
+/*
+ * False also after a rollback that may have undone some of the blocks, whose ids are then reused.
  */
 extern bool wm_fingerprints_are_of(const WmTies *ties, TimestampTz time);
 

@@ -68,7 +68,8 @@ extern bool wm_trigger_redrive(WmLetterRow *letter);
 /* The names, as C strings, of the triggers that deliver to this stream. */
 extern List *wm_triggers_feeding(Oid stream_relid);
 
-/* Refuses a change of on_insert to or from 'store' while a trigger feeds the stream its own rows.
+/*
+ * Refuses a change of on_insert to or from 'store' while a trigger feeds the stream its own rows.
  */
 extern void wm_triggers_check_on_insert(Oid stream_relid, bool will_store);
 

@@ -199,9 +199,7 @@ wm_database_unseated(WmDatabase *database, WmParting parting, int64 now)
 		return;
 	}
 
-	/*
-	 * A wake since the worker started may have been missed, so the database still wants a worker.
-	 */
+	/* wants_worker stays as it is: the worker may have missed a wake that came after it started. */
 	if (now - database->probed_at > 2 * MAX_PROBE_PAUSE)
 		database->probe_pause = MIN_PROBE_PAUSE;
 	else

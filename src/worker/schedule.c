@@ -98,7 +98,7 @@ note_task(WmCensus *census, WmSlotKey key, Oid relid, int64 interval)
 	task->interval = interval;
 	task->due_at = WM_NEVER;
 
-	/* The worker that had it may have been in its way. */
+	/* Another worker was running it, and that worker's locks may be why it was put off. */
 	if (task->taken_at != 0)
 		task->held_until = 0;
 	task->taken_at = 0;
@@ -235,7 +235,7 @@ wm_take_census(WmCensus *census)
 {
 	WmCensus found = {.presence = wm_hold_extension(), .interval = MAX_CENSUS_INTERVAL};
 
-	/* Before all else, so that what a run that is no longer listed has left is seen. */
+	/* List the other workers' tasks first. If one has ended by then, the scans see its work. */
 	List *colleagues = wm_colleagues();
 
 	if (tasks == NULL)
