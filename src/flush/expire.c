@@ -11,7 +11,6 @@
 
 #include "access/xact.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
 #include "catalog/locks.h"
 #include "flush/due.h"
@@ -68,40 +67,6 @@ wm_forget_final(WmFlush *flush, const WmRollup *rollup)
 		Min(wm_final_before(&flush->state, rollup), wm_whole_through(&flush->state, rollup->id)));
 }
 
-/* The last instant of the first window with a result withheld, here or beneath; or WM_NEVER. */
-static TimestampTz
-first_withheld(const WmStream *stream, const WmRollup *rollup)
-{
-	TimestampTz first =
-		wm_is_stacked(rollup) ? first_withheld(stream, wm_beneath(stream, rollup)) : WM_NEVER;
-	WmLetterRow letter;
-
-	return wm_scan_first(wm_scan_withheld(rollup->id, SnapshotSelf, WM_NO_TIME, first), &letter)
-			   ? letter.window_end - 1
-			   : first;
-}
-
-/*
- * Retention gives a withheld result up, letter and all. A window above would then lack it for good,
- * and a trigger would fire without it or never, with nothing left to say so.
- */
-static TimestampTz
-hold_for_withheld(const WmStream *stream, const WmRollup *rollup, TimestampTz through)
-{
-	TimestampTz first = first_withheld(stream, rollup);
-	ListCell *cell;
-
-	if (first == WM_NEVER)
-		return through;
-	foreach(cell, wm_stacked_on(stream, rollup))
-	{
-		const WmRollup *above = lfirst(cell);
-
-		through = Min(through, wm_windows_span(&above->window, wm_valid_time(first)).start);
-	}
-	return wm_window_triggers(rollup->relid) != NIL ? Min(through, first) : through;
-}
-
 static void
 apply_retention(WmFlush *flush, const WmRollup *rollup)
 {
@@ -110,7 +75,10 @@ apply_retention(WmFlush *flush, const WmRollup *rollup)
 
 	CommandCounterIncrement();
 	through = wm_hold_for_stacks(flush, rollup, wm_hold_for_triggers(rollup, through));
-	through = hold_for_withheld(flush->stream, rollup, through);
+
+	/* A result that is withheld has left its triggers no note, and would never fire. */
+	if (wm_window_triggers(rollup->relid) != NIL)
+		through = wm_hold_for_withheld(flush, rollup, through);
 	if (!wm_methods(rollup)->expire(rollup, through, &spans))
 		return;
 	wm_act_for(flush, rollup);

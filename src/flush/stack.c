@@ -377,16 +377,11 @@ wm_awaits_beneath(const WmFlush *flush, const WmRollup *rollup, WmWindow window)
 	return awaits;
 }
 
-/* The windows that end by this time are final and published, and lack no withheld result. */
-static TimestampTz
-settled_through(const WmFlush *flush, const WmRollup *rollup)
+TimestampTz
+wm_hold_for_withheld(const WmFlush *flush, const WmRollup *rollup, TimestampTz through)
 {
-	TimestampTz through = wm_final_before(&flush->state, rollup);
 	WmLetterRow letter;
-	WmPaneRow pane;
 
-	if (wm_scan_first(wm_scan_due_panes(rollup->id, SnapshotSelf, WM_NO_TIME, through), &pane))
-		through = pane.next_end - 1;
 	for (; rollup != NULL;
 		 rollup = wm_is_stacked(rollup) ? wm_beneath(flush->stream, rollup) : NULL)
 	{
@@ -394,6 +389,18 @@ settled_through(const WmFlush *flush, const WmRollup *rollup)
 			through = letter.window_end - 1;
 	}
 	return through;
+}
+
+/* The windows that end by this time are final and published, and lack no withheld result. */
+static TimestampTz
+settled_through(const WmFlush *flush, const WmRollup *rollup)
+{
+	TimestampTz through = wm_final_before(&flush->state, rollup);
+	WmPaneRow pane;
+
+	if (wm_scan_first(wm_scan_due_panes(rollup->id, SnapshotSelf, WM_NO_TIME, through), &pane))
+		through = pane.next_end - 1;
+	return wm_hold_for_withheld(flush, rollup, through);
 }
 
 TimestampTz

@@ -68,6 +68,10 @@ extern void wm_note_changed_history(WmFlush *flush, const WmRollup *rollup, WmWi
 /* Whether something beneath the stacked rollup's window awaits publishing. */
 extern bool wm_awaits_beneath(const WmFlush *flush, const WmRollup *rollup, WmWindow window);
 
+/* Holds a time behind the end of each window with a result withheld, here or at a level beneath. */
+extern TimestampTz wm_hold_for_withheld(const WmFlush *flush, const WmRollup *rollup,
+										TimestampTz through);
+
 /*
  * Retention would delete rows through that time. Returns it, or an earlier one if a window above
  * still needs some of them.
