@@ -112,6 +112,14 @@ SELECT wm_create_rollup('r', 'SELECT shop, count(*) AS n FROM e NATURAL JOIN ite
 SELECT shown('r');
 TABLE problems;
 
+-- A letter whose row comes after its window is final says that instead.
+CALL start(:'priced');
+INSERT INTO e VALUES (t(1), 'z');
+SELECT wm_advance('e', day(30));
+INSERT INTO item VALUES ('z', 5, 1);
+SELECT wm_redrive();
+TABLE letters;
+
 -- Changing the joins computes every window again, and adding an aggregate does so with today's rows.
 CALL start(:'priced');
 INSERT INTO e VALUES (t(1), 'a'), (t(2), 'b'), (t(3), 'z'), (t(11), 'c');

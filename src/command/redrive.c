@@ -113,6 +113,7 @@ retry_event(WmFlush *flush, Redrive *redrive)
 	WmLetterRow *letter = &redrive->letter;
 	List *lacking = letter->everywhere ? NIL : wm_array_ids(letter->rollup_ids);
 	bool held_id = letter->holds_id;
+	bool is_changed = false;
 	const ErrorData *error;
 
 	for (int i = 0; letter->everywhere && i < flush->stream->rollup_count; i++)
@@ -131,14 +132,23 @@ retry_event(WmFlush *flush, Redrive *redrive)
 		redrive->feed = NULL;
 		letter->holds_id = held_id;
 		wm_note_failed_redrive(letter, error->message);
+		return false;
 	}
-	else if (list_length(redrive->rollup_ids) <
-			 list_length(letter->everywhere ? lacking : wm_array_ids(letter->rollup_ids)))
+	if (list_length(redrive->rollup_ids) <
+		list_length(letter->everywhere ? lacking : wm_array_ids(letter->rollup_ids)))
 	{
 		letter->rollup_ids = wm_make_id_array(redrive->rollup_ids);
 		letter->everywhere = false;
-		wm_save_letter(letter);
+		is_changed = true;
 	}
+
+	/* Its first cause has been mended, so its detail would mislead. */
+	if (redrive->verdict == WM_TOO_LATE && strcmp(text_to_cstring(letter->reason), "too_late") != 0)
+		wm_note_failed_redrive(
+			letter, letter->stored ? "a window of it is final now. Call wm_refresh() to count it."
+								   : "a window of it is final now.");
+	else if (is_changed)
+		wm_save_letter(letter);
 	return false;
 }
 
