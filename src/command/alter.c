@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "catalog/basis.h"
 #include "catalog/joins.h"
@@ -387,6 +388,31 @@ clear_redefined(const WmChange *change, const WmFlush *flush, const WmRollup *ro
 }
 
 static void
+warn_of_cleared(const WmChange *change, const WmRollup *rollup)
+{
+	TimestampTz before = Max(change->lineage.lacking_before, rollup->imported_before);
+	WmSpans purged = wm_is_stacked(rollup) ? wm_spoiled_spans(rollup) : (WmSpans){0};
+
+	if (purged.count > 0)
+		before = Max(before, purged.all[purged.count - 1].end);
+	for (int i = 0; before != WM_NO_TIME && i < rollup->plan.output_count; i++)
+	{
+		if (list_member_int(change->redefined, i))
+			ereport(
+				WARNING,
+				errmsg(
+					"column \"%s\" of rollup \"%s\" is now NULL in windows that are not complete",
+					get_attname(rollup->relid, wm_output_column(&rollup->plan, i), false),
+					get_rel_name(rollup->relid)),
+				errdetail(
+					"It reads a new aggregate, which some windows before %s cannot give. Triggers get those NULLs, and stacked aggregates skip them.",
+					timestamptz_to_str(before)),
+				errhint(
+					"To keep the old figures, roll back and give the new column another name."));
+	}
+}
+
+static void
 change_own_history(WmFlush *flush, WmChange *change)
 {
 	WmRescan rescan = begin_rescan(flush, change);
@@ -418,6 +444,7 @@ change_history(WmFlush *flush, void *arg)
 	}
 	else
 		change_own_history(flush, change);
+	warn_of_cleared(change, rollup);
 	wm_note_changed_history(flush, rollup, WM_ALL_TIME);
 	wm_settle_stack(flush, rollup, WM_NO_RANGE);
 }
