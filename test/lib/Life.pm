@@ -148,7 +148,7 @@ sub _restore_schema_then_data
 sub _backfill
 {
 	my ($life) = @_;
-	my @meanwhile = qw(recent_insert forced_flush advance rename_table rename_column move widen_key reconnect restore);
+	my @meanwhile = qw(recent_insert forced_flush advance rename_table rename_column move widen_key reconnect restore poll);
 
 	push @meanwhile, qw(recent_change) x 4 if $life->{mode} eq 'following';
 	@meanwhile = qw(forced_flush) if $life->{is_rushed};
@@ -157,7 +157,9 @@ sub _backfill
 	{
 		_take($life, $life->{steps}{$_}) for $meanwhile[ rand @meanwhile ], 'flush';
 		_end_transaction($life);
-		return if _sql($life, 'SELECT bool_or(is_backfilling(r)) FROM rollup r') eq 'f';
+		next if _sql($life, 'SELECT bool_or(is_backfilling(r)) FROM rollup r') eq 't';
+		_sql($life, 'SELECT create_stack(); UPDATE life SET published = NULL');
+		return;
 	}
 	return 'the backfill does not end';
 }
@@ -285,7 +287,7 @@ sub live
 		push @plan, _choose(@steps) while @plan < $options{steps};
 		@plan = shuffle @plan;
 		$life->{steps} = { map { $_->{name} => $_ } @steps };
-		_sql($life, "SELECT setseed(0), begin_life('$kind' = 'partitioned', '$life->{mode}' = 'following')");
+		_sql($life, 'SELECT setseed(' . rand() . "), begin_life('$kind' = 'partitioned', '$life->{mode}' = 'following')");
 		for my $number (1 .. @plan)
 		{
 			my $step = $plan[ $number - 1 ];

@@ -9,7 +9,7 @@ use WatermarkTest qw(start_node seed_random);
 seed_random();
 my $node = start_node('life', conf => [ 'log_statement = none', 'jit = off' ]);
 
-live($node, steps => 65, partitioned => $_) for 0, 1;
+live($node, steps => 50, partitioned => $_) for 0, 1;
 live($node, steps => 65, follows => 1, each => 1);
 
 done_testing();

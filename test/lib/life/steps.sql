@@ -15,6 +15,9 @@ $$;
 CREATE FUNCTION any_rollup() RETURNS rollup LANGUAGE sql AS $$
     SELECT * FROM rollup ORDER BY id OFFSET below((SELECT count(*)::integer FROM rollup)) LIMIT 1
 $$;
+CREATE FUNCTION any_level() RETURNS rollup LANGUAGE sql AS $$
+    SELECT * FROM rollups() ORDER BY id OFFSET below((SELECT count(*)::integer FROM rollups())) LIMIT 1
+$$;
 CREATE FUNCTION next_id() RETURNS bigint LANGUAGE sql AS 'UPDATE life SET last_id = last_id + 1 RETURNING last_id';
 CREATE FUNCTION new_name() RETURNS text LANGUAGE sql AS $$SELECT one_of('n', 'N "', 'é ') || next_id()$$;
 
@@ -53,53 +56,134 @@ CREATE FUNCTION flush(force boolean) RETURNS void LANGUAGE sql AS $$
     SELECT observe();
 $$;
 
--- Once the rollup exists, the columns have the names that its table now gives them.
+-- Once the rollup exists, the columns have the names that its table now gives them. Values are so
+-- small that a sketch's percentile rounds to the exact one.
 CREATE FUNCTION query_of(r rollup, low boolean, extra_key boolean = false) RETURNS text LANGUAGE sql AS $$
-    SELECT format('SELECT %I AS %I, %s FROM %s %s GROUP BY 1%s', column_name(stream(), 3), names[1],
+    SELECT concat_ws(' ', format('SELECT %I AS %I,', column_name(stream(), 3), names[1]),
         concat_ws(', ', CASE WHEN extra_key THEN value || ' > 5 AS large' END,
-            format('count(*) AS %I, sum(%s) AS %I', names[2], value, names[3]),
-            CASE WHEN NOT r.subtracts THEN format('max(%s) AS %I, count(DISTINCT %1$s) AS %3$I', value, names[4], names[5]) END,
+            format('count(*) AS %I, sum(%s) AS %I', names[2], CASE WHEN r.joins IS NULL THEN value ELSE 'price' END, names[3]),
+            CASE WHEN NOT r.subtracts THEN format('max(%s) AS %I, ARRAY[count(DISTINCT %1$s)]%3$s AS %I', value, names[4],
+                CASE WHEN r.keeps THEN format(' || (array_agg(%1$s ORDER BY %2$I) || mode() WITHIN GROUP (ORDER BY %1$s)'
+                    ' || wm_top(coalesce(%1$s, 0), %2$I, 2) || wm_sketch_percentile(wm_sketch_agg(%1$s), 0.5)::integer)::bigint[]',
+                    value, column_name(stream(), 2)) END, names[5]) END,
             CASE WHEN low THEN format('min(%s) AS low', value) END),
-        stream(), 'WHERE ' || value || ' >= ' || r.least_value, CASE WHEN extra_key THEN ', 2' END)
+        'FROM', stream(), r.joins || format(' prices ON code = coalesce(%s, 0)', value),
+        'WHERE ' || value || ' >= ' || r.least_value, 'GROUP BY 1' || CASE WHEN extra_key THEN ', 2' ELSE '' END,
+        'HAVING count(*) % ' || r.shuns || ' <> 0')
     FROM quote_ident(column_name(stream(), 4)) value, (
         SELECT array_agg(coalesce(column_name(r.result, 2 + i::integer), name) ORDER BY i)
-        FROM unnest('{key, n, total, high, kinds}'::name[]) WITH ORDINALITY u (name, i)) n (names)
+        FROM unnest('{key, n, total, high, digest}'::name[]) WITH ORDINALITY u (name, i)) n (names)
 $$;
 
-CREATE FUNCTION create_rollup(r rollup, is_concurrent boolean = false) RETURNS void LANGUAGE plpgsql AS $$
+-- The first level keeps the key, and the second groups by a count.
+CREATE FUNCTION stacked_query_of(r rollup) RETURNS text LANGUAGE sql AS $$
+    SELECT format('SELECT %s AS key, sum(%2$I)::bigint AS n, sum(%3$I) AS total, max(%4$I) AS high,'
+            ' wm_top(%2$I, %2$I, 2) || count(*) AS digest FROM %5$s GROUP BY 1 %6$s',
+        CASE r.id WHEN 11 THEN quote_ident(column_name(result, 3)) ELSE format('%I %% 2', column_name(result, 4)) END,
+        column_name(result, 4), column_name(result, 5), column_name(result, 6), result,
+        'HAVING sum(' || quote_ident(column_name(result, 4)) || ') % ' || r.shuns || ' <> 0')
+    FROM rollups() WHERE id = CASE r.id WHEN 11 THEN 1 ELSE 11 END
+$$;
+
+-- Makes the rollup with its trigger, and returns its table.
+CREATE FUNCTION create_rollup(r rollup, is_concurrent boolean = false) RETURNS regclass LANGUAGE plpgsql AS $$
 DECLARE
     name text := quote_ident(new_name());
 BEGIN
     r.result := NULL;
-    PERFORM run('SELECT wm_create_rollup(%L, %L, size => %L, slide => %L, step => %L, gap => %L, concurrently => %s)',
-        'public.' || name, query_of(r, false), r.size::text, r.slide::text, r.step::text, r.gap::text, is_concurrent::text);
-    r.result := name::regclass;
-    INSERT INTO rollup SELECT r.*;
+    PERFORM run('SELECT wm_create_rollup(%L, %L, size => %L, slide => %L, step => %L, gap => %L, concurrently => %s,'
+            ' count_partly_late => %s, allowed_lateness => %L, publish_every => %L)',
+        'public.' || name, CASE WHEN r.id > 10 THEN stacked_query_of(r) ELSE query_of(r, false) END, r.size::text,
+        r.slide::text, r.step::text, r.gap::text, is_concurrent::text, r.partly::text, r.lateness::text, r.publish_every::text);
+    IF r.fire_on IS NOT NULL THEN
+        PERFORM run('CREATE FUNCTION public.fire_%s(r %s) RETURNS void LANGUAGE sql AS %L', r.id::text, name, format(
+            'INSERT INTO model.fired SELECT %s, (a, b, c, d, e, %s)::model.result FROM (SELECT r.*) s (a, b, c, d, e%s)', r.id,
+            CASE WHEN r.subtracts THEN 'NULL, NULL' ELSE 'f, g' END, CASE WHEN NOT r.subtracts THEN ', f, g' END));
+        PERFORM run($q$SELECT wm_create_trigger('fire_%s', %L, 'window_end', handler => 'public.fire_%1$s',$q$ ||
+            $q$ fire_on => %3$L, poll_interval => '0', poll_limit => 20)$q$, r.id::text, name, r.fire_on);
+    END IF;
+    RETURN name::regclass;
 END $$;
 
+CREATE FUNCTION drop_rollup(r rollup) RETURNS void LANGUAGE sql AS $$
+    SELECT run($q$SELECT wm_drop_trigger('fire_%s'); DROP FUNCTION fire_%1$s$q$, r.id::text) WHERE r.fire_on IS NOT NULL;
+    SELECT run('SELECT wm_drop_rollup(%L, drop_table => true)', r.result::text);
+    DELETE FROM fired WHERE rollup = r.id;
+$$;
+
+CREATE FUNCTION drop_stack() RETURNS void LANGUAGE sql AS $$
+    SELECT repaired(1);
+    SELECT drop_rollup(r) FROM unnest(ARRAY(SELECT s FROM stack() s ORDER BY id DESC)) r;
+    UPDATE stacked SET result = NULL, expired = NULL;
+$$;
+
+-- Unless it is there, or must wait for a backfill.
+CREATE FUNCTION create_stack() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r rollup;
+    made regclass;
+BEGIN
+    FOR r IN SELECT s.* FROM stacked s, rollup b WHERE s.result IS NULL AND b.id = 1 AND NOT is_backfilling(b) ORDER BY s.id LOOP
+        made := create_rollup(r);
+        UPDATE stacked SET result = made WHERE id = r.id;
+    END LOOP;
+    PERFORM repaired(1) WHERE made IS NOT NULL;
+END $$;
+
+-- Every life has every feature, but deals them out to its rollups in its own way.
 CREATE FUNCTION begin_life(partitioned boolean, follows boolean) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r rollup;
+    keeping integer := one_of('1', '4', '5');
+    joining integer := 1 + below(5);
+    shunning integer := 1 + below(5);
+    partly integer := 3 + below(2);
+    own_lateness integer := 1 + below(5);
+    publishing integer := one_of('1', '1', '3', '4', '5');
+    firing integer := below(3);
 BEGIN
     PERFORM run('CREATE TABLE public.events (id bigint, ts timestamptz, key varchar(20), value integer) %s',
         CASE WHEN partitioned THEN 'PARTITION BY RANGE (ts); CREATE TABLE public.others PARTITION OF events DEFAULT' END);
     PERFORM run($q$SELECT wm_create_stream('events', 'ts', flush_interval => '0', allowed_lateness => '1 min',
         max_skew => '100 s', on_change => %L)$q$, CASE WHEN follows THEN 'follow' ELSE 'ignore' END);
     PERFORM run('CREATE UNIQUE INDEX ON events (ts, id)') WHERE follows;
-    INSERT INTO life VALUES ('events', follows, '2024-01-01 00:00Z');
-    PERFORM create_rollup((id, NULL, size, slide, step, gap, least_value, follows AND id IN (2, 3), NULL)::rollup) FROM (VALUES
-        (1, '20 s', NULL, NULL, NULL, NULL), (2, '1 min', NULL, NULL, NULL, 4), (3, '30 s', '20 s', NULL, NULL, NULL),
-        (4, '1 min', NULL, '20 s', NULL, NULL), (5, NULL, NULL, NULL, '12 s', NULL)
-    ) v (id, size, slide, step, gap, least_value);
+    PERFORM run('INSERT INTO prices SELECT code, 10 + code FROM generate_series(0, 7) code');
+    INSERT INTO life (stream, follows, front, had_parts) VALUES ('events', follows, '2024-01-01 00:00Z', partitioned);
+    FOR r IN
+        SELECT id, NULL, size, slide, step, gap, least_value, follows AND id IN (2, 3), id = keeping,
+            CASE WHEN id = joining THEN one_of('JOIN', 'JOIN', 'JOIN', 'LEFT JOIN') END,
+            CASE WHEN id = shunning OR id > 10 AND below(3) = 0 THEN 3 END, id = partly,
+            CASE WHEN id = own_lateness THEN one_of('10 s', '3 min') END,
+            CASE WHEN id = publishing OR id > 10 AND publishing = 1 THEN '2 s' ELSE '0' END,
+            ('{closed, final}'::text[])[(id + firing) % 3], '-infinity', NULL
+        FROM (VALUES
+            (1, '20 s', NULL, NULL, NULL, NULL), (2, '1 min', NULL, NULL, NULL, 4), (3, '30 s', '20 s', NULL, NULL, NULL),
+            (4, '1 min', NULL, '20 s', NULL, NULL), (5, NULL, NULL, NULL, '12 s', NULL), (11, '40 s', NULL, NULL, NULL, NULL),
+            (12, '80 s', CASE WHEN partitioned THEN '40 s' END, CASE WHEN follows AND NOT partitioned THEN '40 s' END, NULL, NULL)
+        ) v (id, size, slide, step, gap, least_value)
+    LOOP
+        IF r.id > 10 THEN
+            INSERT INTO stacked SELECT r.*;
+        ELSE
+            r.result := create_rollup(r);
+            INSERT INTO rollup SELECT r.*;
+        END IF;
+    END LOOP;
+    PERFORM create_stack();
 END $$;
 
 -- Comes before each step. Now and then, time leaps.
-CREATE FUNCTION begin_step(seed float8) RETURNS void LANGUAGE sql AS $$
-    SELECT setseed(seed);
+CREATE FUNCTION begin_step(seed float8) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM setseed(seed);
     -- The model judges a backfill's rows at its beginning, so none may cease to be future during it.
-    UPDATE life SET published = NULL, front = front + seconds(below(CASE below(25) WHEN 0 THEN 300 ELSE 8 END)) * (
-        NOT EXISTS (SELECT FROM rollup r WHERE is_backfilling(r))
+    UPDATE life SET published = NULL, elapsed = seconds(below(CASE below(25) WHEN 0 THEN 300 ELSE 8 END)) * (
+        NOT EXISTS (SELECT FROM wm_rollups WHERE backfill_progress < 1)
         OR NOT EXISTS (SELECT FROM stored_rows() WHERE ts > clock() + '100 s'))::integer;
-    SELECT set_config('watermark.fixed_clock', clock()::text, false);
-$$;
+    UPDATE life SET front = front + elapsed;
+    PERFORM set_config('watermark.fixed_clock', clock()::text, false);
+    PERFORM observe() FROM wm_streams WHERE max_lag > '0';
+END $$;
 
 -- Events.
 
@@ -155,7 +239,7 @@ BEGIN
         verdict := wm_ingest(stream(), retried.id, retried.ts, retried.key, retried.value);
         RAISE INFO '-- a retry of % is %', retried, verdict;
         CONTINUE WHEN verdict = 'duplicate';
-        PERFORM require(retried.ts <= cut, format('%s was forgotten too soon', retried)) FROM life;
+        PERFORM require(bool_and(retried.ts <= cut), format('%s was forgotten too soon', retried)) FROM rollup;
         PERFORM wm_discard(ARRAY(SELECT id FROM letters() WHERE event = retried.id));
         UPDATE life SET ingested = ingested + 1;
     END LOOP;
@@ -204,6 +288,7 @@ CREATE FUNCTION step.alter_stream() RETURNS void LANGUAGE sql AS $$
         format('allowed_lateness => %L', one_of('0', '30 s', '2 min', '10 min')),
         format('delay => %L', one_of('0', '5 s', '40 s')),
         format('idle_timeout => %L', one_of('0', '5 s')),
+        format('max_lag => %L', one_of('0', '1003 s', '1020 s')),
         format('max_jump => %L', one_of('0', '0', '1 min'))))
 $$;
 COMMENT ON FUNCTION step.alter_stream IS '6';
@@ -217,9 +302,53 @@ COMMENT ON FUNCTION step.insert_in_another_way IS '2 may be refused if ignoring'
 
 CREATE FUNCTION step.retention() RETURNS void LANGUAGE sql AS $$
     SELECT run('SELECT wm_alter_rollup(%L, retention => %L)', result::text, one_of('0', '1 min', '3 min'))
-    FROM any_rollup()
+    FROM any_level()
 $$;
-COMMENT ON FUNCTION step.retention IS '5';
+COMMENT ON FUNCTION step.retention IS '6';
+
+CREATE FUNCTION set_own_lateness(r rollup, own interval) RETURNS void LANGUAGE sql AS $$
+    SELECT run('SELECT wm_alter_rollup(%L, allowed_lateness => %L)', r.result::text, own::text);
+    UPDATE rollup SET lateness = own WHERE id = r.id;
+$$;
+
+CREATE FUNCTION step.own_lateness() RETURNS void LANGUAGE sql AS $$
+    SELECT set_own_lateness(r, one_of('0', '30 s', '2 min', '10 min')::interval)
+    FROM any_rollup() r WHERE lateness IS NOT NULL OR below(3) = 0
+$$;
+COMMENT ON FUNCTION step.own_lateness IS '3';
+
+-- The clock is 1,000 seconds ahead of the events.
+CREATE FUNCTION step.fall_silent() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    before interval := (SELECT max_lag FROM wm_streams);
+BEGIN
+    PERFORM run($q$SELECT wm_alter_stream(%L, max_lag => '1003 s')$q$, stream()::text);
+    UPDATE life SET front = front + seconds(below(40));
+    PERFORM set_config('watermark.fixed_clock', clock()::text, false), observe(), step.flush();
+    PERFORM require(false, fault) FROM left_open() fault;
+    PERFORM run('SELECT wm_alter_stream(%L, max_lag => %L)', stream()::text, before::text);
+    UPDATE life SET published = NULL;
+END $$;
+COMMENT ON FUNCTION step.fall_silent IS '2';
+
+-- Triggers.
+
+CREATE FUNCTION step.poll() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE INFO 'SELECT wm_poll(); -- until it returns 0';
+    WHILE wm_poll() > 0 LOOP
+    END LOOP;
+    PERFORM require(status <> 'failing', trigger_name || ' is failing: ' || status_detail) FROM wm_triggers;
+    PERFORM require(false, fault) FROM rollups() r, misfired(r) fault WHERE fire_on IS NOT NULL;
+    UPDATE fired SET is_checked = true WHERE NOT is_checked;
+END $$;
+COMMENT ON FUNCTION step.poll IS '8';
+
+-- The rollup's groups need not fire in the windows that end by then.
+CREATE FUNCTION excuse(r rollup, through timestamptz) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO fired SELECT r.id, result, true, true FROM expected(r)
+    WHERE r.fire_on IS NOT NULL AND (result).window_end <= through
+$$;
 
 -- Repairs.
 
@@ -267,26 +396,64 @@ CREATE FUNCTION recreate_rollup(is_concurrent boolean) RETURNS void LANGUAGE plp
 DECLARE
     r rollup := any_rollup();
 BEGIN
-    PERFORM run('SELECT wm_drop_rollup(%L, drop_table => true)', r.result::text);
-    DELETE FROM rollup WHERE id = r.id;
+    PERFORM drop_stack() WHERE r.id = 1;
+    PERFORM drop_rollup(r);
     DELETE FROM imported WHERE rollup = r.id;
     DELETE FROM remembered;
 
     -- Only an event whose time was bad is owed to a rollup that did not exist then.
     DELETE FROM lacking WHERE rollup = r.id;
     INSERT INTO lacking SELECT r.id, e, stored FROM badly_timed WHERE (e).id IN (SELECT event FROM letters());
-    PERFORM create_rollup(r, is_concurrent), recounted(r, '-infinity', 'infinity');
+    r.result := create_rollup(r, is_concurrent);
+    UPDATE rollup SET result = r.result WHERE id = r.id;
+    PERFORM recounted(r, '-infinity', 'infinity'), create_stack();
 END $$;
 
 CREATE FUNCTION step.recreate_rollup() RETURNS void LANGUAGE sql AS 'SELECT recreate_rollup(false)';
 COMMENT ON FUNCTION step.recreate_rollup IS '1';
 
+CREATE FUNCTION step.recreate_stack() RETURNS void LANGUAGE sql AS 'SELECT drop_stack(), create_stack()';
+COMMENT ON FUNCTION step.recreate_stack IS '0.5';
+
+-- Neither changes a figure, unless retention has deleted rows beneath.
+CREATE FUNCTION step.recompute_stacked() RETURNS void LANGUAGE sql AS $$
+    SELECT run(one_of($q$SELECT wm_refresh(%L, '-infinity', 'infinity', force => true)$q$, 'TRUNCATE %s'), result::text)
+    FROM stack() WHERE id = (SELECT 11 + below(2));
+    SELECT repaired(11);
+$$;
+COMMENT ON FUNCTION step.recompute_stacked IS '1.5';
+
+CREATE FUNCTION forget_events() RETURNS void LANGUAGE sql AS $$
+    TRUNCATE counted, missed, lacking, imported, remembered;
+    UPDATE life SET ingested = 0, newest = NULL, unsure_before = NULL;
+    UPDATE rollup SET cut = '-infinity';
+$$;
+
 CREATE FUNCTION step.reset() RETURNS void LANGUAGE sql AS $$
-    SELECT run('SELECT wm_reset(%L)', stream()::text);
-    TRUNCATE counted, lacking, imported, remembered;
-    UPDATE life SET ingested = 0, newest = NULL, cut = '-infinity';
+    SELECT run('SELECT wm_reset(%L)', stream()::text), forget_events()
 $$;
 COMMENT ON FUNCTION step.reset IS '0.3 if ignoring';
+
+-- A price comes, changes or goes. A life that follows changes keeps its results true to the prices.
+CREATE FUNCTION step.reprice() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r rollup := (SELECT t FROM rollup t WHERE joins IS NOT NULL);
+BEGIN
+    PERFORM apply_changes();
+    IF below(3) = 0 THEN
+        PERFORM run('DELETE FROM prices WHERE code = %s', (7 + below(3))::text);
+    ELSE
+        PERFORM run('INSERT INTO prices VALUES (%s, %s) ON CONFLICT (code) DO UPDATE SET price = excluded.price',
+            (7 + below(3))::text, (20 + below(20))::text);
+    END IF;
+    PERFORM step.redrive() WHERE below(3) > 0;
+    PERFORM refresh_all(r) WHERE follows() AND (
+        EXISTS (SELECT FROM counted WHERE rollup = r.id AND price IS DISTINCT FROM price_of(e))
+        OR EXISTS (SELECT FROM missed WHERE rollup = r.id)
+        OR EXISTS (SELECT e FROM stored_rows() e WHERE passes(r, e) AND is_matched(r, e)
+                   EXCEPT SELECT e FROM counted WHERE rollup = r.id EXCEPT SELECT e FROM lacking WHERE rollup = r.id));
+END $$;
+COMMENT ON FUNCTION step.reprice IS '4';
 
 -- Changes to stored rows, which change no result.
 
@@ -330,7 +497,7 @@ COMMENT ON FUNCTION step.update_time IS '2 if ignoring';
 CREATE FUNCTION run_purge(statement text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     before event[] := ARRAY(SELECT stored_rows());
-    is_purge boolean := statement NOT LIKE 'TRUNCATE%' OR (SELECT relhassubclass FROM pg_class WHERE oid = stream());
+    is_purge boolean := statement NOT LIKE 'TRUNCATE%' OR (SELECT had_parts FROM life);
 BEGIN
     PERFORM run('%s', statement);
     INSERT INTO purged SELECT min(ts), max(ts) FROM unnest(before) WHERE id NOT IN (SELECT id FROM stored_rows()) AND is_purge;
@@ -353,6 +520,7 @@ DECLARE
 BEGIN
     PERFORM flush(true);
     DELETE FROM imported WHERE rollup = r.id;
+    PERFORM repaired(r.id);
     DELETE FROM counted c USING rows_of(r, r.result) h
     WHERE rollup = r.id AND CASE WHEN r.gap IS NULL THEN (c.window_start, c.window_end) = (h.window_start, h.window_end)
         ELSE (e).key IS NOT DISTINCT FROM h.key AND (e).ts >= h.window_start AND (e).ts < h.window_end END;
@@ -360,7 +528,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION step.truncate_results IS '2 if ignoring';
 
--- Into a window that has had no event, and then an event with the same key.
+-- Into a window that has had no event and is beneath no fixed one, and then an event with the same key.
 CREATE FUNCTION step.import() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     r rollup := (SELECT t FROM rollup t WHERE id = (SELECT 1 + below(2)));
@@ -369,10 +537,11 @@ DECLARE
 BEGIN
     PERFORM flush(false);
     SELECT * INTO w FROM windows(r, e.ts);
-    IF EXISTS (SELECT FROM expected(r) WHERE (result).window_start = w.window_start) THEN
+    IF EXISTS (SELECT FROM expected(r) WHERE (result).window_start = w.window_start)
+        OR r.id = 1 AND w.window_start < stack_expired() + '80 s' THEN
         RETURN;
     END IF;
-    PERFORM run($q$INSERT INTO %s VALUES (%L, %L, 'imported', 1000, 1000, 1000, 1000, 1, 0)$q$, r.result::text,
+    PERFORM run($q$INSERT INTO %s VALUES (%L, %L, 'imported', 1000, 1000, 1000, '{1000}', 1, 0)$q$, r.result::text,
         w.window_start::text, w.window_end::text);
     INSERT INTO imported SELECT r.id, w.window_start, w.window_end, e.key, coalesce(w.window_end <= watermark, false)
     FROM wm_streams;
@@ -384,7 +553,7 @@ COMMENT ON FUNCTION step.import IS '3 if ignoring';
 
 CREATE FUNCTION any_relation() RETURNS regclass LANGUAGE sql AS $$
     SELECT one_of(stream()::text, r.result::text, w.live_view::text)::regclass
-    FROM any_rollup() r JOIN wm_rollups w ON w.rollup = r.result
+    FROM any_level() r JOIN wm_rollups w ON w.rollup = r.result
 $$;
 
 CREATE FUNCTION any_column(relation regclass) RETURNS name LANGUAGE sql AS $$
@@ -406,7 +575,7 @@ COMMENT ON FUNCTION step.rename_column IS '4';
 CREATE FUNCTION step.add_column() RETURNS void LANGUAGE sql AS $$
     SELECT run('ALTER TABLE %s ADD %I %s', one_of(stream()::text, stream()::text, result::text), new_name(),
         one_of('integer', 'integer DEFAULT 7', 'float8 DEFAULT extract(epoch FROM clock_timestamp())'))
-    FROM any_rollup()
+    FROM any_level()
 $$;
 COMMENT ON FUNCTION step.add_column IS '2';
 
@@ -472,6 +641,7 @@ COMMENT ON FUNCTION step.drop_partition IS '1 may be refused';
 
 -- Once a table has parts, the rows that it lost earlier without a DELETE pass for purged.
 CREATE FUNCTION gained_parts() RETURNS void LANGUAGE sql AS $$
+    UPDATE life SET had_parts = true;
     INSERT INTO purged SELECT DISTINCT (e).ts, (e).ts FROM counted
     WHERE stored AND (e).id NOT IN (SELECT id FROM stored_rows())
 $$;
@@ -512,18 +682,20 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION step.move IS '1.5';
 
+-- A column that a stacked rollup reads cannot be widened.
 CREATE FUNCTION step.widen_key() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     length integer := (SELECT atttypmod + 1 FROM pg_attribute WHERE attrelid = stream() AND attnum = 3);
 BEGIN
+    PERFORM drop_stack();
     PERFORM run('ALTER TABLE %s ALTER %I TYPE %s', stream()::text, column_name(stream(), 3),
         CASE WHEN length = 0 OR below(5) = 0 THEN 'text' ELSE format('varchar(%s)', length) END);
-    PERFORM store(ARRAY[event_at(front, repeat('w', length))]) FROM life;
+    PERFORM create_stack(), store(ARRAY[event_at(greatest(front, latest_cut() + '1 s'), repeat('w', length))]) FROM life;
 END $$;
 COMMENT ON FUNCTION step.widen_key IS '1.5';
 
 CREATE FUNCTION step.widen_value() RETURNS void LANGUAGE sql AS $$
-    SELECT run('ALTER TABLE %s ALTER %I TYPE bigint', stream()::text, column_name(stream(), 4))
+    SELECT drop_stack(), run('ALTER TABLE %s ALTER %I TYPE bigint', stream()::text, column_name(stream(), 4)), create_stack()
 $$;
 COMMENT ON FUNCTION step.widen_value IS '0.5 may be refused';
 
@@ -547,8 +719,11 @@ DECLARE
         SELECT FROM counted WHERE rollup = r.id AND NOT stored AND (e).key IS NOT DISTINCT FROM gone) ORDER BY id);
 BEGIN
     PERFORM run('SELECT wm_erase(%L, %L)', stream()::text, jsonb_build_object(column_name(stream(), 3), gone)::text);
-    INSERT INTO purged SELECT (e).ts, (e).ts FROM counted WHERE (e).key IS NOT DISTINCT FROM gone AND NOT (stored AND follows());
+    INSERT INTO purged SELECT coalesce(window_start, (e).ts), coalesce(window_end - interval '1 us', (e).ts) FROM counted
+    WHERE (e).key IS NOT DISTINCT FROM gone AND NOT (stored AND follows());
     DELETE FROM counted WHERE (e).key IS NOT DISTINCT FROM gone;
+    PERFORM repaired(1);
+    UPDATE missed SET may_count = false WHERE (e).key IS NOT DISTINCT FROM gone;
     DELETE FROM lacking WHERE (e).key IS NOT DISTINCT FROM gone;
     DELETE FROM remembered WHERE (e).key IS NOT DISTINCT FROM gone;
     PERFORM require(NOT EXISTS (SELECT FROM stored_rows() WHERE key IS NOT DISTINCT FROM gone), 'an erased row is left');
@@ -586,7 +761,7 @@ CREATE FUNCTION doubtful_until() RETURNS timestamptz LANGUAGE sql AS $$
     SELECT greatest(cut, ts + '1 min', (
         SELECT max((x.result).window_end) + '12 s' FROM rollup r, expected(r) x
         WHERE r.gap IS NOT NULL AND (x.result).window_start <= greatest(cut, ts) + '12 s'))
-    FROM life, incomplete
+    FROM latest_cut() cut, incomplete
 $$;
 
 CREATE FUNCTION places() RETURNS TABLE (id bigint, place oid) LANGUAGE plpgsql AS $$
@@ -615,7 +790,8 @@ BEGIN
         FROM unnest(new) e JOIN places() p USING (id) WHERE p::text <> ALL (places_before));
 
     IF EXISTS (SELECT FROM unnest(old || new) e
-               WHERE ts <= doubtful OR has_bad_time(e) OR id IN (SELECT (b.e).id FROM badly_timed b)) THEN
+               WHERE ts <= doubtful OR has_bad_time(e) OR id IN (SELECT (b.e).id FROM badly_timed b)
+                   OR id IN (SELECT (l.e).id FROM lacking l)) THEN
         PERFORM flush(false);
         refused := ARRAY(SELECT unnest(rollups) FROM wm_dead_letters WHERE reason = 'change_not_applied');
     END IF;
@@ -680,8 +856,8 @@ COMMENT ON FUNCTION step.put_back IS '3 if following';
 
 CREATE FUNCTION step.follow_truncate() RETURNS void LANGUAGE sql AS $$
     SELECT run('TRUNCATE %s', stream()::text);
-    TRUNCATE counted, lacking, remembered, purged;
-    UPDATE life SET ingested = 0, newest = NULL, cut = '-infinity';
+    SELECT forget_events();
+    TRUNCATE purged;
 $$;
 COMMENT ON FUNCTION step.follow_truncate IS '0.5 may be refused if following';
 
@@ -711,10 +887,15 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION step.change_where IS '1.5 may be refused';
 
-CREATE FUNCTION step.add_and_drop_key() RETURNS void LANGUAGE sql AS $$
-    SELECT alter_query(r, has_low(r.result), true), alter_query(r, has_low(r.result)), recounted(r, '-infinity', 'infinity')
-    FROM any_rollup() r
-$$;
+-- What is due fires first, and the groups that come of it do not.
+CREATE FUNCTION step.add_and_drop_key() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r rollup := any_rollup();
+BEGIN
+    PERFORM alter_query(r, has_low(r.result), true), alter_query(r, has_low(r.result)), recounted(r, '-infinity', 'infinity');
+    UPDATE fired SET is_checked = true WHERE rollup = r.id;
+    PERFORM excuse(r, closed_before) FROM wm_rollups WHERE rollup = r.result;
+END $$;
 COMMENT ON FUNCTION step.add_and_drop_key IS '1.5 may be refused';
 
 -- For the steps of Life.pm that span several transactions.
@@ -728,7 +909,9 @@ $$;
 
 -- Time leaps, to where every window is complete and will stay open.
 CREATE FUNCTION begin_rush() RETURNS void LANGUAGE sql AS $$
-    SELECT run($q$SELECT wm_alter_stream(%L, allowed_lateness => '1 hour')$q$, stream()::text), flush(false);
+    SELECT run($q$SELECT wm_alter_stream(%L, allowed_lateness => '1 hour')$q$, stream()::text);
+    SELECT set_own_lateness(r, '1 hour') FROM rollup r WHERE lateness IS NOT NULL ORDER BY id;
+    SELECT flush(false);
     UPDATE life SET front = greatest(front, newest, doubtful_until()) + '2 min';
     UPDATE life SET newest = front + '40 s', rush = last_id + 500, rush_start = date_trunc('second', front);
 $$;
@@ -745,7 +928,7 @@ BEGIN
     PERFORM setseed(seed), set_config('watermark.fixed_clock', clock()::text, false);
     FOR i IN 0 .. 29 LOOP
         e.id := first_id + CASE WHEN i % 3 = 0 THEN i / 3 ELSE below(i / 3 + 1) END;
-        e := (e.id, start + seconds(below(40) + e.id / 1e6), one_of('a', 'b'), 1 + below(9));
+        e := (e.id, start + seconds(below(40) + e.id / 1e6), one_of('a', 'b'), 1 + below(6));
         template := CASE WHEN i % 3 = 0 THEN 'INSERT INTO %1$s SELECT ($1).*'
             ELSE one_of('UPDATE %1$s SET %4$I = $1.value', 'UPDATE %1$s SET %3$I = $1.key, %4$I = $1.value',
                 'UPDATE %1$s SET %4$I = NULL', 'DELETE FROM %1$s') || ' WHERE %2$I = $1.id' END;
@@ -777,7 +960,7 @@ END $$;
 -- These suit a backfill. It would count a row that was too late, and no refresh may come between.
 CREATE FUNCTION step.recent_insert() RETURNS void LANGUAGE sql AS $$
     SELECT store(ARRAY[event_at(ts + seconds(1 + below(20)))])
-    FROM life, greatest(front - '15 s'::interval, cut) ts WHERE ts < clock()
+    FROM life, greatest(front - '15 s'::interval, latest_cut()) ts WHERE ts < clock()
 $$;
 COMMENT ON FUNCTION step.recent_insert IS '0';
 
