@@ -196,6 +196,15 @@ RESET test.bad;
 SELECT wm_redrive();
 CALL fire();
 
+-- The groups of a stack do not fire again when a key beneath changes its meaning.
+CALL stacked('name');
+ALTER TABLE low DROP CONSTRAINT few;
+CALL send('a', '{9}');
+SELECT wm_alter_rollup('middle', query => 'SELECT sum(n) AS n, upper(key) AS name FROM low GROUP BY 2');
+CALL fire();
+SELECT wm_alter_rollup('low', query => $$SELECT key || '2' AS key, count(*) AS n FROM events GROUP BY 1$$);
+CALL send('a', '{17}');
+
 -- A new aggregate or new keys fire nothing again. What is due fires first, under the old keys.
 CALL watched();
 INSERT INTO events VALUES (t(1), 'a', 1), (t(1), 'a', 2), (t(10), 'a', 1), (t(10), 'a', 2);

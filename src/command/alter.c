@@ -17,6 +17,7 @@
 #include "catalog/basis.h"
 #include "catalog/joins.h"
 #include "catalog/owner.h"
+#include "catalog/stack.h"
 #include "catalog/structure.h"
 #include "command/alter.h"
 #include "command/delete.h"
@@ -464,6 +465,50 @@ is_no_change(const WmChange *change)
 		   change->plan.output_count == change->old->output_count;
 }
 
+/* Adds the levels above with any key but those of "kept", which are positions among the rollup's.
+ */
+static List *
+add_regrouped_above(List *relids, const WmStream *stream, const WmRollup *rollup,
+					const Bitmapset *kept)
+{
+	ListCell *cell;
+
+	foreach(cell, wm_stacked_on(stream, rollup))
+	{
+		const WmRollup *above = lfirst(cell);
+		Bitmapset *kept_above = NULL;
+
+		for (int i = 0; i < above->plan.layout.keys.count; i++)
+		{
+			int key = wm_key_beneath(above, rollup, i);
+
+			if (key >= 0 && bms_is_member(key, kept))
+				kept_above = bms_add_member(kept_above, i);
+		}
+		if (bms_num_members(kept_above) < above->plan.layout.keys.count)
+			relids = lappend_oid(relids, above->relid);
+		relids = add_regrouped_above(relids, stream, above, kept_above);
+	}
+	return relids;
+}
+
+/* The result tables whose events may come under other keys, and so look new to a trigger. */
+static List *
+regrouped_tables(const WmChange *change, const WmStream *stream)
+{
+	const WmRollup *rollup = wm_stream_rollup(stream, change->rollup_id);
+	Bitmapset *kept = NULL;
+
+	if (!change->adds_key && !change->drops_key)
+		return NIL;
+	for (int i = 0; i < change->plan.layout.keys.count; i++)
+	{
+		if (change->lineage.keys[i] >= 0)
+			kept = bms_add_member(kept, change->lineage.keys[i]);
+	}
+	return add_regrouped_above(list_make1_oid(rollup->relid), stream, rollup, kept);
+}
+
 void
 wm_change_query(const WmStreamRow *stream, int32 rollup_id, Query *query)
 {
@@ -471,6 +516,8 @@ wm_change_query(const WmStreamRow *stream, int32 rollup_id, Query *query)
 	const char *obstacle = wm_stream_not_ready(stream);
 	const WmPlan *plan = &change.plan;
 	WmRollupRow row;
+	List *regrouped;
+	ListCell *cell;
 
 	(void) wm_find_rollup_row_by_id(rollup_id, &row);
 	if (obstacle != NULL)
@@ -490,8 +537,9 @@ wm_change_query(const WmStreamRow *stream, int32 rollup_id, Query *query)
 	compare(&change, wm_stream_rollup(wm_get_stream(stream->relid), rollup_id), &row, query);
 	if (is_no_change(&change))
 		return;
-	if (change.adds_key || change.drops_key)
-		wm_triggers_before_regrouping(row.relid);
+	regrouped = regrouped_tables(&change, wm_get_stream(stream->relid));
+	foreach(cell, regrouped)
+		wm_triggers_before_regrouping(lfirst_oid(cell));
 	if (change.reach >= WM_REACH_COMPLETE)
 		(void) wm_with_flush(stream->relid, judge_history, &change);
 
@@ -502,6 +550,6 @@ wm_change_query(const WmStreamRow *stream, int32 rollup_id, Query *query)
 	wm_save_rollup_row(&row);
 	wm_announce_definition(stream);
 	(void) wm_with_flush(stream->relid, change_history, &change);
-	if (change.adds_key || change.drops_key)
-		wm_triggers_after_regrouping(row.relid);
+	foreach(cell, regrouped)
+		wm_triggers_after_regrouping(lfirst_oid(cell));
 }

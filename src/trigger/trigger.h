@@ -90,8 +90,9 @@ extern void wm_triggers_deliver_own_rows(Oid stream_relid, const char *command);
 extern void wm_drain_trigger(const WmTriggerRow *trigger);
 
 /*
- * Around a change of a rollup's keys, with its result table locked exclusively. The first fires the
- * windows that are due, and the second sees to it that they do not fire again under the new keys.
+ * Around a change of a rollup's keys, or of keys beneath it, in one transaction. The first fires
+ * the windows that are due, and the second sees to it that they do not fire again under the new
+ * keys.
  */
 extern void wm_triggers_before_regrouping(Oid relid);
 extern void wm_triggers_after_regrouping(Oid relid);
