@@ -11,10 +11,10 @@
 #include "nodes/nodeFuncs.h"
 
 #include "utils/datum.h"
-#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "base/hash_table.h"
 #include "compat.h"
 #include "ingest/rerun.h"
 #include "ingest/serial_agg.h"
@@ -67,8 +67,6 @@ forget_history(void *history)
 static History *
 history_of(const EState *executor)
 {
-	HASHCTL options = {
-		.keysize = sizeof(uint64), .entrysize = sizeof(Run), .hcxt = executor->es_query_cxt};
 	History *history;
 	dlist_iter at;
 
@@ -81,7 +79,7 @@ history_of(const EState *executor)
 	history = MemoryContextAlloc(executor->es_query_cxt, sizeof(History));
 	history->executor = executor;
 	history->runs =
-		hash_create("watermark runs", 8, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		wm_hash_table("watermark runs", sizeof(uint64), sizeof(Run), executor->es_query_cxt);
 	history->forget = (MemoryContextCallback){.func = forget_history, .arg = history};
 	MemoryContextRegisterResetCallback(executor->es_query_cxt, &history->forget);
 	dlist_push_head(&histories, &history->link);

@@ -7,7 +7,7 @@ use warnings;
 use File::Basename qw(dirname);
 use PostgreSQL::Test::Utils;
 use Test::More;
-use WatermarkTest qw(start_node @FLUSH_POINTS logs_no_error);
+use WatermarkTest qw(start_node sql @FLUSH_POINTS logs_no_error);
 
 # Small WAL segments and a short log, so that only tables reach a limit on the size of files.
 my $node = start_node('main', extra => ['--wal-segsize=1'],
@@ -17,13 +17,6 @@ my $session = $node->background_psql('postgres', on_error_stop => 0);
 my $pid = $session->query_safe('SELECT pg_backend_pid()');
 
 $session->set_query_timer_restart;
-
-sub sql
-{
-	my ($query) = @_;
-
-	return $node->safe_psql('postgres', $query);
-}
 
 # A new stream with a published window and an open one, and unflushed events for both.
 sub prepare
