@@ -6,6 +6,7 @@
 #include "access/transam.h"
 #include "common/int.h"
 #include "lib/rbtree.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "aggregate/groups.h"
@@ -227,7 +228,22 @@ first_bucket(const WmGroups *groups, WmKey key)
 	return &groups->index->data[key.hash & groups->index->sizemask];
 }
 
-/* Each pass asks for the memory that the next will read. Most keys are in their first bucket. */
+/* Almost always the group that has the key, if any does. */
+static inline WmGroup *
+first_with_hash(const groups_hash *index, uint32 hash)
+{
+	for (uint32 at = hash;; at++)
+	{
+		const Bucket *bucket = &index->data[at & index->sizemask];
+
+		if (bucket->status == groups_SH_EMPTY)
+			return NULL;
+		if (bucket->hash == hash)
+			return (WmGroup *) bucket->group;
+	}
+}
+
+/* Each pass asks for the memory that the next will read. */
 void
 wm_groups_find_many(WmGroups *const *tables, WmKey *keys, int count, WmGroup **found)
 {
@@ -240,12 +256,9 @@ wm_groups_find_many(WmGroups *const *tables, WmKey *keys, int count, WmGroup **f
 	}
 	for (int i = 0; i < count; i++)
 	{
-		const Bucket *bucket = first_bucket(tables[i], keys[i]);
-
-		found[i] = NULL;
-		if (bucket->status == groups_SH_EMPTY || bucket->hash != keys[i].hash)
+		found[i] = first_with_hash(tables[i]->index, keys[i].hash);
+		if (found[i] == NULL)
 			continue;
-		found[i] = (WmGroup *) bucket->group;
 		__builtin_prefetch(found[i]);
 		__builtin_prefetch(found[i]->data + key_offset);
 	}
@@ -347,17 +360,40 @@ wm_group_negate(const WmLayout *layout, WmGroup *group, MemoryContext home)
 	return is_exact;
 }
 
-static int
-by_key(const void *a, const void *b, void *arg)
+typedef struct SortItem
 {
-	const WmLayout *layout = arg;
+	uint64 abbreviation;
+	WmGroup *group;
+} SortItem;
 
-	return wm_key_order(&layout->keys, wm_group_key(layout, *(WmGroup *const *) a),
-						wm_group_key(layout, *(WmGroup *const *) b));
+static inline int
+by_key(const SortItem *a, const SortItem *b, const WmLayout *layout)
+{
+	if (a->abbreviation != b->abbreviation)
+		return a->abbreviation < b->abbreviation ? -1 : 1;
+	return wm_key_order(&layout->keys, wm_group_key(layout, a->group),
+						wm_group_key(layout, b->group));
 }
+
+#define ST_SORT sort_items
+#define ST_ELEMENT_TYPE SortItem
+#define ST_COMPARE(a, b, layout) by_key(a, b, layout)
+#define ST_COMPARE_ARG_TYPE const WmLayout
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 void
 wm_sort_groups(const WmLayout *layout, WmGroup **groups, int count)
 {
-	qsort_interruptible(groups, count, sizeof(WmGroup *), by_key, (void *) layout);
+	SortItem *items = palloc_extended(count * sizeof(SortItem), MCXT_ALLOC_HUGE);
+
+	for (int i = 0; i < count; i++)
+		items[i] = (SortItem){wm_key_abbreviation(&layout->keys, wm_group_key(layout, groups[i])),
+							  groups[i]};
+	sort_items(items, count, layout);
+	for (int i = 0; i < count; i++)
+		groups[i] = items[i].group;
+	pfree(items);
 }

@@ -64,6 +64,25 @@ extern WmReader wm_key_next_column(const WmValueType *type, WmReader *key);
  */
 extern int wm_key_order(const WmKeyLayout *layout, WmKey a, WmKey b);
 
+/* A number that is in that order too, but may be level for keys that are not. */
+static inline uint64
+wm_key_abbreviation(const WmKeyLayout *layout, WmKey key)
+{
+	WmReader in = wm_reader(key.data, key.length);
+	const WmValueType *type;
+	uint64 first = 0;
+
+	if (layout->count == 0 || wm_get_uint(&in) == 0)
+		return PG_UINT64_MAX;
+	type = &layout->columns[0].type;
+	if (type->form == WM_FORM_WORD)
+		return (uint64) wm_get_int(&in) ^ (uint64) PG_INT64_MIN;
+	in = type->form == WM_FORM_FIXED ? wm_reader(wm_get_bytes(&in, type->length), type->length)
+									 : wm_get_string(&in);
+	wm_copy_bytes((char *) &first, in.at, Min(wm_remaining(&in), sizeof(first)));
+	return pg_ntoh64(first);
+}
+
 /* A short value has at most 127 bytes, and takes at most this many in a key. */
 #define WM_SHORT_VALUE_ROOM 129
 

@@ -170,13 +170,17 @@ scan_query(const WmStream *stream, WmWindow range)
 						 column->attisdropped ? "NULL"
 											  : quote_identifier(NameStr(column->attname)));
 	}
-	appendStringInfo(
-		&sql, " FROM %s WHERE %s AND %s", wm_stream_table_sql(stream->relid),
-		wm_stream_rows_sql(stream->relid),
-		wm_time_range_sql(
-			&stream->time,
-			quote_identifier(NameStr(TupleDescAttr(stream->columns, stream->time_column)->attname)),
-			range.start, range.end));
+	appendStringInfo(&sql, " FROM %s WHERE %s", wm_stream_table_sql(stream->relid),
+					 wm_stream_rows_sql(stream->relid));
+
+	/* Each row's time is checked as it is read, so the condition only saves reading. */
+	if (range.start > WM_TIME_MIN || range.end <= WM_TIME_MAX)
+		appendStringInfo(
+			&sql, " AND %s",
+			wm_time_range_sql(&stream->time,
+							  quote_identifier(NameStr(
+								  TupleDescAttr(stream->columns, stream->time_column)->attname)),
+							  range.start, range.end));
 	return sql.data;
 }
 
