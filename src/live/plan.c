@@ -481,7 +481,7 @@ describe_read(PlannerInfo *root, RelOptInfo *rel, const RangeTblFunction *functi
 	}
 	note_used_columns(read, rel);
 
-	read->numbers = wm_result_columns(read->rollup->live_view);
+	read->numbers = list_copy(read->rollup->plan.result_columns);
 	read->stored =
 		wm_stored_rows_query(read->rollup->relid, read->numbers, columns->natts, read->caller);
 	root->glob->dependsOnRole |= read->stored->hasRowSecurity;

@@ -14,6 +14,7 @@
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "storage/installation.h"
 #include "storage/schema.h"
@@ -155,6 +156,20 @@ scan_catalog(Relation catalog, Oid index, AttrNumber column, Oid value, Snapshot
 	return systable_beginscan(catalog, index, true, snapshot, 1, &key);
 }
 
+/* Whether the table's present row in pg_class is older than all that the snapshot cannot see. */
+static bool
+is_unchanged_since(Relation heap, Snapshot snapshot)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(RelationGetRelid(heap)));
+	bool is_older;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	is_older = TransactionIdPrecedes(HeapTupleHeaderGetXmin(tuple->t_data), snapshot->xmin);
+	ReleaseSysCache(tuple);
+	return is_older;
+}
+
 static bool
 was_rewritten_since(Relation heap, Snapshot snapshot)
 {
@@ -195,7 +210,8 @@ wm_check_snapshot_sees_state(Snapshot snapshot)
 	{
 		Relation heap = wm_open_table(marked[i].table, AccessShareLock);
 
-		if (was_rewritten_since(heap, snapshot) && had_other_trigger(heap, snapshot))
+		if (!is_unchanged_since(heap, snapshot) && was_rewritten_since(heap, snapshot) &&
+			had_other_trigger(heap, snapshot))
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("table \"wm_catalog.%s\" was rebuilt after this read began",
 						   marked[i].table->name),
