@@ -135,15 +135,16 @@ wm_next_object_id(void)
 const char *
 wm_queue_table(int i)
 {
-	for (WmTable *const *table = wm_tables; *table != NULL; table++)
-	{
-		bool holds_definitions =
-			*table == &wm_stream_table || *table == &wm_rollup_table || *table == &wm_trigger_table;
+	static WmTable *const always[] = {&wm_stream_state_table, &wm_journal_table, &wm_pane_table,
+									  &wm_block_table,        &wm_window_table,  &wm_session_table,
+									  &wm_source_table,       &wm_letter_table,  &wm_progress_table,
+									  &wm_delivered_table,    &wm_retry_table};
+	static WmTable *const added[] = {&wm_caveat_table, &wm_id_table, &wm_due_table};
+	int count = (int) lengthof(always);
 
-		if (!holds_definitions && i-- == 0)
-			return (*table)->name;
-	}
-	return NULL;
+	if (i < count)
+		return always[i]->name;
+	return i - count < (int) lengthof(added) && wm_is_updated() ? added[i - count]->name : NULL;
 }
 
 /* A scan of the rows of a system catalog that have this OID in that column. */
@@ -202,20 +203,31 @@ had_other_trigger(Relation heap, Snapshot snapshot)
 	return found;
 }
 
+/* The i-th table that is read under a flush's or a reader's snapshot; NULL after the last. */
+static WmTable *
+state_table(size_t i)
+{
+	if (i < lengthof(marked))
+		return marked[i].table;
+	return i == lengthof(marked) && wm_is_updated() ? &wm_caveat_table : NULL;
+}
+
 /* VACUUM FULL keeps old snapshots right. A tool that copies changes with a trigger does not. */
 void
 wm_check_snapshot_sees_state(Snapshot snapshot)
 {
-	for (size_t i = 0; i < lengthof(marked); i++)
+	WmTable *table;
+
+	for (size_t i = 0; (table = state_table(i)) != NULL; i++)
 	{
-		Relation heap = wm_open_table(marked[i].table, AccessShareLock);
+		Relation heap = wm_open_table(table, AccessShareLock);
 
 		if (!is_unchanged_since(heap, snapshot) && was_rewritten_since(heap, snapshot) &&
 			had_other_trigger(heap, snapshot))
-			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("table \"wm_catalog.%s\" was rebuilt after this read began",
-						   marked[i].table->name),
-					errhint("Run the transaction again."));
+			ereport(
+				ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("table \"wm_catalog.%s\" was rebuilt after this read began", table->name),
+				errhint("Run the transaction again."));
 		table_close(heap, NoLock);
 	}
 }
@@ -223,6 +235,8 @@ wm_check_snapshot_sees_state(Snapshot snapshot)
 void
 wm_lock_state_tables(void)
 {
-	for (size_t i = 0; i < lengthof(marked); i++)
-		LockRelationOid(wm_catalog_relid(marked[i].table->name), AccessShareLock);
+	WmTable *table;
+
+	for (size_t i = 0; (table = state_table(i)) != NULL; i++)
+		LockRelationOid(wm_catalog_relid(table->name), AccessShareLock);
 }

@@ -311,9 +311,3 @@ TABLE(wm_due_table, trigger_due,
 	COLUMN(since, INT8));
 #undef ROW
 /* clang-format on */
-
-WmTable *const wm_tables[] = {&wm_stream_table,    &wm_stream_state_table, &wm_rollup_table,
-							  &wm_journal_table,   &wm_pane_table,         &wm_block_table,
-							  &wm_window_table,    &wm_session_table,      &wm_source_table,
-							  &wm_letter_table,    &wm_trigger_table,      &wm_progress_table,
-							  &wm_delivered_table, &wm_retry_table,        NULL};

@@ -26,7 +26,4 @@ extern WmTable wm_caveat_table;
 extern WmTable wm_id_table;
 extern WmTable wm_due_table;
 
-/* Those that always exist, and then NULL. */
-extern WmTable *const wm_tables[];
-
 #endif

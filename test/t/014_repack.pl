@@ -69,6 +69,22 @@ for my $table (qw(block stream_state))
 	is(query('SELECT n, events_total FROM counts, wm_streams'), '3|3', 'the events before, during and after it count');
 }
 
+subtest 'a live read whose snapshot is older than the swap' => sub {
+	my $reader = $node->background_psql('postgres');
+
+	during_repack('wm_catalog.caveat', sub { $reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1') });
+	is($reader->query_safe(<<~'SQL'), 'refused', 'gets a serialization failure');
+		CREATE FUNCTION pg_temp.try() RETURNS text LANGUAGE plpgsql AS $$
+		BEGIN
+			RETURN (SELECT n FROM counts_live);
+		EXCEPTION WHEN serialization_failure THEN
+			RETURN 'refused';
+		END $$;
+		SELECT pg_temp.try();
+		SQL
+	$reader->quit;
+};
+
 subtest 'dead letters' => sub {
 	query(q{SELECT wm_ingest('events', NULL)});
 	during_repack('wm_catalog.dead_letter',

@@ -193,6 +193,11 @@ subtest 'the worker vacuums its queues' => sub {
 	soon(q{SELECT wm_ingest('other', now(), 1) IS NOT NULL AND vacuum_count > 0
 		   FROM pg_stat_all_tables WHERE relid = 'wm_catalog.journal'::regclass},
 		'the journal, with autovacuum off');
+	sql(q{INSERT INTO wm_catalog.trigger_due SELECT -1, 0, now(), now(), now(), 0 FROM generate_series(1, 1500);
+		  DELETE FROM wm_catalog.trigger_due WHERE trigger_id = -1});
+	soon(q{SELECT wm_ingest('other', now(), 1) IS NOT NULL AND vacuum_count > 0
+		   FROM pg_stat_all_tables WHERE relid = 'wm_catalog.trigger_due'::regclass},
+		'and a table that the update adds');
 };
 
 done_testing();
