@@ -27,6 +27,7 @@ my %STEPS = (
 	reconnect => { weight => 1, run => \&_connect },
 	restore => { weight => 1, run => \&_restore },
 	backfill => { weight => 1.5, run => \&_backfill },
+	hurry => { weight => 1, run => \&_hurry },
 	rush => { weight => 2, run => \&_rush, only => 'following' },
 	restore_schema_then_data => { weight => 0.4, run => \&_restore_schema_then_data, may_be_refused => 1 });
 
@@ -164,6 +165,19 @@ sub _backfill
 	return 'the backfill does not end';
 }
 
+# Retention follows close behind the watermark, and must wait for the stack and for the triggers.
+sub _hurry
+{
+	my ($life) = @_;
+	my @steps = qw(stride flush stride flush poll flush stride flush step_back end_hurry);
+
+	push @steps, 'put_all_back' if $life->{mode} eq 'following';
+	_sql($life, 'SELECT begin_hurry()');
+	local $life->{commits_each} = 1;
+	_take($life, $life->{steps}{$_}) for @steps;
+	return;
+}
+
 # Two writers insert, update and delete while other steps are taken. The model catches up afterwards.
 sub _rush
 {
@@ -250,7 +264,7 @@ sub _take
 	my $error;
 
 	_end_transaction($life) if $step->{run} || rand() < 0.3;
-	if (!$step->{run} && !$life->{in_transaction} && !$life->{is_rushed} && rand() < 0.06)
+	if (!$step->{run} && !$life->{in_transaction} && !$life->{is_rushed} && !$life->{commits_each} && rand() < 0.06)
 	{
 		note 'BEGIN;';
 		_sql($life, "\\set ON_ERROR_ROLLBACK on\nBEGIN");
@@ -282,7 +296,7 @@ sub live
 	_connect($life);
 	my $lived = eval {
 		my @steps = _steps($life);
-		my @plan = $options{each} ? @steps : ();
+		my @plan = $options{each} ? grep { $_->{weight} > 0 } @steps : ();
 
 		push @plan, _choose(@steps) while @plan < $options{steps};
 		@plan = shuffle @plan;

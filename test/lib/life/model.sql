@@ -434,11 +434,11 @@ BEGIN
                 ELSE s.key IS NOT DISTINCT FROM d.key AND d.window_start >= s.window_start AND d.window_end <= s.window_end END)),
     named AS (SELECT window_start, window_end, key FROM said WHERE problem <> 'unverifiable'),
     unstored AS (SELECT (result).window_start, (result).window_end, may_be_gone FROM expected(r) WHERE NOT is_stored),
-    -- A session that has no row is named with the bounds that its stored rows give it now.
+    -- Under HAVING a session may have no row, and is then named with the bounds that its stored rows give it now.
     hidden AS (
         SELECT s.window_start AS said_start, s.window_end AS said_end, (result).window_start, (result).window_end
         FROM expected(r), spared s
-        WHERE r.gap IS NOT NULL AND NOT is_shown AND NOT is_stored AND NOT follows() AND s.key IS NOT DISTINCT FROM (result).key
+        WHERE r.gap IS NOT NULL AND r.shuns IS NOT NULL AND NOT is_stored AND s.key IS NOT DISTINCT FROM (result).key
             AND s.window_start < (result).window_end AND (result).window_start < s.window_end)
     SELECT format('wm_verify(%s) misses %s', r.result, d) FROM (TABLE differing EXCEPT ALL TABLE named) d
     WHERE (window_end <= r.expired) IS NOT TRUE OR d::text IN (SELECT (window_start, window_end, key)::text FROM live)

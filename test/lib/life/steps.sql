@@ -318,18 +318,60 @@ $$;
 COMMENT ON FUNCTION step.own_lateness IS '3';
 
 -- The clock is 1,000 seconds ahead of the events.
-CREATE FUNCTION step.fall_silent() RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION fall_silent(silence interval) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     before interval := (SELECT max_lag FROM wm_streams);
 BEGIN
     PERFORM run($q$SELECT wm_alter_stream(%L, max_lag => '1003 s')$q$, stream()::text);
-    UPDATE life SET front = front + seconds(below(40));
+    UPDATE life SET front = front + silence;
     PERFORM set_config('watermark.fixed_clock', clock()::text, false), observe(), step.flush();
     PERFORM require(false, fault) FROM left_open() fault;
     PERFORM run('SELECT wm_alter_stream(%L, max_lag => %L)', stream()::text, before::text);
     UPDATE life SET published = NULL;
 END $$;
+
+CREATE FUNCTION step.fall_silent() RETURNS void LANGUAGE sql AS 'SELECT fall_silent(seconds(below(40)))';
 COMMENT ON FUNCTION step.fall_silent IS '2';
+
+-- For the step "hurry" of Life.pm: windows become final, and pass their retention, as soon as they close.
+CREATE FUNCTION begin_hurry() RETURNS void LANGUAGE sql AS $$
+    SELECT run($q$SELECT wm_alter_stream(%L, allowed_lateness => '0', delay => '0', max_jump => '0')$q$, stream()::text);
+    SELECT set_own_lateness(r, '0') FROM rollup r WHERE lateness IS NOT NULL ORDER BY id;
+    SELECT run($q$SELECT wm_alter_rollup(%L, retention => '1 s')$q$, result::text)
+    FROM rollup WHERE id = 1 OR fire_on IS NOT NULL ORDER BY id;
+    SELECT observe();
+    UPDATE life SET published = NULL, front = greatest(front, newest, latest_cut()) + '80 s';
+$$;
+
+-- Their value passes every WHERE, and has a price.
+CREATE FUNCTION store_at(base timestamptz, VARIADIC offsets integer[]) RETURNS void LANGUAGE sql AS $$
+    SELECT store(ARRAY(SELECT (id, ts, key, 6)::event FROM unnest(offsets) n, event_at(base + seconds(n))))
+$$;
+
+-- Adds to the stacked window that is open, sends an event that is partly late, and takes the
+-- watermark to the middle of a later stacked window.
+CREATE FUNCTION step.stride() RETURNS void LANGUAGE sql AS $$
+    SELECT store_at(watermark, 1, -17) FROM wm_streams;
+    UPDATE life SET front = date_bin('40 s', front, 'epoch') + '62 s';
+    SELECT set_config('watermark.fixed_clock', clock()::text, false);
+    SELECT store_at(front, -20, -19, 0) FROM life;
+    SELECT flush(false);
+$$;
+COMMENT ON FUNCTION step.stride IS '0';
+
+-- The windows that are final stay so.
+CREATE FUNCTION step.step_back() RETURNS void LANGUAGE sql AS $$
+    SELECT run('SELECT wm_rewind(%L, %L)', stream::text, (watermark - interval '40 s')::text) FROM wm_streams;
+    SELECT store_at(watermark, 25) FROM wm_streams;
+$$;
+COMMENT ON FUNCTION step.step_back IS '0';
+
+-- The first silence closes every window, so that the second can only make them final.
+CREATE FUNCTION step.end_hurry() RETURNS void LANGUAGE sql AS $$
+    SELECT run($q$SELECT wm_alter_stream(%L, allowed_lateness => '2 min')$q$, stream()::text);
+    SELECT step.stride(), fall_silent('70 s'), fall_silent('2 min');
+$$;
+COMMENT ON FUNCTION step.end_hurry IS '0';
 
 -- Triggers.
 
@@ -446,6 +488,10 @@ BEGIN
         PERFORM run('INSERT INTO prices VALUES (%s, %s) ON CONFLICT (code) DO UPDATE SET price = excluded.price',
             (7 + below(3))::text, (20 + below(20))::text);
     END IF;
+
+    -- Where the table has had parts, a row that has lost its price passes for purged.
+    INSERT INTO purged SELECT DISTINCT (e).ts, (e).ts FROM counted, life
+    WHERE rollup = r.id AND NOT is_matched(r, e) AND had_parts AND NOT follows;
     PERFORM step.redrive() WHERE below(3) > 0;
     PERFORM refresh_all(r) WHERE follows() AND (
         EXISTS (SELECT FROM counted WHERE rollup = r.id AND price IS DISTINCT FROM price_of(e))
@@ -706,6 +752,7 @@ DECLARE
     before timestamptz := (SELECT coalesce(rush_start, front) FROM life) - seconds(30 + below(400));
 BEGIN
     PERFORM run_purge(format('SELECT wm_purge(%L, %L)', stream(), before));
+    UPDATE purged SET last = before - interval '1 us' WHERE last < before;
     PERFORM require(NOT EXISTS (SELECT FROM stored_rows() WHERE ts < before), 'a purged row is left');
 END $$;
 COMMENT ON FUNCTION step.purge IS '2';
@@ -795,6 +842,8 @@ BEGIN
         PERFORM flush(false);
         refused := ARRAY(SELECT unnest(rollups) FROM wm_dead_letters WHERE reason = 'change_not_applied');
     END IF;
+    PERFORM require(result <> ALL (refused), format('%s minds the removal of %s, which it never counted', result, old))
+    FROM rollup r WHERE refused <> '{}' AND new = '{}' AND old <@ ARRAY(SELECT e FROM lacking WHERE rollup = r.id);
     DELETE FROM counted WHERE (e).id IN (SELECT id FROM unnest(old));
     DELETE FROM lacking WHERE (e).id IN (SELECT id FROM unnest(old));
     DELETE FROM badly_timed WHERE (e).id IN (SELECT id FROM unnest(old));
@@ -830,6 +879,16 @@ CREATE FUNCTION step.follow_delete() RETURNS void LANGUAGE sql AS $$
 $$;
 COMMENT ON FUNCTION step.follow_delete IS '6 if following';
 
+-- One row is from the future, and the other most likely too late.
+CREATE FUNCTION step.delete_letters() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    events event[] := (SELECT ARRAY[event_at(clock() + '300 s'), event_at(front - interval '2 hours')] FROM life);
+BEGIN
+    PERFORM store(events);
+    PERFORM change('DELETE FROM %1$s WHERE %2$s = %6$s', id::text) FROM unnest(events);
+END $$;
+COMMENT ON FUNCTION step.delete_letters IS '1.5 if following';
+
 -- A unique index covers neither an inheritance child nor a NULL.
 CREATE FUNCTION step.upsert() RETURNS void LANGUAGE sql AS $$
     SELECT change('INSERT INTO %1$s SELECT * FROM unnest(%6$L::event[]) ON CONFLICT (%3$s, %2$s) DO UPDATE SET %5$s = %7$s',
@@ -853,6 +912,11 @@ CREATE FUNCTION step.put_back() RETURNS void LANGUAGE sql AS $$
         stream()::text, column_name(stream(), 1), ids_to_change())
 $$;
 COMMENT ON FUNCTION step.put_back IS '3 if following';
+
+CREATE FUNCTION step.put_all_back() RETURNS void LANGUAGE sql AS $$
+    SELECT run('WITH gone AS (DELETE FROM %s RETURNING *) INSERT INTO %1$s TABLE gone', stream()::text), flush(false)
+$$;
+COMMENT ON FUNCTION step.put_all_back IS '1 if following';
 
 CREATE FUNCTION step.follow_truncate() RETURNS void LANGUAGE sql AS $$
     SELECT run('TRUNCATE %s', stream()::text);
