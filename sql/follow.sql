@@ -315,6 +315,18 @@ DELETE FROM e WHERE x IN ('NaN', 'Infinity');
 SELECT wm_flush('e', force => true);
 SELECT shown('r');
 
+-- A refresh or a backfill may follow the removal or the marking of a letter in the same flush.
+CALL fresh($$size => '10 s'$$, $$on_change => 'follow', allowed_lateness => '0'$$, :'sums');
+SELECT wm_advance('e', t(20));
+INSERT INTO e VALUES (t(1), 'a', 1);
+UPDATE e SET x = 2;
+SELECT wm_refresh('r', t(0), t(10));
+INSERT INTO e VALUES (t(2), 'a', 3);
+SELECT count(wm_create_rollup(name, :'sums', size => '10 s', concurrently => true)) FROM unnest('{r2, r3}'::text[]) name;
+SELECT wm_flush('e');
+SELECT shown(rollup) FROM wm_rollups ORDER BY rollup;
+DROP TABLE r3 CASCADE;
+
 -- A session splits, shrinks, joins another and goes.
 CALL fresh($$gap => '10 s'$$, :'follow');
 INSERT INTO e VALUES (t(0)), (t(8)), (t(16)), (t(40)), (t(100));

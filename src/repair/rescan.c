@@ -209,6 +209,18 @@ judge_letter(void *arg)
 			wm_key(&accumulator->plan->layout.keys, accumulator->key->data, accumulator->key->len);
 }
 
+/* The flush may have removed or marked letters since it took that snapshot. */
+static Snapshot
+with_own_writes(Snapshot snapshot)
+{
+	CommandCounterIncrement();
+	PushCopiedSnapshot(snapshot);
+	UpdateActiveSnapshotCommandId();
+	snapshot = RegisterSnapshot(GetActiveSnapshot());
+	PopActiveSnapshot();
+	return snapshot;
+}
+
 /* Visits the letters of stored events that the rollup lacks, and that a scan would count. */
 static void
 visit_letters(const WmRescan *rescan, WmWindow range, LetterVisitor visit, void *arg)
@@ -219,7 +231,8 @@ visit_letters(const WmRescan *rescan, WmWindow range, LetterVisitor visit, void 
 	LetterJudge judge = {rescan, wm_accumulator(rescan->rollup, context, makeStringInfo(), NULL),
 						 range};
 	WmLetterRow *letter = &judge.letter;
-	List *scans = wm_scan_letters_within(stream->id, rescan->snapshot, stream->time_reading, range);
+	Snapshot snapshot = with_own_writes(rescan->snapshot);
+	List *scans = wm_scan_letters_within(stream->id, snapshot, stream->time_reading, range);
 	ListCell *cell;
 	MemoryContext caller;
 
@@ -237,6 +250,7 @@ visit_letters(const WmRescan *rescan, WmWindow range, LetterVisitor visit, void 
 		}
 		wm_scan_end(lfirst(cell));
 	}
+	UnregisterSnapshot(snapshot);
 	MemoryContextSwitchTo(caller);
 }
 
