@@ -36,6 +36,25 @@ SELECT problems('r');
 SELECT wm_flush('e');
 SELECT ignored_changes_total FROM wm_streams;
 
+-- A row that a refresh counts for the first time does not make up for one that has gone.
+CREATE PROCEDURE late_row(settings text, removal text) LANGUAGE plpgsql SET client_min_messages = error AS $$
+BEGIN
+	CALL fresh($w$size => '10 s'$w$, settings);
+	PERFORM wm_create_rollup('r2', 'SELECT k, count(*) AS n FROM e GROUP BY k', gap => '5 s');
+	INSERT INTO e VALUES (t(1)), (day(30));
+	PERFORM wm_flush('e');
+	EXECUTE removal;
+	INSERT INTO e VALUES (t(2));
+END $$;
+CALL late_row('', 'DELETE FROM e WHERE ts = t(1)');
+SELECT wm_refresh('r', t(0), t(10));
+SELECT wm_refresh('r2', t(0), t(10));
+CALL late_row($$on_bad_event => 'discard'$$, $$SELECT wm_purge('e', t(10))$$);
+SELECT wm_refresh('r', t(0), t(10));
+SELECT wm_refresh('r2', t(0), t(10));
+CALL late_row('', $$INSERT INTO e VALUES (t(3), 'b')$$);
+SELECT wm_refresh('r', t(0), t(10)), wm_refresh('r2', t(0), t(10));
+
 -- Times are compared as instants, in any unit and to the microsecond.
 CALL fresh(NULL);
 DROP TABLE e;

@@ -78,8 +78,8 @@ compare_panes(const WmRescan *rescan, const List *old)
 		WmPaneRow after = {0};
 
 		(void) wm_find_pane(before->rollup_id, SnapshotSelf, before->start, &after);
-		wm_require_no_fewer(rescan, (WmWindow){before->start, before->end}, before->events,
-							after.events);
+		wm_require_no_fewer(rescan, (WmWindow){before->start, before->end}, WM_ALL_GROUPS,
+							before->events, after.events);
 	}
 }
 
@@ -109,7 +109,8 @@ choose_window(WmSurveyedWindow *window, void *arg)
 	{
 		wm_require_stored(refresh->rescan, window->bounds,
 						  record->unstored && wm_overlap(window->bounds, refresh->range));
-		wm_require_no_fewer(refresh->rescan, window->bounds, record->events, window->events);
+		wm_require_no_fewer(refresh->rescan, window->bounds, WM_ALL_GROUPS, record->events,
+							window->events);
 		if (record->published_by == 0 &&
 			window->bounds.end <= refresh->rescan->rollup->imported_before)
 		{
@@ -167,7 +168,7 @@ delete_leftovers(const Refresh *refresh)
 		if (record.published_by != rescan->flush->flush_id)
 		{
 			wm_require_stored(rescan, window, record.unstored);
-			wm_require_no_fewer(rescan, window, record.events, 0);
+			wm_require_no_fewer(rescan, window, WM_ALL_GROUPS, record.events, 0);
 			wm_scan_delete(scan);
 		}
 		wm_delete_results_before(rescan->rollup, window, rescan->flush->flush_id);
@@ -208,6 +209,7 @@ wm_refresh_panes(WmRescan *rescan, WmWindow range)
 	List *unpublished = drop_panes(rescan, refresh->span);
 
 	wm_rescan_range(rescan, rescan->rollup, refresh->span);
+	wm_find_newcomers(rescan, span);
 	compare_panes(rescan, unpublished);
 	(void) wm_remove_caveats(rescan->rollup->id, span);
 	wm_note_recounted(rescan, NULL);

@@ -21,6 +21,7 @@
 #include "flush/changes.h"
 #include "flush/take_in.h"
 #include "ingest/accumulate.h"
+#include "repair/counts.h"
 #include "repair/parallel_rescan.h"
 #include "repair/rescan.h"
 #include "state/letters.h"
@@ -45,6 +46,12 @@ typedef struct LetterTime
 	TimestampTz time;
 	bool seen;
 } LetterTime;
+
+typedef struct Newcomers
+{
+	int64 group;
+	WmCounts counts;
+} Newcomers;
 
 typedef struct LetterJudge
 {
@@ -267,16 +274,23 @@ await_time(LetterJudge *judge, void *arg)
 }
 
 /* The letter's row may have been deleted. A row at its very time is taken to be it. */
+static bool
+was_scanned(const LetterJudge *judge)
+{
+	const LetterTime *awaited =
+		hash_search(judge->rescan->letter_times, &judge->time, HASH_FIND, NULL);
+
+	return awaited != NULL && awaited->seen;
+}
+
 static void
 note_if_counted(LetterJudge *judge, void *arg)
 {
 	WmLeftOut left_out = *(WmLeftOut *) arg;
 	const WmRescan *rescan = judge->rescan;
-	const LetterTime *awaited = hash_search(rescan->letter_times, &judge->time, HASH_FIND, NULL);
 	WmLetterRow *letter = &judge->letter;
 
-	if (awaited == NULL || !awaited->seen ||
-		(left_out != NULL && left_out(rescan, judge->key, judge->time)))
+	if (!was_scanned(judge) || (left_out != NULL && left_out(rescan, judge->key, judge->time)))
 		return;
 	letter->counted_in =
 		wm_make_id_array(lappend_int(wm_array_ids(letter->counted_in), rescan->rollup->id));
@@ -291,6 +305,52 @@ wm_note_recounted(const WmRescan *rescan, WmLeftOut left_out)
 	if (rescan->letter_times != NULL && hash_get_num_entries(rescan->letter_times) > 0)
 		visit_letters(rescan, rescan->letter_span, note_if_counted, &left_out);
 	CommandCounterIncrement();
+}
+
+static void
+add_newcomer(LetterJudge *judge, void *home)
+{
+	const WmRescan *rescan = judge->rescan;
+	int64 group =
+		rescan->rollup->window.kind == WM_SESSION ? (int64) judge->key.hash : WM_ALL_GROUPS;
+	MemoryContext caller;
+	Newcomers *found;
+	bool known;
+
+	if (!was_scanned(judge))
+		return;
+	caller = MemoryContextSwitchTo(home);
+	found = hash_search(rescan->newcomers, &group, HASH_ENTER, &known);
+	if (!known)
+		found->counts = wm_counts();
+	wm_counts_add(&found->counts, judge->time, 1);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+wm_find_newcomers(WmRescan *rescan, WmWindow range)
+{
+	int32 id = rescan->rollup->id;
+	WmSpans unchecked;
+	HASH_SEQ_STATUS scan;
+	Newcomers *next;
+
+	rescan->newcomers = wm_hash_table("watermark newcomers", sizeof(int64), sizeof(Newcomers),
+									  CurrentMemoryContext);
+	if (rescan->force)
+		return;
+	if (rescan->letter_times != NULL && hash_get_num_entries(rescan->letter_times) > 0)
+		visit_letters(rescan, rescan->letter_span, add_newcomer, CurrentMemoryContext);
+	hash_seq_init(&scan, rescan->newcomers);
+	while ((next = hash_seq_search(&scan)) != NULL)
+		wm_counts_tidy(&next->counts);
+
+	rescan->purged = wm_caveats(id, WM_PURGED, NULL, range);
+	rescan->doubted = wm_caveats(id, WM_UNCLEAN, NULL, range);
+	unchecked = wm_caveats(id, WM_UNCHECKED, NULL, range);
+	for (int i = 0; i < unchecked.count; i++)
+		wm_spans_add(&rescan->doubted, unchecked.all[i], CurrentMemoryContext);
+	wm_spans_tidy(&rescan->doubted);
 }
 
 typedef struct TimeVisit
@@ -373,8 +433,12 @@ wm_require_stored(const WmRescan *rescan, WmWindow window, bool unstored)
 }
 
 void
-wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 before, int64 after)
+wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 group, int64 before, int64 after)
 {
+	const Newcomers *newcomers = hash_search(rescan->newcomers, &group, HASH_FIND, NULL);
+
+	if (newcomers != NULL)
+		after = Max(0, after - wm_counts_within(&newcomers->counts, window));
 	if (after < before)
 		before -= wm_unapplied_removals(rescan->flush, rescan->rollup->id, window);
 	if (after < before && !rescan->force && wm_has_joins(&rescan->rollup->plan))
@@ -391,6 +455,11 @@ wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 before, int64
 				"The window would lose " INT64_FORMAT " of its " INT64_FORMAT
 				" events, because the stream's table has fewer rows for it than were counted. Rows have been deleted or updated, a partition has been dropped or truncated, or a row that moved to another partition was counted twice.",
 				before - after, before));
+	if (before > 0 && wm_spans_overlap(&rescan->purged, window) &&
+		wm_spans_overlap(&rescan->doubted, window))
+		refuse(
+			rescan, window,
+			"Rows of the window have been purged, and it has others that it may not have counted.");
 }
 
 TimestampTz

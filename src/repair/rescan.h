@@ -26,6 +26,11 @@ typedef struct WmRescan
 	WmSpans future;       /* around the rows that were left out as future */
 	HTAB *letter_times;   /* those of the stored dead letters, and whether a row had each */
 	WmWindow letter_span; /* holds all of them */
+
+	/* Set by wm_find_newcomers. */
+	HTAB *newcomers; /* the times of the dead letters whose rows were read, by group */
+	WmSpans purged;
+	WmSpans doubted; /* may hold rows that are neither counted nor dead letters */
 } WmRescan;
 
 extern WmRescan wm_rescan(WmFlush *flush, const WmRollup *rollup, Snapshot snapshot, bool force);
@@ -57,9 +62,19 @@ extern void wm_note_recounted(const WmRescan *rescan, WmLeftOut left_out);
 typedef void (*WmTimeVisitor)(TimestampTz time, void *arg);
 extern void wm_visit_letter_times(const WmRescan *rescan, WmTimeVisitor visit, void *arg);
 
+/*
+ * Rows that a refresh counts for the first time must not pass for those that have gone. Call this
+ * after its scan, before wm_require_no_fewer, and while letters and caveats are as they were.
+ */
+extern void wm_find_newcomers(WmRescan *rescan, WmWindow range);
+
+/* A "group" is the hash of a session's key, or for other windows this. */
+#define WM_ALL_GROUPS 0
+
 /* Unless forced, these refuse to lose the events that a window has counted. */
 extern void wm_require_stored(const WmRescan *rescan, WmWindow window, bool unstored);
-extern void wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 before, int64 after);
+extern void wm_require_no_fewer(const WmRescan *rescan, WmWindow window, int64 group, int64 before,
+								int64 after);
 
 /* The same for a window that retention has deleted, and for one that has imported rows. */
 extern void wm_require_unchanged(const WmRescan *rescan, WmWindow window, bool unstored);

@@ -342,6 +342,7 @@ static void
 replace_island(Refresh *refresh, const Island *island)
 {
 	const WmRescan *rescan = refresh->rescan;
+	WmKey key = key_of(linitial(island->old != NIL ? island->old : island->drafts));
 	int64 before = 0;
 	int64 after = 0;
 	ListCell *cell;
@@ -357,7 +358,7 @@ replace_island(Refresh *refresh, const Island *island)
 	}
 	foreach(cell, island->drafts)
 		after += ((WmSessionRow *) lfirst(cell))->events;
-	wm_require_no_fewer(rescan, island->bounds, before, after);
+	wm_require_no_fewer(rescan, island->bounds, (int64) key.hash, before, after);
 	put_drafts_in_place(rescan->rollup, refresh->results, island, refresh->ended_by);
 }
 
@@ -382,6 +383,7 @@ wm_refresh_sessions(WmRescan *rescan, WmWindow range)
 
 	draft_sessions(&refresh, draft);
 	require_both_sessions(&refresh);
+	wm_find_newcomers(rescan, refresh.scanned);
 
 	refresh.results = wm_results_open(rescan->flush, rescan->rollup);
 	visit_islands(&refresh, replace_island);
