@@ -948,6 +948,9 @@ DECLARE
 BEGIN
     UPDATE rollup SET least_value = (coalesce(least_value, 0) + 1 + below(4)) % 5 WHERE id = r.id RETURNING * INTO r;
     PERFORM alter_query(r, has_low(r.result)), recounted(r, '-infinity', 'infinity');
+
+    -- It does not write the windows that are past retention.
+    PERFORM excuse(r, r.expired);
 END $$;
 COMMENT ON FUNCTION step.change_where IS '1.5 may be refused';
 
