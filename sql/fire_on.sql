@@ -222,6 +222,18 @@ CALL send('a', '{4}');
 ALTER TABLE r RENAME until TO window_end;
 CALL send('a', '{30}');
 
+-- Nor does a window that retention had deleted by then, and that a refresh brings back.
+CALL watched($$allowed_lateness => '0'$$);
+SELECT wm_alter_rollup('r', retention => '1 s');
+INSERT INTO events VALUES (t(1), 'a', 1), (t(25), 'a', 1);
+CALL fire();
+CALL fire();
+SELECT wm_alter_rollup('r', query => 'SELECT key, value, count(*) AS n FROM events GROUP BY key, value');
+SELECT wm_refresh('r', t(0), t(10));
+CALL fire();
+SELECT reason, seconds(event_time) FROM wm_dead_letters;
+CALL send('a', '{30}');
+
 -- The notes of a trigger that nobody polls stay few.
 CALL watched();
 DO $$

@@ -10,7 +10,9 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/locks.h"
+#include "flush/expired.h"
 #include "flush/withheld.h"
+#include "storage/streams.h"
 #include "storage/triggers.h"
 #include "trigger/beneath.h"
 #include "trigger/delivered.h"
@@ -59,12 +61,34 @@ wm_triggers_before_regrouping(Oid relid)
 	}
 }
 
+/* The windows that retention has deleted have no rows to pass over, and a refresh may bring them
+ * back. */
+static void
+raise_floor_over_expired(const WmPolled *polled, WmProgressRow *progress)
+{
+	const WmStream *stream = wm_stream_of_polled(polled);
+	const WmRollup *rollup = wm_rollup_of_polled(stream, polled);
+	TimestampTz final = wm_bounds_of(stream, rollup, NULL).final;
+	WmStreamStateRow state;
+	ListCell *cell;
+
+	if (!wm_find_stream_state(stream->id, NULL, &state))
+		return;
+	foreach(cell, wm_expired_spans(&state, rollup))
+	{
+		TimestampTz end = ((const WmExpired *) lfirst(cell))->span.end;
+
+		progress->floor.time = Max(progress->floor.time, wm_time_add(Min(end, final), 1));
+	}
+}
+
 static void
 pass_over(const WmPolled *polled, void *unused)
 {
 	WmPoll poll = {polled, wm_load_progress(polled->trigger), .room = PG_INT32_MAX};
 
 	wm_forget_delivered(poll.progress, WM_NO_TIME, WM_NEVER, PG_INT64_MAX);
+	raise_floor_over_expired(polled, poll.progress);
 	wm_pass_over_windows(&poll);
 	wm_save_progress(poll.progress);
 }

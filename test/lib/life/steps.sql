@@ -380,6 +380,10 @@ BEGIN
     RAISE INFO 'SELECT wm_poll(); -- until it returns 0';
     WHILE wm_poll() > 0 LOOP
     END LOOP;
+
+    -- After new keys, a trigger leaves a window that comes back from retention to the user.
+    PERFORM require(event_time <= (SELECT max(expired) FROM rollup), format('a trigger set aside %s', event)), wm_discard(ARRAY[id])
+    FROM wm_dead_letters WHERE trigger_name IS NOT NULL;
     PERFORM require(status <> 'failing', trigger_name || ' is failing: ' || status_detail) FROM wm_triggers;
     PERFORM require(false, fault) FROM rollups() r, misfired(r) fault WHERE fire_on IS NOT NULL;
     UPDATE fired SET is_checked = true WHERE NOT is_checked;
