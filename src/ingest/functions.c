@@ -236,7 +236,7 @@ wm_sql_ingest_record(PG_FUNCTION_ARGS)
 	return ingest_one(fcinfo, false);
 }
 
-static pg_noinline WmCounts *
+static pg_noinline WmVerdictCounts *
 begin_aggregate(FunctionCallInfo fcinfo)
 {
 	MemoryContext context;
@@ -247,14 +247,14 @@ begin_aggregate(FunctionCallInfo fcinfo)
 				errmsg("wm_ingest_agg cannot be used with OVER or with grouping sets"),
 				errdetail("It could be given the same row more than once."),
 				errhint("Use it as a plain aggregate, or call wm_ingest for each row."));
-	return MemoryContextAllocZero(context, sizeof(WmCounts));
+	return MemoryContextAllocZero(context, sizeof(WmVerdictCounts));
 }
 
 static inline Datum
 ingest_step(FunctionCallInfo fcinfo, bool names_stream)
 {
-	WmCounts *counts =
-		PG_ARGISNULL(0) ? begin_aggregate(fcinfo) : (WmCounts *) PG_GETARG_POINTER(0);
+	WmVerdictCounts *counts =
+		PG_ARGISNULL(0) ? begin_aggregate(fcinfo) : (WmVerdictCounts *) PG_GETARG_POINTER(0);
 	Site *site = site_of(fcinfo, names_stream ? 2 : 1, names_stream);
 
 	counts->by_verdict[ingest(site, fcinfo, names_stream)]++;
@@ -277,7 +277,7 @@ wm_sql_ingest_record_step(PG_FUNCTION_ARGS)
 }
 
 static Datum
-counts_to_jsonb(const WmCounts *counts)
+counts_to_jsonb(const WmVerdictCounts *counts)
 {
 	WmVerdict last =
 		counts->has_ids || counts->by_verdict[WM_DUPLICATE] > 0 ? WM_DUPLICATE : WM_INVALID;
@@ -311,11 +311,12 @@ wm_sql_ingest_final(PG_FUNCTION_ARGS)
 	const Aggref *call = AggGetAggref(fcinfo);
 	const int64 *verdicts =
 		call == NULL ? NULL : wm_verdicts_of_workers((PlanState *) fcinfo->context);
-	const WmCounts *counts = call == NULL ? NULL : wm_counts_of_scan((PlanState *) fcinfo->context);
-	WmCounts own = {0};
+	const WmVerdictCounts *counts =
+		call == NULL ? NULL : wm_counts_of_scan((PlanState *) fcinfo->context);
+	WmVerdictCounts own = {0};
 
 	if (!PG_ARGISNULL(0))
-		counts = (WmCounts *) PG_GETARG_POINTER(0);
+		counts = (WmVerdictCounts *) PG_GETARG_POINTER(0);
 	wm_refuse_rerun(fcinfo, counts != NULL || verdicts != NULL);
 	if (verdicts != NULL)
 		memcpy(own.by_verdict, verdicts, sizeof(own.by_verdict));
@@ -338,7 +339,7 @@ Datum
 wm_sql_ingest_json(PG_FUNCTION_ARGS)
 {
 	WmFeed *feed = wm_feed_from_json(stream_argument(fcinfo, 0), false);
-	WmCounts counts = {.has_ids = wm_feed_has_ids(feed)};
+	WmVerdictCounts counts = {.has_ids = wm_feed_has_ids(feed)};
 	Jsonb *events;
 
 	require_object(!PG_ARGISNULL(1), "NULL");

@@ -21,7 +21,7 @@ typedef struct FeedScan
 {
 	CustomScanState scan;
 	WmFeed *feed; /* NULL until the first row */
-	WmCounts counts;
+	WmVerdictCounts counts;
 	bool took_rows;
 } FeedScan;
 
@@ -55,7 +55,7 @@ feed_all_rows(CustomScanState *node)
 		return NULL;
 	if (scan->feed == NULL)
 		scan->feed = open_feed(node);
-	scan->counts = (WmCounts){.has_ids = wm_feed_has_ids(scan->feed)};
+	scan->counts = (WmVerdictCounts){.has_ids = wm_feed_has_ids(scan->feed)};
 	for (; !TupIsNull(row); row = ExecProcNode(input))
 	{
 		slot_getallattrs(row);
@@ -99,7 +99,7 @@ scan_beneath(const PlanState *aggregation)
 			   : NULL;
 }
 
-const WmCounts *
+const WmVerdictCounts *
 wm_counts_of_scan(const PlanState *aggregation)
 {
 	const FeedScan *scan = scan_beneath(aggregation);

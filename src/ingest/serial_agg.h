@@ -14,16 +14,16 @@
 #include "time/rules.h"
 
 /* The result of wm_ingest_agg and wm_ingest_json. */
-typedef struct WmCounts
+typedef struct WmVerdictCounts
 {
 	int64 by_verdict[WM_DUPLICATE + 1];
 	bool has_ids; /* only then is "duplicate" among its keys */
-} WmCounts;
+} WmVerdictCounts;
 
 extern void wm_register_serial_ingest(void);
 
 /* NULL unless such a scan has counted at least one row for this Agg node. */
-extern const WmCounts *wm_counts_of_scan(const PlanState *aggregation);
+extern const WmVerdictCounts *wm_counts_of_scan(const PlanState *aggregation);
 
 /* The node that makes the Agg node's rows, whether or not such a scan takes them. */
 extern PlanState *wm_input_of(const PlanState *aggregation);
