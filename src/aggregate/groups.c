@@ -228,8 +228,8 @@ first_bucket(const WmGroups *groups, WmKey key)
 	return &groups->index->data[key.hash & groups->index->sizemask];
 }
 
-/* Almost always the group that has the key, if any does. */
-static inline WmGroup *
+/* Almost always the bucket of the key's group, if it has one. */
+static inline const Bucket *
 first_with_hash(const groups_hash *index, uint32 hash)
 {
 	for (uint32 at = hash;; at++)
@@ -239,7 +239,7 @@ first_with_hash(const groups_hash *index, uint32 hash)
 		if (bucket->status == groups_SH_EMPTY)
 			return NULL;
 		if (bucket->hash == hash)
-			return (WmGroup *) bucket->group;
+			return bucket;
 	}
 }
 
@@ -247,6 +247,7 @@ first_with_hash(const groups_hash *index, uint32 hash)
 void
 wm_groups_find_many(WmGroups *const *tables, WmKey *keys, int count, WmGroup **found)
 {
+	static WmGroup no_group = {.key_length = (1 << 30) - 1}; /* no key is so long */
 	Size key_offset = count == 0 ? 0 : tables[0]->layout->states_size;
 
 	for (int i = 0; i < count; i++)
@@ -256,15 +257,18 @@ wm_groups_find_many(WmGroups *const *tables, WmKey *keys, int count, WmGroup **f
 	}
 	for (int i = 0; i < count; i++)
 	{
-		found[i] = first_with_hash(tables[i]->index, keys[i].hash);
-		if (found[i] == NULL)
+		const Bucket *bucket = first_with_hash(tables[i]->index, keys[i].hash);
+
+		found[i] = &no_group;
+		if (bucket == NULL)
 			continue;
+		found[i] = (WmGroup *) bucket->group;
 		__builtin_prefetch(found[i]);
 		__builtin_prefetch(found[i]->data + key_offset);
 	}
 	for (int i = 0; i < count; i++)
 	{
-		if (found[i] == NULL || found[i]->key_length != keys[i].length ||
+		if (found[i]->key_length != keys[i].length ||
 			!wm_same_bytes(found[i]->data + key_offset, keys[i].data, keys[i].length))
 			found[i] = wm_groups_find(tables[i], keys[i]);
 	}
