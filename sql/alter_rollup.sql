@@ -172,6 +172,24 @@ SELECT wm_poll('own_rows');
 SELECT shown('r_live');
 SELECT seconds(window_start), problem FROM wm_verify('r');
 
+-- A window that only the new query finds, past retention, is not opened by a rewind.
+CREATE PROCEDURE reopen(windows text, INOUT verdict wm_verdict = NULL) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM wm_drop_trigger(trigger_name) FROM wm_triggers;
+    CALL fresh($s$allowed_lateness => '0'$s$, NULL);
+    CALL add_rollup('r', windows || $s$, retention => '1 s'$s$, 'value > 1');
+    INSERT INTO events VALUES (t(1), 'a', 1), (t(2), 'a', 1), (t(100), 'a', 1);
+    FOR i IN 1..2 LOOP
+        COMMIT;
+        PERFORM wm_flush('events');
+    END LOOP;
+    PERFORM wm_alter_rollup('r', query => 'SELECT key, count(*) AS n, sum(value) AS total FROM events GROUP BY key');
+    PERFORM wm_rewind('events', t(0));
+    verdict := wm_ingest('events', t(3), 'a', 1);
+END $$;
+CALL reopen($$gap => '10 s'$$);
+CALL reopen($$size => '10 s'$$);
+
 CALL clear();
 DROP SCHEMA scratch CASCADE;
 DROP ROLE regress_alter_reader;

@@ -20,6 +20,7 @@
 #include "state/cuts.h"
 #include "storage/caveats.h"
 #include "storage/sessions.h"
+#include "flush/expired.h"
 
 typedef struct Work
 {
@@ -29,6 +30,7 @@ typedef struct Work
 	WmSpans spoiled;
 	WmResults *results;
 	int64 adopted_events;
+	List *expired; /* of WmExpired */
 
 	/* For spoil_where_rows_moved: the times of all sessions, and of those unlike their drafts. */
 	WmSpans covered;
@@ -237,6 +239,16 @@ remove_results(Work *work, WmSessionRow *session)
 	wm_save_session(session);
 }
 
+/* A session that is past retention is not written, and a rewind must not open it again. */
+static void
+note_expired(Work *work, const WmSessionRow *draft)
+{
+	MemoryContext caller = MemoryContextSwitchTo(MemoryContextGetParent(CurrentMemoryContext));
+
+	work->expired = wm_add_expired(work->expired, work->rollup, bounds_of(draft), false);
+	MemoryContextSwitchTo(caller);
+}
+
 static void
 adopt_draft(Work *work, WmSessionRow *draft)
 {
@@ -246,8 +258,13 @@ adopt_draft(Work *work, WmSessionRow *draft)
 	bool has_old = !change->drops_key && find_session(work, aside_id(work->rollup),
 													  old_key(work, draft), bounds_of(draft), &old);
 
-	if (!has_old && (change->reach != WM_REACH_ALL || draft->end <= change->expired_through))
+	if (!has_old && change->reach != WM_REACH_ALL)
 		return;
+	if (!has_old && draft->end <= change->expired_through)
+	{
+		note_expired(work, draft);
+		return;
+	}
 	work->adopted_events += draft->events;
 	draft->rollup_id = work->rollup->id;
 	if (has_old && keeps_bounds(change))
@@ -272,7 +289,9 @@ wm_change_sessions(WmChange *change, WmRescan *rescan)
 	if (!keeps_bounds(change) && !change->drops_key)
 		visit_sessions(&work, aside_id(rollup), remove_results);
 	wm_rescan_range(rescan, wm_draft_of(rollup), WM_ALL_TIME);
+	work.expired = wm_expired_spans(&rescan->flush->state, rollup);
 	visit_sessions(&work, -rollup->id, adopt_draft);
+	wm_set_expired_spans(rescan->flush, rollup, work.expired);
 	wm_require_same_events(change, rollup, work.adopted_events);
 
 	/* Otherwise the sessions are made of the very rows that they were, and none is a letter. */
