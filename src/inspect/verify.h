@@ -218,7 +218,7 @@ extern WmSortedRows wm_unverifiable_windows(const WmVerification *check, WmSorte
 extern WmSortedRows wm_withheld_results(const WmVerification *check);
 
 /* For the methods. */
-extern void wm_list_window(WmWindow window, void *lister);
+extern void wm_list_window(WmWindow window, void *arg);
 extern void wm_list_group(WmLister *lister, WmWindow window, WmKey key);
 extern void wm_list_stored_group(WmLister *lister, WmWindow window, bytea *key, int64 hash);
 extern struct WmUnflushed *wm_unflushed_at(WmLister *lister, WmPaneBounds pane);
