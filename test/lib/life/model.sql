@@ -58,8 +58,8 @@ CREATE TABLE missed (rollup integer, window_start timestamptz, window_end timest
 -- An event that a rollup would count if its dead letter were redriven.
 CREATE TABLE lacking (rollup integer, e event, stored boolean);
 
--- An event whose time was invalid or future when it came.
-CREATE TABLE badly_timed (e event, stored boolean);
+-- An event whose time was invalid or future when it came. A new rollup lacks it too, until a redrive has given it to any.
+CREATE TABLE badly_timed (e event, stored boolean, is_owed boolean DEFAULT true);
 
 -- The times of the first and the last row that one statement has purged, or of one that was erased.
 CREATE TABLE purged (first timestamptz, last timestamptz);
@@ -389,7 +389,7 @@ CREATE FUNCTION misfired(r rollup) RETURNS SETOF text LANGUAGE sql STABLE AS $$
     owed AS (
         SELECT (result).* FROM expected(r)
         WHERE is_shown AND (result).window_end <= (TABLE bound) AND NOT is_open_to_doubt(r, result)
-            AND (may_be_gone OR result IN (SELECT result FROM due)))
+            AND (may_be_gone AND (result).window_end <= (SELECT published FROM life) OR result IN (SELECT result FROM due)))
     SELECT format('%s fired %s, which is not due', r.result, result) FROM f
     WHERE NOT is_checked AND result NOT IN (SELECT result FROM due)
     UNION ALL
@@ -454,6 +454,8 @@ BEGIN
                     AND (result).window_start < d.window_end AND d.window_start < (result).window_end))
     UNION ALL
     SELECT format('wm_verify(%s) wrongly names %s', r.result, d) FROM (TABLE named EXCEPT ALL TABLE differing) d
+    -- A window that missed a partly late event is not complete, and so has NULL for an added aggregate.
+    WHERE NOT (has_low(r.result) AND (window_start, window_end) IN (SELECT window_start, window_end FROM missed WHERE rollup = r.id))
     UNION ALL
     SELECT format('wm_verify(%s) cannot verify %s', r.result, d)
     FROM (SELECT window_start, window_end FROM spared EXCEPT SELECT window_start, window_end FROM unstored

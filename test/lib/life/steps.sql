@@ -398,11 +398,15 @@ $$;
 
 -- Repairs.
 
-CREATE FUNCTION step.redrive() RETURNS void LANGUAGE sql AS $$
+CREATE FUNCTION step.redrive() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    before lacking[] := ARRAY(SELECT l FROM lacking l);
+BEGIN
     UPDATE life SET newest = greatest(newest, (SELECT max(event_time) FROM wm_dead_letters WHERE event_time <= clock() + '100 s'));
-    SELECT run('SELECT wm_redrive()');
-    SELECT settle();
-$$;
+    PERFORM run('SELECT wm_redrive()');
+    PERFORM settle();
+    UPDATE badly_timed SET is_owed = false WHERE e IN (SELECT e FROM (SELECT * FROM unnest(before) EXCEPT TABLE lacking) taken);
+END $$;
 COMMENT ON FUNCTION step.redrive IS '6';
 
 CREATE FUNCTION step.discard() RETURNS void LANGUAGE sql AS $$
@@ -449,7 +453,7 @@ BEGIN
 
     -- Only an event whose time was bad is owed to a rollup that did not exist then.
     DELETE FROM lacking WHERE rollup = r.id;
-    INSERT INTO lacking SELECT r.id, e, stored FROM badly_timed WHERE (e).id IN (SELECT event FROM letters());
+    INSERT INTO lacking SELECT r.id, e, stored FROM badly_timed WHERE is_owed AND (e).id IN (SELECT event FROM letters());
     r.result := create_rollup(r, is_concurrent);
     UPDATE rollup SET result = r.result WHERE id = r.id;
     PERFORM recounted(r, '-infinity', 'infinity'), create_stack();
@@ -571,7 +575,10 @@ BEGIN
     PERFORM flush(true);
     DELETE FROM imported WHERE rollup = r.id;
     PERFORM repaired(r.id);
-    DELETE FROM counted c USING rows_of(r, r.result) h
+
+    -- A window that HAVING leaves without a row has been published too.
+    DELETE FROM counted c
+    USING (SELECT * FROM rows_of(r, r.result) UNION ALL SELECT (result).* FROM expected(r) WHERE NOT is_shown) h
     WHERE rollup = r.id AND CASE WHEN r.gap IS NULL THEN (c.window_start, c.window_end) = (h.window_start, h.window_end)
         ELSE (e).key IS NOT DISTINCT FROM h.key AND (e).ts >= h.window_start AND (e).ts < h.window_end END;
     PERFORM run_purge('TRUNCATE ' || one_of(r.result::text, r.result::text, r.result || ', ' || stream()));
@@ -946,15 +953,18 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION step.add_or_drop_aggregate IS '4 if following';
 
+-- A new query computes every window again, but does not write those that are past retention.
+CREATE FUNCTION recomputed(r rollup) RETURNS void LANGUAGE sql AS $$
+    SELECT recounted(r, '-infinity', 'infinity'), excuse(r, r.expired);
+    UPDATE counted SET may_be_gone = true WHERE rollup = r.id AND coalesce(window_end, (e).ts + r.gap) <= r.expired;
+$$;
+
 CREATE FUNCTION step.change_where() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     r rollup := any_rollup();
 BEGIN
     UPDATE rollup SET least_value = (coalesce(least_value, 0) + 1 + below(4)) % 5 WHERE id = r.id RETURNING * INTO r;
-    PERFORM alter_query(r, has_low(r.result)), recounted(r, '-infinity', 'infinity');
-
-    -- It does not write the windows that are past retention.
-    PERFORM excuse(r, r.expired);
+    PERFORM alter_query(r, has_low(r.result)), recomputed(r);
 END $$;
 COMMENT ON FUNCTION step.change_where IS '1.5 may be refused';
 
@@ -963,7 +973,7 @@ CREATE FUNCTION step.add_and_drop_key() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     r rollup := any_rollup();
 BEGIN
-    PERFORM alter_query(r, has_low(r.result), true), alter_query(r, has_low(r.result)), recounted(r, '-infinity', 'infinity');
+    PERFORM alter_query(r, has_low(r.result), true), alter_query(r, has_low(r.result)), recomputed(r);
     UPDATE fired SET is_checked = true WHERE rollup = r.id;
     PERFORM excuse(r, closed_before) FROM wm_rollups WHERE rollup = r.result;
 END $$;
