@@ -179,4 +179,11 @@ SELECT wm_advance('events', t(30));
 SELECT key, sum, stddev FROM native FULL JOIN generic USING (key);
 SELECT rollups, reason, event ->> 'key' AS key, detail FROM wm_dead_letters ORDER BY rollups::text, 3;
 
+-- A redrive names the rollups that have been made since, if they lack the event too.
+CALL fresh();
+SELECT wm_ingest('events', '2030-01-01', 'a', 1);
+CALL add_rollup('later');
+SELECT wm_redrive();
+SELECT reason, rollups FROM letters;
+
 DROP SCHEMA scratch CASCADE;

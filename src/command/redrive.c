@@ -141,6 +141,12 @@ retry_event(WmFlush *flush, Redrive *redrive)
 		letter->everywhere = false;
 		is_changed = true;
 	}
+	else if (letter->everywhere && !equal(lacking, wm_array_ids(letter->rollup_ids)))
+	{
+		/* So that wm_dead_letters also names the rollups that were made after it. */
+		letter->rollup_ids = wm_make_id_array(lacking);
+		is_changed = true;
+	}
 
 	/* Its first cause has been mended, so its detail would mislead. */
 	if (redrive->verdict == WM_TOO_LATE && strcmp(text_to_cstring(letter->reason), "too_late") != 0)
