@@ -7,7 +7,7 @@ use Test::More;
 use WatermarkTest qw(start_node seed_random);
 
 seed_random();
-my $node = start_node('life', conf => [ 'log_statement = none', 'jit = off' ]);
+my $node = start_node('life', conf => [ 'log_statement = none', 'jit = off', 'autovacuum = off' ]);
 
 live($node, steps => 50, partitioned => $_) for 0, 1;
 live($node, steps => 65, follows => 1, each => 1);

@@ -463,6 +463,15 @@ BEGIN
           EXCEPT SELECT said_start, said_end FROM hidden
           EXCEPT SELECT window_start, window_end FROM missed WHERE rollup = r.id) d
     WHERE NOT EXISTS (SELECT FROM purged WHERE last >= d.window_start AND first < d.window_end)
+        -- An erasure marks every window of its rows, and so those that overlap them.
+        AND NOT EXISTS (
+            SELECT FROM purged
+            WHERE first = last AND coalesce(r.slide, r.step) IS NOT NULL AND last > d.window_start - r.size AND first < d.window_end + r.size)
+        -- What a purge has left of a session that HAVING hides.
+        AND NOT EXISTS (
+            SELECT FROM purged, expected(r)
+            WHERE r.gap IS NOT NULL AND NOT is_shown AND last >= (result).window_start AND first < (result).window_end
+                AND (result).window_start < d.window_end AND d.window_start < (result).window_end)
     UNION ALL
     SELECT format('wm_verify(%s) claims to verify %s', r.result, d)
     FROM (SELECT window_start, window_end FROM unstored WHERE NOT may_be_gone

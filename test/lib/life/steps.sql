@@ -335,6 +335,7 @@ COMMENT ON FUNCTION step.fall_silent IS '2';
 
 -- For the step "hurry" of Life.pm: windows become final, and pass their retention, as soon as they close.
 CREATE FUNCTION begin_hurry() RETURNS void LANGUAGE sql AS $$
+    SELECT apply_changes();
     SELECT run($q$SELECT wm_alter_stream(%L, allowed_lateness => '0', delay => '0', max_jump => '0')$q$, stream()::text);
     SELECT set_own_lateness(r, '0') FROM rollup r WHERE lateness IS NOT NULL ORDER BY id;
     SELECT run($q$SELECT wm_alter_rollup(%L, retention => '1 s')$q$, result::text)
@@ -382,7 +383,8 @@ BEGIN
     END LOOP;
 
     -- After new keys, a trigger leaves a window that comes back from retention to the user.
-    PERFORM require(event_time <= (SELECT max(expired) FROM rollup), format('a trigger set aside %s', event)), wm_discard(ARRAY[id])
+    PERFORM require(event_time <= (SELECT max(expired) FROM rollup), format('a trigger set aside %s', event)), wm_discard(ARRAY[id]),
+        (SELECT excuse(r, event_time) FROM rollups() r WHERE trigger_name = 'fire_' || r.id)
     FROM wm_dead_letters WHERE trigger_name IS NOT NULL;
     PERFORM require(status <> 'failing', trigger_name || ' is failing: ' || status_detail) FROM wm_triggers;
     PERFORM require(false, fault) FROM rollups() r, misfired(r) fault WHERE fire_on IS NOT NULL;
@@ -854,7 +856,11 @@ BEGIN
         refused := ARRAY(SELECT unnest(rollups) FROM wm_dead_letters WHERE reason = 'change_not_applied');
     END IF;
     PERFORM require(result <> ALL (refused), format('%s minds the removal of %s, which it never counted', result, old))
-    FROM rollup r WHERE refused <> '{}' AND new = '{}' AND old <@ ARRAY(SELECT e FROM lacking WHERE rollup = r.id);
+    FROM rollup r WHERE refused <> '{}' AND new = '{}' AND old <@ ARRAY(SELECT e FROM lacking WHERE rollup = r.id)
+        -- A letter's row that would count by now is checked by a recount, which needs a complete window.
+        AND NOT EXISTS (
+            SELECT FROM wm_dead_letters WHERE reason = 'change_not_applied' AND r.result = ANY (rollups)
+                AND detail ~ 'not stored|purged');
     DELETE FROM counted WHERE (e).id IN (SELECT id FROM unnest(old));
     DELETE FROM lacking WHERE (e).id IN (SELECT id FROM unnest(old));
     DELETE FROM badly_timed WHERE (e).id IN (SELECT id FROM unnest(old));
@@ -1005,6 +1011,7 @@ DECLARE
     start timestamptz := (SELECT rush_start FROM life);
     e event;
     template text;
+    tries integer := 0;
 BEGIN
     PERFORM setseed(seed), set_config('watermark.fixed_clock', clock()::text, false);
     FOR i IN 0 .. 29 LOOP
@@ -1018,8 +1025,12 @@ BEGIN
                 EXECUTE format(template, stream(), column_name(stream(), 1), column_name(stream(), 3), column_name(stream(), 4))
                     USING e;
                 EXIT;
-            EXCEPTION WHEN undefined_table THEN
-                NULL;
+            EXCEPTION WHEN undefined_table OR syntax_error OR null_value_not_allowed THEN
+                -- A table that has just been dropped prints as its OID, and its columns as NULL.
+                tries := tries + 1;
+                IF tries > 100 THEN
+                    RAISE;
+                END IF;
             END;
         END LOOP;
         PERFORM pg_sleep(0.005);
