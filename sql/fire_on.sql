@@ -149,6 +149,25 @@ CALL send('a', '{9, 16}');
 SELECT wm_discard(array_agg(id)) FROM wm_dead_letters;
 CALL fire();
 
+-- TRUNCATE forgets a withheld result. The rows that lacked it wait for the flush that mends them.
+CALL stacked('name');
+CALL send('a', '{9, 16}');
+TRUNCATE low;
+SELECT wm_poll();
+SELECT status_detail FROM wm_triggers;
+CALL send('a', '{24}');
+SELECT status FROM wm_triggers;
+CALL stacked('name');
+ALTER TABLE low DROP CONSTRAINT few;
+ALTER TABLE middle ADD CONSTRAINT few CHECK (n < 2);
+CALL send('a', '{5, 16}');
+TRUNCATE middle;
+SELECT wm_poll();
+CALL fire();
+ALTER TABLE middle DROP CONSTRAINT few;
+SELECT wm_redrive();
+CALL fire();
+
 -- Retention gives up no result for which a trigger or a level above is waiting.
 CALL stacked('name');
 SELECT count(wm_alter_rollup(rollup, retention => '1 s')) FROM wm_rollups;

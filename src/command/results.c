@@ -117,11 +117,12 @@ forget_results(WmFlush *flush, void *id)
 {
 	const WmRollup *rollup;
 	WmStore store;
+	int64 withheld;
 
 	UnregisterSnapshot(wm_flush_take_in(flush, (WmFlushOptions){0}));
 	rollup = wm_stream_rollup(flush->stream, *(int32 *) id);
 	store = wm_flush_store(flush, rollup);
-	(void) wm_scan_delete_all(wm_scan_withheld(rollup->id, NULL, WM_NO_TIME, WM_NEVER));
+	withheld = wm_scan_delete_all(wm_scan_withheld(rollup->id, NULL, WM_NO_TIME, WM_NEVER));
 	wm_note_changed_history(flush, rollup, WM_ALL_TIME);
 	if (wm_is_stacked(rollup))
 	{
@@ -134,6 +135,13 @@ forget_results(WmFlush *flush, void *id)
 		wm_doubt_stored_rows(flush, rollup->id);
 	}
 	flush->changed = true;
+
+	/* Only those letters told that rows above are partial. They stay so until the next flush. */
+	if (withheld > 0)
+	{
+		wm_halt_triggers_above(flush, rollup);
+		wm_flush_redefined(flush);
+	}
 }
 
 static void

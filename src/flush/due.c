@@ -8,6 +8,7 @@
 #include "catalog/locks.h"
 #include "compat.h"
 #include "flush/due.h"
+#include "flush/stack.h"
 #include "state/wake.h"
 #include "storage/triggers.h"
 
@@ -226,6 +227,22 @@ wm_tell_triggers(const WmFlush *flush)
 				tell_trigger(flush, trigger->id,
 							 list_member_int(flush->failed, stream->rollups[i].id));
 		}
+	}
+}
+
+void
+wm_halt_triggers_above(const WmFlush *flush, const WmRollup *rollup)
+{
+	ListCell *level;
+	ListCell *cell;
+
+	foreach(level, wm_stacked_on(flush->stream, rollup))
+	{
+		const WmRollup *above = lfirst(level);
+
+		foreach(cell, wm_window_triggers(above->relid))
+			tell_trigger(flush, ((WmTriggerRow *) lfirst(cell))->id, true);
+		wm_halt_triggers_above(flush, above);
 	}
 }
 

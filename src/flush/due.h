@@ -36,6 +36,9 @@ extern WmDueRow wm_everything_due(int32 trigger_id, WmDueKind kind);
 /* At the end of a flush: halts the triggers of failed rollups, and wakes the others. */
 extern void wm_tell_triggers(const WmFlush *flush);
 
+/* Halts the triggers of every level above, until a flush has published that level. */
+extern void wm_halt_triggers_above(const WmFlush *flush, const WmRollup *rollup);
+
 /*
  * Retention would delete rows through that time. Returns it, or an earlier one if a trigger has yet
  * to read some of them.

@@ -78,7 +78,8 @@ find_fault(void *arg)
 		fault = unreadable(subject->trigger);
 	if (fault == NULL && wm_fires_on_windows(subject->trigger) &&
 		wm_scan_first(wm_scan_due(subject->trigger->id, WM_DUE_HALTED, NULL), NULL))
-		fault = "Windows wait, because the last flush of its rollup failed. See wm_streams.";
+		fault = "Windows wait for a flush of its rollup: the last one failed, or a table beneath "
+				"has been truncated since. See wm_streams.";
 	return fault != NULL ? fault : rows_set_aside(subject->trigger->id);
 }
 
