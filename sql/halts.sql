@@ -166,6 +166,34 @@ SELECT wm_flush('e', true);
 SELECT shown('r') UNION ALL SELECT shown('r2');
 SELECT events_total, status FROM wm_streams;
 
+-- One that has lost its unique index waits too, and so does the one stacked on it.
+CALL fresh($$gap => '10 s'$$, $$allowed_lateness => '1 min'$$);
+SELECT FROM wm_create_rollup('r2', 'SELECT count(*) AS n FROM e', size => '10 s');
+SELECT FROM wm_create_rollup('r3', 'SELECT count(*) AS n FROM e', size => '10 s');
+SELECT FROM wm_create_rollup('above', 'SELECT sum(n) AS n FROM r2', size => '20 s');
+INSERT INTO e VALUES (t(1)), (t(15)), (t(35));
+SELECT wm_flush('e');
+DROP INDEX r_window_start_window_end_k_idx, r2_window_start_window_end_idx;
+SELECT wm_ingest('e', t(8)), wm_ingest('e', t(200));
+SELECT wm_flush('e');
+SELECT wm_advance('e', t(220));
+SELECT shown('r3');
+SELECT status, status_detail FROM wm_streams;
+SELECT wm_rewind('e', t(0));
+SELECT FROM wm_alter_rollup('r');
+SELECT FROM wm_alter_rollup('r2');
+SELECT wm_flush('e');
+SELECT shown('r') UNION ALL SELECT shown('r2') UNION ALL SELECT shown('above');
+TABLE state;
+
+-- A table with neither its index nor its SQL triggers is being restored, and the whole stream waits.
+DROP INDEX r3_window_start_window_end_idx;
+ALTER EVENT TRIGGER wm_before_ddl DISABLE;
+DROP TRIGGER wm_imported ON r3;
+ALTER EVENT TRIGGER wm_before_ddl ENABLE ALWAYS;
+SELECT wm_flush('e');
+DROP TABLE above, r3 CASCADE;
+
 -- on_error: an event on which an expression fails is invalid in that rollup alone.
 CALL fresh($$size => '10 s'$$, query => 'SELECT sum(10 / x) FILTER (WHERE k <> ''skip'') AS s FROM e');
 SELECT FROM wm_create_rollup('r2', 'SELECT count(*) AS n FROM e WHERE k::int > 0', size => '10 s');

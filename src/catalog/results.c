@@ -43,25 +43,28 @@ wm_close_result_index(WmResultIndex *results, LOCKMODE mode)
 	table_close(results->table, mode);
 }
 
+Oid
+wm_find_result_index(const WmRollup *rollup, bool missing_ok)
+{
+	List *columns = list_make2_int(1, 2);
+	Oid index;
+
+	for (int i = 0; i < rollup->plan.layout.keys.count; i++)
+		columns = lappend_int(columns, wm_key_column(&rollup->plan, i));
+	index = wm_result_index(rollup->relid, columns);
+	if (!OidIsValid(index) && !missing_ok)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("rollup \"%s\" has no unique index", get_rel_name(rollup->relid)),
+				errhint("Let any restore finish, or have wm_alter_rollup() make it again."));
+	return index;
+}
+
 static Relation
 index_of(WmResultIndex *results)
 {
-	const WmPlan *plan = &results->rollup->plan;
-	List *columns;
-	Oid index;
-
-	if (results->index != NULL)
-		return results->index;
-	columns = list_make2_int(1, 2);
-	for (int i = 0; i < plan->layout.keys.count; i++)
-		columns = lappend_int(columns, wm_key_column(plan, i));
-	index = wm_result_index(RelationGetRelid(results->table), columns);
-	if (!OidIsValid(index))
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("rollup \"%s\" has no unique index", RelationGetRelationName(results->table)),
-			errhint("Let any restore finish, or have wm_alter_rollup() make it again."));
-	return results->index = index_open(index, AccessShareLock);
+	if (results->index == NULL)
+		results->index = index_open(wm_find_result_index(results->rollup, false), AccessShareLock);
+	return results->index;
 }
 
 static void

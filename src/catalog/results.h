@@ -19,6 +19,8 @@ typedef struct WmResultIndex
 /* Raises an error if a crash would empty the table. */
 extern void wm_check_results_are_logged(Oid relid);
 
+extern Oid wm_find_result_index(const WmRollup *rollup, bool missing_ok);
+
 /* Locks the table. Closing releases a lock of the given mode; NoLock keeps it. */
 extern WmResultIndex wm_open_result_index(const WmRollup *rollup, LOCKMODE mode);
 extern void wm_close_result_index(WmResultIndex *results, LOCKMODE mode);

@@ -19,6 +19,7 @@
 #include "catalog/parts.h"
 #include "catalog/query.h"
 #include "catalog/restore.h"
+#include "catalog/results.h"
 #include "catalog/structure.h"
 #include "storage/installation.h"
 #include "storage/streams.h"
@@ -108,8 +109,15 @@ wm_result_index(Oid result, const List *key_columns)
 	return found;
 }
 
+/* A restore makes a table's triggers after its index, unless its jobs run side by side. */
+static bool
+is_past_restore(const WmRollupRow *rollup)
+{
+	return wm_has_result_triggers(rollup->relid) && !wm_state_is_being_restored();
+}
+
 static const char *
-rollup_not_ready(const WmRollupRow *rollup)
+rollup_not_ready(const WmRollupRow *rollup, bool may_fail_alone)
 {
 	const char *name = get_rel_name(rollup->relid);
 	const Query *query = wm_rollup_query(rollup->live_view);
@@ -118,15 +126,16 @@ rollup_not_ready(const WmRollupRow *rollup)
 		return psprintf("A rollup has lost its table or its live view. Call wm_drop_rollup(%u).",
 						rollup->relid);
 	if (!OidIsValid(
-			wm_result_index(rollup->relid, wm_result_key_columns(rollup->live_view, query))))
+			wm_result_index(rollup->relid, wm_result_key_columns(rollup->live_view, query))) &&
+		!(may_fail_alone && is_past_restore(rollup)))
 		return psprintf("Rollup \"%s\" has no unique index. Let any restore finish, or have "
 						"wm_alter_rollup() make it again.",
 						name);
 	return NULL;
 }
 
-const char *
-wm_stream_not_ready(const WmStreamRow *stream)
+static const char *
+stream_not_ready(const WmStreamRow *stream, bool isolates)
 {
 	List *rollups;
 	ListCell *cell;
@@ -145,13 +154,25 @@ wm_stream_not_ready(const WmStreamRow *stream)
 	foreach(cell, rollups)
 	{
 		const WmRollupRow *rollup = lfirst(cell);
-		const char *obstacle = rollup_not_ready(rollup);
+		const char *obstacle = rollup_not_ready(rollup, isolates && list_length(rollups) > 1);
 
 		/* A status is read without a lock, so the rollup may have been dropped meanwhile. */
 		if (obstacle != NULL && wm_find_rollup_row_by_id(rollup->id, NULL))
 			return obstacle;
 	}
 	return NULL;
+}
+
+const char *
+wm_stream_not_ready(const WmStreamRow *stream)
+{
+	return stream_not_ready(stream, false);
+}
+
+const char *
+wm_stream_not_flushable(const WmStreamRow *stream)
+{
+	return stream_not_ready(stream, true);
 }
 
 const char *

@@ -23,10 +23,17 @@ extern List *wm_result_key_columns(Oid live_view, const Query *query);
 extern Oid wm_result_index(Oid result, const List *key_columns);
 
 /*
- * NULL when the stream can be flushed. Otherwise a sentence that says what is missing, as during a
- * restore, when the stream must be left alone. Takes no lock on its tables.
+ * NULL when the stream has all that it needs. Otherwise a sentence that says what is missing, as
+ * during a restore, when the stream must be left alone. Takes no lock on its tables.
  */
 extern const char *wm_stream_not_ready(const WmStreamRow *stream);
+
+/*
+ * The same for an ordinary flush, in which a rollup that has lost its index fails alone. One
+ * without its live view cannot: that has its query, without which no writer can count an event for
+ * it.
+ */
+extern const char *wm_stream_not_flushable(const WmStreamRow *stream);
 
 /* NULL, or a sentence that says why inserted rows are not being ingested. Takes no lock. */
 extern const char *wm_stream_not_capturing(const WmStreamRow *stream);

@@ -30,10 +30,12 @@ typedef struct Refresh
 	bool force;
 } Refresh;
 
+typedef const char *(*FindObstacle)(const WmStreamRow *stream);
+
 static bool
-is_ready(const WmStreamRow *stream, int level)
+is_ready(const WmStreamRow *stream, FindObstacle find_obstacle, int level)
 {
-	const char *obstacle = wm_stream_not_ready(stream);
+	const char *obstacle = find_obstacle(stream);
 
 	if (obstacle != NULL)
 		ereport(level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -43,11 +45,11 @@ is_ready(const WmStreamRow *stream, int level)
 }
 
 static WmStreamRow
-claim_ready(Oid relid)
+claim_ready(Oid relid, FindObstacle find_obstacle)
 {
 	WmStreamRow stream = wm_claim_stream(relid, WM_WRITE_LOCK);
 
-	(void) is_ready(&stream, ERROR);
+	(void) is_ready(&stream, find_obstacle, ERROR);
 	return stream;
 }
 
@@ -88,7 +90,7 @@ flush_all(WmFlushOptions options)
 
 		if (wm_owns_relation(stream->relid) &&
 			wm_lock_stream_by_id(stream->id, WM_WRITE_LOCK, stream) &&
-			wm_owns_relation(stream->relid) && is_ready(stream, WARNING))
+			wm_owns_relation(stream->relid) && is_ready(stream, wm_stream_not_flushable, WARNING))
 			rows += flush_one(stream, options);
 	}
 	return rows;
@@ -104,7 +106,7 @@ wm_sql_flush(PG_FUNCTION_ARGS)
 	wm_require_read_committed("wm_flush()");
 	if (PG_ARGISNULL(0))
 		PG_RETURN_INT64(flush_all(options));
-	stream = claim_ready(PG_GETARG_OID(0));
+	stream = claim_ready(PG_GETARG_OID(0), wm_stream_not_flushable);
 	PG_RETURN_INT64(flush_one(&stream, options));
 }
 
@@ -116,7 +118,8 @@ wm_sql_advance(PG_FUNCTION_ARGS)
 	WmStreamRow stream;
 
 	wm_require_read_committed("wm_advance()");
-	stream = claim_ready(DatumGetObjectId(wm_argument(fcinfo, 0, "stream")));
+	stream =
+		claim_ready(DatumGetObjectId(wm_argument(fcinfo, 0, "stream")), wm_stream_not_flushable);
 	if (wm_is_future(watermark, wm_clock(), 0))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("watermark %s is ahead of the clock", timestamptz_to_str(watermark)),
@@ -145,10 +148,11 @@ Datum
 wm_sql_rewind(PG_FUNCTION_ARGS)
 {
 	TimestampTz watermark = DatumGetTimestampTz(wm_argument(fcinfo, 1, "watermark"));
+	WmStreamRow stream;
 
 	wm_require_read_committed("wm_rewind()");
-	(void) wm_with_flush(claim_ready(DatumGetObjectId(wm_argument(fcinfo, 0, "stream"))).relid,
-						 take_back, &watermark);
+	stream = claim_ready(DatumGetObjectId(wm_argument(fcinfo, 0, "stream")), wm_stream_not_ready);
+	(void) wm_with_flush(stream.relid, take_back, &watermark);
 	PG_RETURN_VOID();
 }
 
@@ -190,6 +194,6 @@ wm_sql_refresh(PG_FUNCTION_ARGS)
 	wm_require_owner(table);
 	wm_triggers_catch_up(table);
 	request.rollup_id = wm_claim_rollup(relid, WM_WRITE_LOCK, &stream).id;
-	(void) is_ready(&stream, ERROR);
+	(void) is_ready(&stream, wm_stream_not_ready, ERROR);
 	PG_RETURN_INT64(wm_with_flush(stream.relid, refresh, &request));
 }

@@ -7,6 +7,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/settings.h"
+#include "catalog/results.h"
 #include "flush/advance.h"
 #include "flush/due.h"
 #include "flush/expire.h"
@@ -42,6 +43,8 @@ wm_flush_take_in(WmFlush *flush, WmFlushOptions options)
 static void
 publish(WmFlush *flush, const WmRollup *rollup, void *force)
 {
+	/* New rows could be appended without it, but nothing would keep them unique. */
+	(void) wm_find_result_index(rollup, false);
 	wm_publish(flush, rollup, *(bool *) force);
 }
 

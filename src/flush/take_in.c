@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
+#include "catalog/results.h"
 #include "flush/changes.h"
 #include "flush/ids.h"
 #include "flush/methods.h"
@@ -168,12 +169,13 @@ trim_journal(const WmFlush *flush, Snapshot snapshot, WmTally *tally)
 }
 
 static bool
-has_been_failing(const WmFlush *flush)
+is_likely_to_fail(const WmFlush *flush)
 {
 	bool failing = flush->failed != NIL || wm_health(wm_stream_key(flush->stream)).failures > 0;
 
 	for (int i = 0; !failing && i < flush->stream->rollup_count; i++)
-		failing = wm_health(wm_slot_key(flush->stream->rollups[i].id)).failures > 0;
+		failing = wm_health(wm_slot_key(flush->stream->rollups[i].id)).failures > 0 ||
+				  !OidIsValid(wm_find_result_index(&flush->stream->rollups[i], true));
 	return failing;
 }
 
@@ -189,7 +191,7 @@ wm_take_in_journal(WmFlush *flush, Snapshot snapshot)
 
 	tally.changes = wm_open_changes(flush->stream);
 	if (flush->isolation != WM_ISOLATE_NONE && flush->stream->rollup_count > 1 &&
-		has_been_failing(flush))
+		is_likely_to_fail(flush))
 	{
 		for (int i = 0; i < flush->stream->rollup_count; i++)
 			wm_work_on_rollup(flush, i, take_in_rollup, snapshot);

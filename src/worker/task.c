@@ -140,7 +140,7 @@ flush_stream(WmTask *task)
 	/* It may have been dropped or made manual since the census. */
 	if (!wm_find_stream_row_by_id(task->id, &stream) || stream.relid != task->relid ||
 		wm_interval_length(stream.flush_interval, "flush_interval") == 0 ||
-		wm_stream_not_ready(&stream) != NULL)
+		wm_stream_not_flushable(&stream) != NULL)
 		return;
 
 	snprintf(attempt.what, sizeof(attempt.what), "flush of stream %s",

@@ -23,6 +23,12 @@ soon(
 	q{SELECT status <> 'failing' AND (SELECT count(*) FROM checked WHERE n = 3) = 2 FROM wm_streams},
 	'it catches up once mended, with no lateness allowed');
 
+sql('DROP INDEX checked_window_start_window_end_idx');
+is_served($node, 'postgres', 'events', 'a window is published beside a rollup that has lost its index');
+sql(q{SELECT wm_alter_rollup('checked')});
+soon(q{SELECT status <> 'failing' AND (SELECT count(*) FROM checked WHERE n = 3) = 3 FROM wm_streams},
+	'which catches up once it has one again');
+
 # The four values together are more than PostgreSQL can hold in one piece.
 sql(<<~'SQL');
 	CREATE TABLE texts (ts timestamptz, k text, body text);
