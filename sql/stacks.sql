@@ -310,14 +310,22 @@ SELECT to_regclass('m_live') IS NULL, count(*) FROM wm_rollups;
 ROLLBACK;
 SET client_min_messages = warning;
 
--- wm_definitions() declares a stack from the bottom up.
+-- wm_definitions() declares a stack from the bottom up, and repeats renames, a swap too.
+ALTER TABLE r RENAME n TO spare;
+ALTER TABLE r RENAME total TO n;
+ALTER TABLE r RENAME spare TO total;
+ALTER TABLE r RENAME window_start TO "Since, when";
 SELECT wm_definitions() AS script \gset
 SELECT wm_drop_stream('events', cascade => true);
-TRUNCATE r, d, m, hopping;
+TRUNCATE d, m, hopping;
+DROP TABLE r;
 \o /dev/null
+:script
 :script
 \o
 SELECT window_start, n FROM m ORDER BY 1;
+SELECT wm_definitions() = :'script' AS same, string_agg(attname, '; ' ORDER BY attnum)
+FROM pg_attribute WHERE attrelid = 'r'::regclass AND attnum > 0;
 
 SET client_min_messages = error;
 DROP SCHEMA scratch CASCADE;

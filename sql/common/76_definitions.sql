@@ -24,6 +24,16 @@ CREATE OR REPLACE FUNCTION wm_catalog.format_under(setting text, value text, sta
 COMMENT ON FUNCTION wm_catalog.format_under(text, text, text, text) IS
 	'statements between others that change a setting, unless its value is NULL, and change it back';
 
+CREATE OR REPLACE FUNCTION wm_catalog.renamed_columns(rollup regclass) RETURNS text[]
+	AS 'MODULE_PATHNAME', 'wm_sql_renamed_columns' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED;
+COMMENT ON FUNCTION wm_catalog.renamed_columns(regclass) IS
+	'the declared and the present name of each renamed column of a result table, or NULL';
+
+CREATE OR REPLACE FUNCTION wm_catalog.rename_columns(rollup regclass, pairs text[]) RETURNS void
+	AS 'MODULE_PATHNAME', 'wm_sql_rename_columns' LANGUAGE C VOLATILE STRICT;
+COMMENT ON FUNCTION wm_catalog.rename_columns(regclass, text[]) IS
+	'repeats what renamed_columns gave, in the columns that still have their declared names';
+
 -- A stream may read a rollup's table, and a trigger either: hence the order of creation, triggers last.
 -- One that feeds a stream with its own rows comes right after it, before any rollup has counted them.
 CREATE OR REPLACE VIEW wm_catalog.definition WITH (security_barrier) AS
@@ -54,10 +64,13 @@ SELECT false, r.id,
 			'publish_every', nullif(r.publish_every, '0')::text,
 			'allowed_lateness', r.allowed_lateness::text,
 			'count_partly_late', nullif(r.count_partly_late, false)::text))
+		|| CASE WHEN q.renamed IS NULL THEN '' ELSE
+			pg_catalog.format(E'SELECT wm_catalog.rename_columns(%L, %L);\n', r.relid, q.renamed) END
 	END, r.id
 FROM wm_catalog.rollup r
 	JOIN wm_catalog.stream s ON s.id = r.stream_id
-	CROSS JOIN LATERAL wm_catalog.rollup_query(r.live_view) q (query)
+	CROSS JOIN LATERAL ROWS FROM (wm_catalog.rollup_query(r.live_view),
+		wm_catalog.renamed_columns(r.relid)) q (query, renamed)
 WHERE r.id > 0 AND (wm_catalog.may_see(r.relid) OR wm_catalog.owns(s.relid))
 UNION ALL
 SELECT true, g.id,

@@ -260,6 +260,17 @@ wm_result_column_definitions(const Query *query)
 	return columns;
 }
 
+List *
+wm_result_column_names(const Query *query)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, result_columns(query))
+		names = lappend(names, lfirst_node(ColumnDef, cell)->colname);
+	return names;
+}
+
 Oid
 wm_make_result_table(Oid schema, const char *name, const Query *query)
 {

@@ -10,6 +10,9 @@
 /* The ColumnDefs of a result row. Refuses those that a table cannot have. */
 extern List *wm_result_column_definitions(const Query *query);
 
+/* Only their names, with no check. */
+extern List *wm_result_column_names(const Query *query);
+
 extern Oid wm_make_result_table(Oid schema, const char *name, const Query *query);
 extern Oid wm_make_live_view(Oid result, const Query *query);
 
