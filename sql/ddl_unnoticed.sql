@@ -112,6 +112,11 @@ SELECT both_ways(with_query('SELECT sum(a), key, sum(b) FROM events WHERE a > 0 
     with_query('SELECT key, sum(a), sum(b) FROM events WHERE a < 0 GROUP BY key'),
     with_query('SELECT key, sum(a), sum(b) FROM events, generate_series(1, 2) WHERE a > 0 GROUP BY key'));
 
+-- Nor does wm_alter_rollup take the swapped columns up, for an event and a flush to go by.
+SELECT refusal(format('CALL unnoticed(%L); %s', with_query('SELECT sum(a), key, sum(b) FROM events WHERE a > 0 GROUP BY key'), next))
+FROM unnest(ARRAY[$$SELECT wm_alter_rollup('r', retention => '1 day')$$, $$INSERT INTO events VALUES (t(1), 'k', 1, 2, 3)$$,
+                  $$SELECT wm_flush('events', force => true)$$]) next;
+
 -- A rollup that 0.1.0 made has no stored description, and its result table's types must do.
 BEGIN;
 UPDATE wm_catalog.rollup SET layouts = NULL WHERE relid = 'r'::regclass;
