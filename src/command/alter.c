@@ -298,7 +298,8 @@ check_special_rows(const WmChange *change, const WmFlush *flush, const WmRollup 
 			wm_note_incomplete(change, rollup, spoiled.all[i]);
 	}
 
-	if ((change->adds_key || change->reach == WM_REACH_ALL) && wm_any_withheld(rollup))
+	if ((change->adds_key || change->reach == WM_REACH_ALL) &&
+		wm_any_withheld(rollup->id, SnapshotSelf))
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg(

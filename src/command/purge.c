@@ -110,10 +110,7 @@ earliest_change(const WmStream *stream)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	WmStreamStateRow state = {.stream_id = stream->id};
-	WmFold fold = {.state = &state,
-				   .spill = ignore_panes,
-
-				   .wants_pane = wants_no_pane};
+	WmFold fold = {.state = &state, .spill = ignore_panes, .wants_pane = wants_no_pane};
 	TimestampTz earliest = WM_NEVER;
 
 	(void) wm_find_stream_state(stream->id, snapshot, &state);

@@ -121,7 +121,7 @@ finisher_of(WmResults *results)
 	results->capacity = 64;
 	results->rows = palloc(results->capacity * sizeof(HeapTuple));
 	results->origins = palloc(results->capacity * sizeof(Origin));
-	results->any_withheld = wm_any_withheld(results->rollup);
+	results->any_withheld = wm_any_withheld(results->rollup->id, SnapshotSelf);
 	results->flush->changed = true;
 	MemoryContextSwitchTo(caller);
 	return results->finisher;

@@ -15,9 +15,9 @@
 #include "storage/letters.h"
 
 bool
-wm_any_withheld(const WmRollup *rollup)
+wm_any_withheld(int32 rollup_id, Snapshot snapshot)
 {
-	return wm_scan_first(wm_scan_withheld(rollup->id, SnapshotSelf, WM_NO_TIME, WM_NEVER), NULL);
+	return wm_scan_first(wm_scan_withheld(rollup_id, snapshot, WM_NO_TIME, WM_NEVER), NULL);
 }
 
 static WmLetterRow *

@@ -7,7 +7,7 @@
 #include "merge/finish.h"
 #include "time/spans.h"
 
-extern bool wm_any_withheld(const WmRollup *rollup);
+extern bool wm_any_withheld(int32 rollup_id, Snapshot snapshot);
 
 /* Records the row that the finisher has begun, or renews its letter. */
 extern void wm_withhold(const WmStream *stream, const WmFinisher *finisher, WmWindow window,

@@ -3,11 +3,8 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/pg_inherits.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/plancat.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
@@ -185,24 +182,4 @@ wm_read_joined_rows(WmJoinReader *reader, WmJoinRead read)
 	PopActiveSnapshot();
 	wm_leave_role(saved);
 	error_context_stack = context.previous;
-}
-
-double
-wm_estimate_joined_rows(const WmJoin *join)
-{
-	double total = 0;
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(join->table, AccessShareLock, NULL))
-	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
-		BlockNumber pages;
-		double rows;
-		double all_visible;
-
-		estimate_rel_size(table, NULL, &pages, &rows, &all_visible);
-		total += Max(rows, 0);
-		table_close(table, NoLock);
-	}
-	return total;
 }

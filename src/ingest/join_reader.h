@@ -35,7 +35,4 @@ typedef struct WmJoinRead
 
 extern void wm_read_joined_rows(WmJoinReader *reader, WmJoinRead read);
 
-/* The planner's estimate for the table, with its children. */
-extern double wm_estimate_joined_rows(const WmJoin *join);
-
 #endif

@@ -22,6 +22,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/columns.h"
+#include "catalog/estimate.h"
 #include "compat.h"
 #include "ingest/join_reader.h"
 #include "ingest/lookup.h"
@@ -362,7 +363,8 @@ read_all_if_due(WmLookups *lookups, Table *table, Snapshot fixed)
 	if (++table->queries < FEW_QUERIES || !table->has_like_keys)
 		return;
 	if (table->read_all_at == 0)
-		table->read_all_at = FEW_QUERIES + wm_estimate_joined_rows(join) / ROWS_PER_QUERY;
+		table->read_all_at =
+			FEW_QUERIES + wm_estimate_table(join->table, NULL).rows / ROWS_PER_QUERY;
 	if ((double) table->queries < table->read_all_at)
 		return;
 	table->read_all_at = (double) PG_INT64_MAX;

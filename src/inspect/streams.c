@@ -21,6 +21,7 @@
 #include "catalog/query.h"
 #include "catalog/structure.h"
 #include "catalog/writers.h"
+#include "flush/withheld.h"
 #include "inspect/access.h"
 #include "inspect/blocker.h"
 #include "inspect/status.h"
@@ -29,7 +30,6 @@
 #include "state/unread.h"
 #include "storage/arrays.h"
 #include "storage/backfills.h"
-#include "storage/letters.h"
 #include "storage/streams.h"
 #include "time/clock.h"
 #include "time/newest.h"
@@ -84,7 +84,7 @@ find_rollup_fault(const Subject *subject)
 	{
 		const WmRollupRow *rollup = lfirst(cell);
 
-		if (wm_scan_first(wm_scan_withheld(rollup->id, NULL, WM_NO_TIME, WM_NEVER), NULL))
+		if (wm_any_withheld(rollup->id, NULL))
 			return psprintf(
 				"A result of rollup \"%s\" is withheld, so its row is missing or out of date. See result_error in wm_dead_letters. Remove the cause and call wm_redrive(), or give the result up with wm_discard().",
 				get_rel_name(rollup->relid));

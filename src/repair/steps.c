@@ -3,13 +3,8 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
-#include "catalog/pg_am.h"
-#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
-#include "optimizer/plancat.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -19,6 +14,7 @@
 #include "base/receiver.h"
 #include "base/role.h"
 #include "base/settings.h"
+#include "catalog/estimate.h"
 #include "catalog/owner.h"
 #include "catalog/stored_rows.h"
 #include "repair/steps.h"
@@ -49,50 +45,12 @@ time_column(const WmStream *stream)
 	return wm_column_name(stream, stream->time_column);
 }
 
-static bool
-has_ordered_index(Relation table, const char *column)
-{
-	AttrNumber number = get_attnum(RelationGetRelid(table), column);
-	bool found = false;
-	ListCell *cell;
-
-	foreach(cell, RelationGetIndexList(table))
-	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-
-		found |= index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
-				 index->rd_index->indkey.values[0] == number &&
-				 RelationGetIndexPredicate(index) == NIL;
-		index_close(index, AccessShareLock);
-	}
-	return found;
-}
-
 WmTableSize
 wm_measure_table(const WmStream *stream)
 {
-	WmTableSize size = {0};
-	double unindexed = 0;
-	ListCell *cell;
+	WmEstimate estimate = wm_estimate_table(stream->relid, time_column(stream));
 
-	foreach(cell, find_all_inheritors(stream->relid, AccessShareLock, NULL))
-	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
-		BlockNumber pages;
-		double rows;
-		double all_visible;
-
-		estimate_rel_size(table, NULL, &pages, &rows, &all_visible);
-		size.rows += Max(rows, 0);
-		if (table->rd_rel->relkind == RELKIND_RELATION)
-		{
-			size.pages += pages;
-			unindexed += has_ordered_index(table, time_column(stream)) ? 0 : pages;
-		}
-		table_close(table, NoLock);
-	}
-	size.lacks_index = unindexed > FEW_PAGES;
-	return size;
+	return (WmTableSize){estimate.rows, estimate.pages, estimate.unindexed_pages > FEW_PAGES};
 }
 
 static bool

@@ -8,6 +8,7 @@
 
 #include "aggregate/groups.h"
 #include "catalog/stack.h"
+#include "flush/withheld.h"
 #include "storage/letters.h"
 #include "storage/streams.h"
 #include "trigger/beneath.h"
@@ -28,12 +29,6 @@ typedef struct Level
 } Level;
 
 static bool
-withholds(int32 rollup_id, Snapshot snapshot)
-{
-	return wm_scan_first(wm_scan_withheld(rollup_id, snapshot, WM_NO_TIME, WM_NEVER), NULL);
-}
-
-static bool
 any_withheld_beneath(const WmRollup *rollup, Snapshot snapshot)
 {
 	WmRollupRow row;
@@ -43,7 +38,7 @@ any_withheld_beneath(const WmRollup *rollup, Snapshot snapshot)
 		return false;
 	for (; wm_find_beneath(&row, &beneath); row = beneath)
 	{
-		if (withholds(beneath.id, snapshot))
+		if (wm_any_withheld(beneath.id, snapshot))
 			return true;
 	}
 	return false;

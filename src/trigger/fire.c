@@ -57,6 +57,12 @@ typedef struct Reader
 	Portal portal;
 } Reader;
 
+static WmDueRow *
+copy_note(const WmDueRow *note)
+{
+	return memcpy(palloc(sizeof(WmDueRow)), note, sizeof(WmDueRow));
+}
+
 static const char *
 column_name(const Firing *firing, AttrNumber number)
 {
@@ -191,7 +197,7 @@ waits_for_beneath(Firing *firing, const WmDueRow *note, HeapTuple row)
 		last->since == note->since)
 		return true;
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(firing->withholding));
-	kept = memcpy(palloc(sizeof(WmDueRow)), note, sizeof(WmDueRow));
+	kept = copy_note(note);
 	kept->first_start = window.start;
 	kept->first_end = kept->last_end = window.end;
 	firing->waiting = lappend(firing->waiting, kept);
@@ -331,7 +337,7 @@ fire_notes(Firing *firing, List *notes)
 	foreach(cell, wm_join_notes(notes, floor, bound))
 	{
 		WmDueRow *note = lfirst(cell);
-		WmDueRow *later = memcpy(palloc(sizeof(WmDueRow)), note, sizeof(WmDueRow));
+		WmDueRow *later = copy_note(note);
 		bool is_due = note->first_end <= bound;
 
 		if (note->first_end > note->last_end)
@@ -380,7 +386,7 @@ copy_notes(const List *notes)
 	ListCell *cell;
 
 	foreach(cell, notes)
-		copies = lappend(copies, memcpy(palloc(sizeof(WmDueRow)), lfirst(cell), sizeof(WmDueRow)));
+		copies = lappend(copies, copy_note(lfirst(cell)));
 	return copies;
 }
 

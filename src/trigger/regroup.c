@@ -34,7 +34,8 @@ require_fired_just_what_is_due(const WmPolled *polled, void *unused)
 				errdetail("Trigger \"%s\" has fired on windows that have opened again.",
 						  polled->trigger->name),
 				errhint("Wait until the watermark has passed them, or drop the trigger."));
-	if (wm_any_withheld(rollup) || wm_levels_withholding(stream, rollup, SnapshotSelf) != NIL)
+	if (wm_any_withheld(rollup->id, SnapshotSelf) ||
+		wm_levels_withholding(stream, rollup, SnapshotSelf) != NIL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot change the keys of rollup \"%s\" now",
 					   RelationGetRelationName(polled->relation)),

@@ -13,6 +13,7 @@
 #include "catalog/stack.h"
 #include "flush/expired.h"
 #include "flush/methods.h"
+#include "flush/withheld.h"
 #include "state/cuts.h"
 #include "storage/letters.h"
 #include "storage/streams.h"
@@ -224,8 +225,7 @@ is_withheld(const WmRollup *rollup, WmWindow window, WmKey key, Snapshot snapsho
 bool
 wm_rows_may_be_outdated(const WmRollup *rollup, Snapshot snapshot)
 {
-	return wm_methods(rollup)->has_moved != NULL ||
-		   wm_scan_first(wm_scan_withheld(rollup->id, snapshot, WM_NO_TIME, WM_NEVER), NULL);
+	return wm_methods(rollup)->has_moved != NULL || wm_any_withheld(rollup->id, snapshot);
 }
 
 bool
