@@ -66,6 +66,30 @@ DROP TRIGGER wm_truncated ON r;
 SELECT wm_flush('e');
 DELETE FROM low;
 SELECT ignored(), (SELECT count(*) FROM pg_trigger WHERE tgrelid = 'r'::regclass);
+
+-- A stream that follows changes stays failing instead, and afterwards subtracts nothing unchecked.
+CALL fresh($$size => '10 s'$$, $$on_change => 'follow'$$, 'SELECT sum(x) FROM e');
+INSERT INTO e VALUES (t(1), 'a', 10), (t(2), 'a', 1);
+DROP TRIGGER wm_updated ON e;
+UPDATE e SET x = x + 1;
+SELECT FROM wm_flush('e');
+SELECT status, status_detail FROM wm_streams;
+SELECT FROM wm_alter_stream('e');
+DELETE FROM e WHERE ts = t(1);
+SELECT sum FROM r_live;
+ALTER TABLE e DISABLE TRIGGER wm_emptied;
+SELECT status, status_detail FROM wm_streams;
+
+-- Nor does one that ignored changes while it lacked a trigger.
+CALL fresh($$size => '10 s'$$, query => 'SELECT sum(x) FROM e');
+INSERT INTO e VALUES (t(1), 'a', 10), (t(2), 'a', 1);
+DROP TRIGGER wm_updated ON e;
+UPDATE e SET x = x + 1;
+SELECT FROM wm_flush('e');
+SELECT FROM wm_alter_stream('e', on_change => 'follow');
+DELETE FROM e WHERE ts = t(1);
+SELECT sum FROM r_live;
+
 -- A TOASTed value is fetched only if it is in use and may have changed.
 CALL fresh($$size => '10 s'$$, query => 'SELECT max(length(k)) FROM e');
 ALTER TABLE e ADD note text, ALTER note SET STORAGE external, ALTER k SET STORAGE external;

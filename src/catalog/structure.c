@@ -207,23 +207,31 @@ table_with_lapse(Oid relid, const char *name, bool strictly)
 	return InvalidOid;
 }
 
-/* A trigger that is missing is not reported, since the next flush makes it. */
-static const char *
-not_noticing_changes(Oid relid)
+bool
+wm_ignores_changes(const WmStreamRow *stream)
 {
-	const char *const names[] = {WM_UPDATE_TRIGGER, WM_DELETE_TRIGGER};
+	return stream->on_change == NULL || strcmp(text_to_cstring(stream->on_change), "ignore") == 0;
+}
+
+/* Where changes are ignored, the next flush makes a trigger that is missing. */
+static const char *
+not_noticing_changes(const WmStreamRow *stream)
+{
+	const char *const names[] = {WM_UPDATE_TRIGGER, WM_DELETE_TRIGGER, WM_EMPTYING_TRIGGER,
+								 WM_EMPTIED_TRIGGER};
 
 	for (size_t i = 0; i < lengthof(names); i++)
 	{
-		const char *table = wm_has_trigger(relid, names[i])
-								? get_rel_name(table_with_lapse(relid, names[i], false))
+		bool exists = wm_has_trigger(stream->relid, names[i]);
+		const char *table = exists || !wm_ignores_changes(stream)
+								? get_rel_name(table_with_lapse(stream->relid, names[i], false))
 								: NULL;
 
 		if (table != NULL)
 			return psprintf(
-				"Trigger \"%s\" on \"%s\" is not always enabled, so changes to stored "
+				"Trigger \"%s\" on \"%s\" is %s, so changes to stored "
 				"rows go unnoticed. Call wm_alter_stream() to mend it, and wm_verify().",
-				names[i], table);
+				names[i], table, exists ? "not always enabled" : "missing");
 	}
 	return NULL;
 }
@@ -236,7 +244,7 @@ wm_stream_not_capturing(const WmStreamRow *stream)
 	const char *table = get_rel_name(lapse); /* NULL too for a partition dropped meanwhile */
 
 	if (table == NULL)
-		return wm_restore_runs_elsewhere() ? still_restoring : not_noticing_changes(stream->relid);
+		return wm_restore_runs_elsewhere() ? still_restoring : not_noticing_changes(stream);
 	return psprintf("Trigger \"%s\" on \"%s\" is %s go uncounted. Call wm_alter_stream() to mend "
 					"it, and wm_refresh() to count them.",
 					name, table,

@@ -41,6 +41,8 @@ extern const char *wm_stream_not_capturing(const WmStreamRow *stream);
 /* The name of the trigger that on_insert calls for, or NULL. */
 extern const char *wm_capture_trigger(const WmStreamRow *stream);
 
+extern bool wm_ignores_changes(const WmStreamRow *stream);
+
 extern void wm_check_can_consume(Relation table);
 
 extern bool wm_has_trigger(Oid relid, const char *name);

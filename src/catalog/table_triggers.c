@@ -57,8 +57,7 @@ definition(const WmStreamRow *stream, Oid relid, const char *name)
 			"AFTER DELETE ON %s FOR EACH ROW WHEN (wm_catalog.capture_delete(OLD.tableoid))",
 			table);
 
-	if (is_for_truncate(name) && stream->on_change != NULL &&
-		strcmp(text_to_cstring(stream->on_change), "ignore") != 0)
+	if (is_for_truncate(name) && !wm_ignores_changes(stream))
 		return psprintf("%s TRUNCATE ON %s",
 						strcmp(name, WM_EMPTYING_TRIGGER) == 0 ? "BEFORE" : "AFTER", table);
 

@@ -174,7 +174,8 @@ apply_settings(WmFlush *flush, void *row)
 	bool was_ignoring = flush->stream->on_insert == WM_IGNORE;
 	bool was_following = flush->stream->on_change == WM_CHANGES_FOLLOWED;
 	WmStreamRow was = wm_stream_row(flush->stream->relid);
-	bool has_lapsed = wm_stream_not_capturing(&was) != NULL;
+	bool has_lapsed = wm_stream_not_capturing(&was) != NULL ||
+					  (wm_is_updated() && !wm_has_change_triggers(was.relid));
 	bool reads_otherwise;
 
 	wm_save_stream_row(row);

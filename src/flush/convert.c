@@ -13,6 +13,7 @@
 #include "catalog/results.h"
 #include "catalog/table_triggers.h"
 #include "flush/convert.h"
+#include "storage/caveats.h"
 #include "storage/installation.h"
 #include "storage/streams.h"
 
@@ -69,8 +70,14 @@ wm_convert_objects(WmFlush *flush)
 			(void) wm_attempt_catching(convert_rollup, rollup, wm_is_not_interrupt);
 	}
 
+	/* Any other stream has lost them, and stays failing until its owner has looked. */
+	if (stream->on_change != WM_CHANGES_IGNORED || wm_has_change_triggers(stream->relid))
+		return;
+	(void) wm_attempt_catching(convert_stream, (void *) &stream->relid, wm_is_not_interrupt);
 	if (!wm_has_change_triggers(stream->relid))
-		(void) wm_attempt_catching(convert_stream, (void *) &stream->relid, wm_is_not_interrupt);
+		return;
+	for (int i = 0; i < stream->rollup_count; i++)
+		wm_add_caveat(stream->rollups[i].id, WM_UNCHECKED, wm_times_of_stored_rows(flush));
 }
 
 PG_FUNCTION_INFO_V1(wm_sql_add_missing_triggers);

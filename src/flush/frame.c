@@ -30,6 +30,7 @@
 #include "storage/letters.h"
 #include "storage/streams.h"
 #include "time/clock.h"
+#include "time/instant.h"
 
 static WmFlush *innermost;
 
@@ -188,6 +189,12 @@ wm_work_on_rollup(WmFlush *flush, int position, WmRollupWork work, void *arg)
 	}
 	flush->acting_for = NULL;
 	flush->caller = enter_stream_owner(flush->stream);
+}
+
+WmWindow
+wm_times_of_stored_rows(const WmFlush *flush)
+{
+	return (WmWindow){WM_NO_TIME, wm_time_add(flush->clock, flush->stream->max_skew + 1)};
 }
 
 WmStore

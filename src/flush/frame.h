@@ -59,6 +59,9 @@ extern void wm_act_for(WmFlush *flush, const WmRollup *rollup);
 /* And as the stream's owner again, with its first rollup's search_path, as when the flush began. */
 extern void wm_act_for_stream(WmFlush *flush);
 
+/* The times that a stored row may have been counted with so far. */
+extern WmWindow wm_times_of_stored_rows(const WmFlush *flush);
+
 extern WmStore wm_flush_store(const WmFlush *flush, const WmRollup *rollup);
 
 /*

@@ -68,8 +68,7 @@ describe_rollup(WmFlush *flush, const WmRollup *rollup)
 	wm_set_expired_spans(flush, rollup, wm_expired_spans(&flush->state, rollup));
 
 	/* 0.1.0 took no note of rows that it had not counted, or that were put in by hand. */
-	wm_add_caveat(rollup->id, WM_UNCHECKED,
-				  (WmWindow){WM_NO_TIME, wm_time_add(flush->clock, flush->stream->max_skew + 1)});
+	wm_add_caveat(rollup->id, WM_UNCHECKED, wm_times_of_stored_rows(flush));
 	wm_act_for(flush, rollup);
 	(void) wm_find_imports(rollup, &row, flush->state.watermark);
 	wm_save_rollup_row(&row);

@@ -512,7 +512,5 @@ void
 wm_doubt_stored_rows(const WmFlush *flush, int32 rollup_id)
 {
 	if (wm_has_stored_rows(flush->stream))
-		wm_add_caveat(
-			rollup_id, WM_UNCHECKED,
-			(WmWindow){WM_NO_TIME, wm_time_add(flush->clock, flush->stream->max_skew + 1)});
+		wm_add_caveat(rollup_id, WM_UNCHECKED, wm_times_of_stored_rows(flush));
 }
