@@ -98,4 +98,20 @@ DELETE FROM e WHERE ts = t(45) AND k = 'a';
 UPDATE r SET n = 9 WHERE window_start = t(50) AND k = 'b';
 SELECT problems('r');
 
+-- Rows restored with "skip" may have left the results by a followed DELETE, so none is subtracted.
+CREATE PROCEDURE restore_skipped() LANGUAGE sql SET check_function_bodies = off
+	SET row_security = off SET watermark.restored_rows = skip AS $$
+	SELECT set_config('search_path', '', true);
+	INSERT INTO scratch.e VALUES (scratch.t(1), 'a'), (NULL, 'a')
+$$;
+CALL fresh($$size => '10 s'$$, $$on_change => 'follow'$$);
+INSERT INTO e VALUES (t(1), 'a'), (t(11), 'a');
+DELETE FROM e WHERE ts = t(1);
+SELECT FROM wm_flush('e');
+CALL restore_skipped();
+INSERT INTO e VALUES (t(2), 'a');
+DELETE FROM e WHERE ts IN (t(1), t(11));
+SELECT FROM wm_flush('e');
+SELECT shown('r_live') UNION ALL SELECT reason FROM wm_dead_letters;
+
 CALL finish();

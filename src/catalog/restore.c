@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -136,42 +137,71 @@ is_fresh_partition(Oid relid)
 	return fresh;
 }
 
-/* Once for each stream, since a dump may have a statement for each row. */
-static void
-warn_of_skipping(Oid stream)
+/* A warning comes once for each stream, since a dump may have a statement for each row. */
+static bool
+is_first_warning(Oid stream)
 {
 	static List *warned = NIL;
 	MemoryContext caller;
 
 	if (list_member_oid(warned, stream))
-		return;
+		return false;
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	warned = lappend_oid(warned, stream);
 	MemoryContextSwitchTo(caller);
-	ereport(WARNING,
+	return true;
+}
+
+static void
+warn_of_skipping(Oid stream)
+{
+	if (is_first_warning(stream))
+		ereport(
+			WARNING,
 			errmsg("rows that this session loads into stream \"%s\" are stored, and not counted",
 				   get_rel_name(stream)),
 			errdetail("The stream's state is being restored too, and has counted the dump's rows."),
 			errhint("Insert new events in another session, or after RESET ALL."));
 }
 
-bool
-wm_skips_restored_rows(Oid stream, Oid table)
+static WmRowsFate
+fate_of_skipped_rows(const WmStreamRow *stream)
 {
+	if (stream->on_change == NULL || strcmp(text_to_cstring(stream->on_change), "follow") != 0 ||
+		wm_state_is_being_restored())
+		return WM_ROWS_COUNTED;
+	if (is_first_warning(stream->relid))
+		ereport(
+			WARNING,
+			errmsg(
+				"stream \"%s\" follows changes, so its results lack any of these rows that a DELETE removed",
+				get_rel_name(stream->relid)),
+			errdetail("Changes in their windows are not followed until a refresh."),
+			errhint("Call wm_refresh() over their times."));
+	return WM_ROWS_IN_DOUBT;
+}
+
+WmRowsFate
+wm_fate_of_rows(Oid stream, Oid table)
+{
+	WmStreamRow row;
+
 	if (likely(!wm_session_is_restoring()))
-		return false;
+		return WM_ROWS_NEW;
 
 	/* Anyone can take on a restore's settings, and only the owner may keep rows from counting. */
 	if (wm_owns_relation(stream))
 	{
 		/* Its state is yet to load. If it is declared instead, backfill counts these rows. */
-		if (!wm_find_stream_row(stream, NULL) || wm_restored_rows == WM_RESTORED_SKIP)
-			return true;
+		if (!wm_find_stream_row(stream, &row))
+			return WM_ROWS_COUNTED;
+		if (wm_restored_rows == WM_RESTORED_SKIP)
+			return fate_of_skipped_rows(&row);
 		if (wm_state_is_being_restored())
 		{
 			if (!is_fresh_partition(table))
 				warn_of_skipping(stream);
-			return true;
+			return WM_ROWS_COUNTED;
 		}
 	}
 	else if (wm_restored_rows == WM_RESTORED_SKIP)
@@ -186,5 +216,5 @@ wm_skips_restored_rows(Oid stream, Oid table)
 				errhint("If the rows are new events, restore with PGOPTIONS='-c "
 						"watermark.restored_rows=count'. If they have been counted, use \"skip\" "
 						"in place of \"count\"."));
-	return false;
+	return WM_ROWS_NEW;
 }

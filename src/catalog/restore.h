@@ -24,11 +24,17 @@ extern bool wm_state_is_being_restored(void);
 /* Says that this session has loaded all the rows of its dump. */
 extern void wm_end_restore(void);
 
+typedef enum WmRowsFate
+{
+	WM_ROWS_NEW,
+	WM_ROWS_COUNTED, /* they come from a dump, and are only stored */
+	WM_ROWS_IN_DOUBT /* the same, but a followed DELETE may have taken them out of the results */
+} WmRowsFate;
+
 /*
- * Whether the rows that a statement inserts into a stream are to be stored and not counted, because
- * they come from a dump. Raises an error when that is for the user to say. "table" is the stream's
- * own, or a partition.
+ * What the rows are that a statement inserts into a stream. Raises an error when that is for the
+ * user to say. "table" is the stream's own, or a partition.
  */
-extern bool wm_skips_restored_rows(Oid stream, Oid table);
+extern WmRowsFate wm_fate_of_rows(Oid stream, Oid table);
 
 #endif

@@ -91,15 +91,6 @@ spoil_the_past(Oid relid)
 }
 
 static void
-spoil_windows_at(Oid relid, TimestampTz time)
-{
-	WmBatch *batch = wm_buffer_batch(relid);
-
-	for (int i = 0; i < batch->stream->rollup_count; i++)
-		wm_tally_unclean(&batch->tally, i, time);
-}
-
-static void
 note_rows(const WmStream *stream, Relation table, AttrNumber time_column)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
@@ -117,7 +108,7 @@ note_rows(const WmStream *stream, Relation table, AttrNumber time_column)
 
 		CHECK_FOR_INTERRUPTS();
 		if (!is_null && wm_read_time(&stream->time, value, &time))
-			spoil_windows_at(stream->relid, time);
+			wm_buffer_unclean(stream->relid, time);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}

@@ -96,6 +96,15 @@ refuse_if_busy(const WmBatch *batch)
 }
 
 void
+wm_buffer_unclean(Oid relid, TimestampTz time)
+{
+	WmBatch *batch = wm_buffer_batch(relid);
+
+	for (int i = 0; i < batch->stream->rollup_count; i++)
+		wm_tally_unclean(&batch->tally, i, time);
+}
+
+void
 wm_buffer_close_batch(WmBatch *batch)
 {
 	List *pieces;

@@ -13,6 +13,9 @@ extern uint64 wm_buffer_generation;
 /* The current subtransaction's batch for the stream. */
 extern WmBatch *wm_buffer_batch(Oid relid);
 
+/* Notes that a stored row of that time may not be counted, in any of the stream's rollups. */
+extern void wm_buffer_unclean(Oid relid, TimestampTz time);
+
 /* Closes the batch. The next event begins another. */
 extern void wm_buffer_close_batch(WmBatch *batch);
 

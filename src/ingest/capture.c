@@ -28,6 +28,7 @@
 #include "catalog/restore.h"
 #include "catalog/stream.h"
 #include "catalog/structure.h"
+#include "ingest/buffer.h"
 #include "ingest/deleted.h"
 #include "ingest/feed.h"
 #include "ingest/target.h"
@@ -35,8 +36,10 @@
 /* Lasts for the statement. */
 typedef struct Capture
 {
-	WmFeed *feed;      /* NULL when the rows are to be stored and not counted, as a dump's are */
-	TupleDesc columns; /* of the rows as they come */
+	WmFeed *feed;     /* NULL when the rows are to be stored and not counted, as a dump's are */
+	bool is_in_doubt; /* the feed only makes events of them, and counts none: see doubt_row */
+	const WmStream *stream;
+	TupleDesc columns;              /* of the rows as they come */
 	TupleConversionMap *conversion; /* from a child's columns to the stream's, if they differ */
 	WmInsertTarget target;
 	TupleTableSlot *checked; /* room for a consumed row, if a view has conditions for it */
@@ -106,11 +109,13 @@ begin_capture(FunctionCallInfo fcinfo, WmInsertTarget target, Oid shape, WmOnIns
 	Capture *capture = palloc0(sizeof(Capture));
 	Oid written = RelationGetRelid(target.table->ri_RelationDesc);
 	Oid relid = stream_for(shape, mode);
+	WmRowsFate fate;
 
 	capture->target = target;
 	if (shape != written && shape != relid)
 		refuse_caller(mode);
-	if (OidIsValid(relid) && !wm_skips_restored_rows(relid, written))
+	fate = OidIsValid(relid) ? wm_fate_of_rows(relid, written) : WM_ROWS_COUNTED;
+	if (OidIsValid(relid) && fate != WM_ROWS_COUNTED)
 	{
 		const WmStream *stream = wm_find_stream(relid);
 
@@ -123,6 +128,8 @@ begin_capture(FunctionCallInfo fcinfo, WmInsertTarget target, Oid shape, WmOnIns
 							"wm_definitions() gives the calls."));
 		if (stream->on_insert != mode)
 			refuse_caller(mode);
+		capture->stream = stream;
+		capture->is_in_doubt = fate == WM_ROWS_IN_DOUBT;
 		capture->columns = stream->columns;
 		if (shape != relid)
 			expect_child_rows(capture, stream);
@@ -132,15 +139,34 @@ begin_capture(FunctionCallInfo fcinfo, WmInsertTarget target, Oid shape, WmOnIns
 	return fcinfo->flinfo->fn_extra = capture;
 }
 
+/* Nothing may be subtracted for a row that may not be counted, so its windows are not clean. */
+static pg_noinline void
+doubt_row(const Capture *capture, HeapTuple row, TupleDesc columns)
+{
+	const WmStream *stream = capture->stream;
+	const TupleTableSlot *event = wm_feed_event_of(capture->feed, row, columns);
+	TimestampTz time;
+
+	if (!event->tts_isnull[stream->time_column] &&
+		wm_read_time(&stream->time, event->tts_values[stream->time_column], &time))
+		wm_buffer_unclean(stream->relid, time);
+}
+
 /* Called in memory that is reset for each row. */
 static inline void
 feed_row(const Capture *capture, HeapTuple row)
 {
-	if (likely(capture->conversion == NULL))
-		(void) wm_feed_tuple(capture->feed, row, capture->columns);
+	TupleDesc columns = capture->columns;
+
+	if (unlikely(capture->conversion != NULL))
+	{
+		row = execute_attr_map_tuple(row, capture->conversion);
+		columns = capture->conversion->outdesc;
+	}
+	if (unlikely(capture->is_in_doubt))
+		doubt_row(capture, row, columns);
 	else
-		(void) wm_feed_tuple(capture->feed, execute_attr_map_tuple(row, capture->conversion),
-							 capture->conversion->outdesc);
+		(void) wm_feed_tuple(capture->feed, row, columns);
 }
 
 static bool
@@ -215,7 +241,7 @@ wm_sql_capture_insert(PG_FUNCTION_ARGS)
 	if (unlikely(capture->feed == NULL))
 		PG_RETURN_BOOL(false);
 	row = GetPerTupleExprContext(capture->target.executor)->ecxt_outertuple;
-	if (unlikely(capture->conversion != NULL || wm_has_deleted_rows()))
+	if (unlikely(capture->conversion != NULL || capture->is_in_doubt || wm_has_deleted_rows()))
 		feed_row(capture, ExecCopySlotHeapTuple(row));
 	else
 	{
