@@ -139,6 +139,16 @@ INSERT INTO events VALUES (t(1), repeat('x', 1000), 0), (t(2), 'a', 1);
 SELECT wm_alter_rollup('r', query => 'SELECT repeat(key, 9) AS long, count(*) AS n FROM events GROUP BY 1');
 SELECT wm_alter_rollup('visits', query => 'SELECT count(*) AS n, sum(10 / value) FROM events');
 
+-- An expression that fails on stored rows is mended in two steps.
+CALL fresh($$on_error => 'keep'$$, NULL);
+SELECT FROM wm_create_rollup('r', 'SELECT count(*) AS n, sum(10 / value) AS s FROM events', size => '10 s');
+INSERT INTO events VALUES (t(1), 'a', 0), (t(2), 'a', 1);
+SELECT wm_alter_rollup('r', query => 'SELECT count(*) AS n, sum(10 / nullif(value, 0)) AS s FROM events');
+SELECT FROM wm_alter_rollup('r', query => 'SELECT count(*) AS n FROM events');
+SELECT wm_redrive();
+SELECT FROM wm_alter_rollup('r', query => 'SELECT count(*) AS n, sum(10 / nullif(value, 0)) AS s FROM events');
+SELECT n, s FROM r_live;
+
 -- Reading a dead letter may run a domain's check or a default. Those are the stream owner's code,
 -- and get none of the rights of the rollup's owner.
 CREATE FUNCTION needs_stream_owner() RETURNS boolean LANGUAGE plpgsql STABLE AS $$

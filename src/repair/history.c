@@ -57,9 +57,20 @@ wm_keep_incomplete(WmChange *change, const WmRollup *rollup, WmWindow window)
 void
 wm_require_same_events(const WmChange *change, const WmRollup *rollup, int64 events)
 {
-	/* Without a key that was too long for some rows, it may count more. */
-	if (!change->changes_where &&
-		(change->drops_key ? events < change->events : events != change->events))
+	if (change->changes_where)
+		return;
+
+	/* More rows can make new windows and join sessions, which takes all of them to be complete. */
+	if (events > change->events && !change->drops_key)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("the new query of rollup \"%s\" counts stored rows on which the old one fails",
+				   get_rel_name(rollup->relid)),
+			errdetail("It counts " INT64_FORMAT ", and the old one " INT64_FORMAT ".", events,
+					  change->events),
+			errhint(
+				"Take two steps: drop the column that fails and call wm_redrive(), and then add the new one."));
+	if (events < change->events)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("the new query of rollup \"%s\" counts " INT64_FORMAT " of its " INT64_FORMAT
 					   " stored events",
