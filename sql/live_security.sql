@@ -183,5 +183,23 @@ SET enable_bitmapscan = off;
 EXPLAIN (COSTS OFF) SELECT * FROM r_live WHERE window_start = '2024-01-01';
 RESET ROLE;
 
+-- An open window's result that cannot be computed is left out with a WARNING, also in the level
+-- above. A reader under a policy gets none, since the row may be another's.
+SET ROLE regress_owner;
+CREATE TABLE bills (ts timestamptz, tenant text, cents integer);
+SELECT FROM wm_create_stream('bills', 'ts', flush_interval => '0');
+SELECT FROM wm_create_rollup('billed', 'SELECT tenant, sum(cents)::int2 AS cents FROM bills GROUP BY 1', size => '1 day');
+SELECT FROM wm_create_rollup('takings', 'SELECT sum(cents) AS cents FROM billed', size => '1 month');
+INSERT INTO bills VALUES ('2024-01-01', 'regress_ann', 40000), ('2024-01-01', 'regress_bob', 7);
+SELECT FROM wm_flush('bills');
+SELECT tenant, cents FROM billed_live;
+SELECT cents FROM takings_live;
+ALTER TABLE billed ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON billed USING (tenant = current_user);
+GRANT SELECT ON billed_live TO regress_bob;
+SET ROLE regress_bob;
+SELECT tenant, cents FROM billed_live;
+RESET ROLE;
+
 DROP SCHEMA app CASCADE;
 DROP ROLE regress_owner, regress_ann, regress_bob, regress_auditor;

@@ -68,7 +68,10 @@ emit(WmWindow window, WmGroup *group, MemoryContext home, const WmWindow *replac
 	if (window.end <= rows->reader.whole_through)
 	{
 		if (wm_finish_row(finisher, group, home) != NULL)
+		{
+			rows->has_failed_group = true;
 			return;
+		}
 		if (finisher->has_row)
 			rows->add(finisher->values, finisher->nulls, rows->arg);
 	}
@@ -179,7 +182,7 @@ read_as_owner(WmLiveRows *rows, const WmKeyValues *keys)
 	MemoryContextSwitchTo(scratch);
 	rows->finisher = wm_finisher_open(rollup, AccessShareLock);
 	if (wm_is_stacked(rollup))
-		wm_visit_unpublished_stacked(reader, keys);
+		rows->has_failed_group |= wm_visit_unpublished_stacked(reader, keys);
 	else
 		reader->methods->visit(reader);
 	wm_finisher_close(rows->finisher);

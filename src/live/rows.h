@@ -28,6 +28,8 @@ typedef struct WmLiveRows
 	void *arg;
 	bool is_read_once; /* probably: this saves work on the journal */
 
+	bool has_failed_group; /* a read has left out a result that cannot be computed */
+
 	WmUnpublished reader;
 	struct WmFinisher *finisher;
 	MemoryContext context;

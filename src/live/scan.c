@@ -52,6 +52,7 @@ typedef struct LiveScan
 	Tuplestorestate *unpublished;
 	TupleTableSlot *unpublished_row;
 	HTAB *replaced; /* tids; NULL while there are none */
+	bool may_warn;  /* once, and never of rows that a policy may hide */
 } LiveScan;
 
 static void
@@ -113,7 +114,7 @@ begin_scan(CustomScanState *node, EState *executor, int flags)
 				 list_nth(plan->custom_private, WM_LIVE_USED_COLUMNS));
 
 	/* This raises the error of row_security = off, which may have been set since the planning. */
-	(void) check_enable_rls(rollup->relid, InvalidOid, false);
+	scan->may_warn = check_enable_rls(rollup->relid, InvalidOid, false) != RLS_ENABLED;
 
 	scan->columns = BlessTupleDesc(ExecCleanTypeFromTL(plan->custom_scan_tlist));
 	wm_check_live_columns(rollup, scan->columns, 0);
@@ -159,6 +160,20 @@ copy_values(WmKeyValues from, const WmValueType *type)
 	return copy;
 }
 
+/* No status shows such a group before a flush tries to publish it, which may be a month away. */
+static void
+warn_of_failed_group(LiveScan *scan)
+{
+	if (!scan->rows.has_failed_group || !scan->may_warn)
+		return;
+	scan->may_warn = false;
+	ereport(
+		WARNING, errcode(ERRCODE_WARNING),
+		errmsg("a result of rollup \"%s\" cannot be computed, so its row is missing or out of date",
+			   get_rel_name(scan->narrowing.rollup->relid)),
+		errhint("After wm_flush() with force, wm_dead_letters has its group and the error."));
+}
+
 static void
 read_unpublished(LiveScan *scan)
 {
@@ -188,6 +203,7 @@ read_unpublished(LiveScan *scan)
 		scan->keys[i] = copy_values(keys[i], &columns[i].type);
 	MemoryContextSwitchTo(caller);
 	wm_live_rows_read(&scan->rows, bounds, scan->narrowing.on_key == NIL ? NULL : scan->keys);
+	warn_of_failed_group(scan);
 }
 
 static void

@@ -30,6 +30,7 @@ typedef struct Read
 	const WmUnpublished *reader;
 	MemoryContext home;
 	WmStacker stacker;
+	bool has_failed_group;
 
 	/* What the live view beneath adds to its table. */
 	Relation table;
@@ -156,6 +157,7 @@ read_beneath(Read *read, const WmKeyValues *keys)
 	wm_live_rows_begin(&rows, stream, stacker->snapshot);
 	wm_live_rows_read(&rows, bounds_beneath(stacker->rollup, read->reader->bounds),
 					  keys_beneath(stacker, keys));
+	read->has_failed_group |= rows.has_failed_group;
 	wm_live_rows_end(&rows);
 	ExecDropSingleTupleTableSlot(read->stored);
 	table_close(read->table, NoLock);
@@ -195,10 +197,12 @@ next_unpublished(WmWindow window, bool is_first, void *arg)
 static void
 emit_group(WmWindow window, WmGroup *group, MemoryContext home, const char *failure, void *arg)
 {
-	const WmUnpublished *reader = ((Read *) arg)->reader;
+	Read *read = arg;
 
 	if (failure == NULL)
-		reader->visit(window, group, home, &window, 1, reader->arg);
+		read->reader->visit(window, group, home, &window, 1, read->reader->arg);
+	else
+		read->has_failed_group = true;
 }
 
 static void
@@ -231,7 +235,7 @@ wanted_groups(const WmUnpublished *reader, const WmKeyValues *keys)
 	return groups;
 }
 
-void
+bool
 wm_visit_unpublished_stacked(const WmUnpublished *reader, const WmKeyValues *keys)
 {
 	const WmStore *store = &reader->store;
@@ -262,4 +266,5 @@ wm_visit_unpublished_stacked(const WmUnpublished *reader, const WmKeyValues *key
 	}
 	ExecDropSingleTupleTableSlot(read.row);
 	tuplestore_end(read.rows);
+	return read.has_failed_group;
 }

@@ -7,7 +7,10 @@
 
 #include "live/rows.h"
 
-/* Stands in for the visit method, with the reader's bounds, hashes and visitor. */
-extern void wm_visit_unpublished_stacked(const WmUnpublished *reader, const WmKeyValues *keys);
+/*
+ * Stands in for the visit method, with the reader's bounds, hashes and visitor. Returns whether it
+ * met a group that fails, in this rollup or beneath it.
+ */
+extern bool wm_visit_unpublished_stacked(const WmUnpublished *reader, const WmKeyValues *keys);
 
 #endif
