@@ -265,7 +265,7 @@ END $$;
 SELECT count(*) < 50 FROM wm_catalog.trigger_due;
 SELECT wm_poll();
 
--- Past 100,000 rows, final windows are forgotten. A first revision there is left to the user.
+-- Past 100,000 rows, final windows are forgotten. A row there that may be new is left to the user.
 CREATE PROCEDURE crowd() LANGUAGE sql
 AS 'UPDATE wm_catalog.trigger_watermark SET remembered = remembered + 100000, unswept = 100000';
 CALL watched($$allowed_lateness => '10 s'$$);
@@ -280,6 +280,12 @@ CALL fire();
 SELECT reason, event ->> 'key', detail FROM wm_dead_letters WHERE trigger_name = 'closed';
 SELECT wm_redrive();
 CALL fire();
+-- So is one that was written twice before any poll.
+CALL send('c', '{3}');
+SELECT wm_refresh('r', t(0), t(10));
+SELECT wm_refresh('r', t(0), t(10));
+CALL fire();
+SELECT reason, event ->> 'key', event ->> 'revision' FROM wm_dead_letters WHERE trigger_name = 'closed';
 
 -- A session that has fired and grows on is not forgotten.
 CALL watched($$allowed_lateness => '20 s'$$, $$gap => '10 s'$$);

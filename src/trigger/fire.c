@@ -163,19 +163,29 @@ tighten(const Firing *firing, WmDueRow *note)
 	return found;
 }
 
+/* Each flush adds at most one revision, and a poll has read what was written before "since". */
+static bool
+may_be_new(const Firing *firing, const WmDueRow *note, HeapTuple row)
+{
+	TupleDesc columns = firing->poll->polled->columns;
+	bool nulls[2];
+	Datum revision = heap_getattr(row, trailing_column(firing, 0), columns, &nulls[0]);
+	Datum flush_id = heap_getattr(row, trailing_column(firing, 1), columns, &nulls[1]);
+
+	return !nulls[0] && !nulls[1] &&
+		   DatumGetInt64(flush_id) - (DatumGetInt64(revision) - 1) >= note->since;
+}
+
 /*
- * A row behind the floor has fired if it is a revision. If it is not, it may be a new group or one
- * that was deleted, and only the user can say whether acting twice is worse than not acting.
+ * A row behind the floor has fired if an earlier poll has read it. Otherwise it may be a new group
+ * or one that was deleted, and only the user can say whether acting twice is worse than not acting.
  */
 static void
-leave_to_user(Firing *firing, const WmFoundRow *row)
+leave_to_user(Firing *firing, const WmDueRow *note, const WmFoundRow *row)
 {
 	WmPoll *poll = firing->poll;
-	bool is_null;
-	Datum revision =
-		heap_getattr(row->tuple, trailing_column(firing, 0), poll->polled->columns, &is_null);
 
-	if (firing->passes_over || is_null || DatumGetInt64(revision) > 1)
+	if (firing->passes_over || !may_be_new(firing, note, row->tuple))
 		return;
 	wm_keep_as_letter(poll->polled, poll->progress, row->tuple, row->identity.time, "too_late",
 					  "the trigger no longer remembers whether it has fired on this row");
@@ -223,7 +233,7 @@ choose_rows(Firing *firing, const WmDueRow *note, WmFoundRow *rows, int count)
 								firing->snapshot)))
 			continue;
 		if (row->identity.time < firing->poll->progress->floor.time)
-			leave_to_user(firing, row);
+			leave_to_user(firing, note, row);
 		else if (firing->passes_over)
 			wm_record(firing->fired->recorder, &row->identity, 0);
 		else if (!waits_for_beneath(firing, note, row->tuple))
