@@ -281,8 +281,9 @@ sub _take
 	return;
 }
 
-# live(NODE, steps => N, partitioned => BOOLEAN, follows => BOOLEAN) is one test. With "each => 1",
-# every step is among the N. It returns how often each step was taken without being refused.
+# live(NODE, steps => N, partitioned => BOOLEAN, follows => BOOLEAN) is one test, and "name" begins its
+# name. With "each => 1", every step is among the N. It returns how often each step was taken without
+# being refused.
 sub live
 {
 	my ($node, %options) = @_;
@@ -314,7 +315,7 @@ sub live
 	};
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	ok($lived, "a $kind table lives through $options{steps} steps, $life->{mode} changes")
+	ok($lived, join ': ', $options{name} // (), "a $kind table lives through $options{steps} steps, $life->{mode} changes")
 	  or diag "at $where in $life->{database}:\n$@";
 	_disconnect($life);
 	$node->safe_psql('postgres', "DROP DATABASE $life->{database} (FORCE)") if $lived;

@@ -778,6 +778,8 @@ DECLARE
     to_fill rollup[] := ARRAY(SELECT r FROM rollup r WHERE has_low(result) AND EXISTS (
         SELECT FROM counted WHERE rollup = r.id AND NOT stored AND (e).key IS NOT DISTINCT FROM gone) ORDER BY id);
 BEGIN
+    INSERT INTO purged SELECT ts, ts FROM (SELECT * FROM stored_rows() EXCEPT SELECT (e).* FROM counted) changed
+    WHERE key IS NOT DISTINCT FROM gone AND NOT follows();
     PERFORM run('SELECT wm_erase(%L, %L)', stream()::text, jsonb_build_object(column_name(stream(), 3), gone)::text);
     INSERT INTO purged SELECT coalesce(window_start, (e).ts), coalesce(window_end - interval '1 us', (e).ts) FROM counted
     WHERE (e).key IS NOT DISTINCT FROM gone AND NOT (stored AND follows());
@@ -974,14 +976,21 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION step.change_where IS '1.5 may be refused';
 
--- What is due fires first, and the groups that come of it do not.
+-- What is due fires first, under the old keys, and the groups that come of it do not. That holds too for
+-- a level above whose keys come from figures.
 CREATE FUNCTION step.add_and_drop_key() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     r rollup := any_rollup();
+    regrouped integer[] := CASE r.id WHEN 1 THEN '{1, 12}' ELSE ARRAY[r.id] END;
+    before fired[] := ARRAY(SELECT (id, x.result, false, false)::fired FROM rollups() t, expected(t) x
+                            WHERE id = ANY (regrouped) AND is_shown);
 BEGIN
-    PERFORM alter_query(r, has_low(r.result), true), alter_query(r, has_low(r.result)), recomputed(r);
-    UPDATE fired SET is_checked = true WHERE rollup = r.id;
-    PERFORM excuse(r, closed_before) FROM wm_rollups WHERE rollup = r.result;
+    PERFORM alter_query(r, has_low(r.result), true);
+    PERFORM require(false, format('%s fired %s as its keys changed', t.result, f.result)) FROM fired f JOIN rollups() t ON id = rollup
+    WHERE NOT is_checked AND f <> ALL (before) AND NOT is_open_to_doubt(t, f.result);
+    PERFORM alter_query(r, has_low(r.result)), recomputed(r);
+    UPDATE fired SET is_checked = true WHERE rollup = ANY (regrouped);
+    PERFORM excuse(t, closed_before) FROM rollups() t JOIN wm_rollups ON rollup = t.result WHERE id = ANY (regrouped);
 END $$;
 COMMENT ON FUNCTION step.add_and_drop_key IS '1.5 may be refused';
 
