@@ -132,6 +132,13 @@ ALTER TABLE r OWNER TO regress_alter_reader, ENABLE ROW LEVEL SECURITY, FORCE RO
 SELECT wm_alter_rollup('r', query => 'SELECT count(*) AS n FROM events');
 SELECT shown('r');
 
+-- Rows that the query leaves out get one WARNING, though they are read twice, and around a kept window.
+CALL fresh($$on_error => 'keep'$$, NULL);
+INSERT INTO events VALUES (t(1), 'a', 0), (t(1), 'a', 1), (t(21), 'a', 0), (t(21), 'a', 1);
+SELECT wm_create_rollup('r', 'SELECT sum(10 / value) FROM events', size => '10 s');
+SELECT wm_ingest('events', t(11), 'a', 1);
+SELECT wm_alter_rollup('r', query => 'SELECT sum(10 / value), count(*) FROM events');
+
 -- Dropping a key loses no event to a new key that is too long, or to an expression that fails.
 CALL fresh($$on_error => 'keep'$$);
 CALL add_rollup('visits', $$gap => '5 s'$$);

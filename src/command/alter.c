@@ -344,6 +344,8 @@ judge_history(WmFlush *flush, void *arg)
 	WmChange *change = arg;
 	WmRescan rescan = begin_rescan(flush, change);
 
+	/* What matters is what the new query leaves out. */
+	rescan.defers_warnings = true;
 	change->expired_through =
 		wm_hold_for_stacks(flush, rescan.rollup, wm_retention_cut(&flush->state, rescan.rollup));
 	check_special_rows(change, flush, rescan.rollup);

@@ -314,9 +314,12 @@ count_again(const WmChange *change, WmRescan *rescan)
 	}
 
 	for (int i = 0; i <= kept->count; i++)
+	{
+		rescan->defers_warnings = i < kept->count;
 		wm_rescan_range(rescan, rollup,
 						(WmWindow){i == 0 ? WM_NO_TIME : kept->all[i - 1].end,
 								   i == kept->count ? WM_NEVER : kept->all[i].start});
+	}
 	wm_note_recounted(rescan, NULL);
 	foreach(cell, all_panes(rollup->id))
 	{

@@ -399,6 +399,8 @@ wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 	spill(&reader);
 	MemoryContextDelete(reader.accumulator.panes.home);
 
+	if (rescan->defers_warnings)
+		return;
 	if (rescan->failed_rows > 0)
 		ereport(WARNING,
 				errmsg("rollup \"%s\" leaves out " INT64_FORMAT

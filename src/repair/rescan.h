@@ -18,7 +18,8 @@ typedef struct WmRescan
 	Snapshot snapshot;
 	TimestampTz clock; /* by which rows are future */
 	bool force;
-	WmWindow pending; /* its rows are left to a concurrent backfill, and not read */
+	WmWindow pending;     /* its rows are left to a concurrent backfill, and not read */
+	bool defers_warnings; /* of rows that are left out, to a later range if there is one */
 
 	int64 rows;
 	int64 failed_rows; /* under on_error => 'keep' */
