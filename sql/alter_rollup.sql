@@ -151,6 +151,7 @@ CALL fresh($$on_error => 'keep'$$, NULL);
 SELECT FROM wm_create_rollup('r', 'SELECT count(*) AS n, sum(10 / value) AS s FROM events', size => '10 s');
 INSERT INTO events VALUES (t(1), 'a', 0), (t(2), 'a', 1);
 SELECT wm_alter_rollup('r', query => 'SELECT count(*) AS n, sum(10 / nullif(value, 0)) AS s FROM events');
+SELECT wm_alter_rollup('r', query => 'SELECT count(*) AS n, sum(10 / (value - 1)) AS s FROM events');
 SELECT FROM wm_alter_rollup('r', query => 'SELECT count(*) AS n FROM events');
 SELECT wm_redrive();
 SELECT FROM wm_alter_rollup('r', query => 'SELECT count(*) AS n, sum(10 / nullif(value, 0)) AS s FROM events');

@@ -355,6 +355,7 @@ judge_history(WmFlush *flush, void *arg)
 		judge_stacked(change, rescan.rollup);
 	else
 		wm_methods(rescan.rollup)->judge_history(change, &rescan);
+	change->old_query_fails = rescan.has_failed_row;
 	UnregisterSnapshot(rescan.snapshot);
 
 	/*

@@ -326,7 +326,7 @@ count_again(const WmChange *change, WmRescan *rescan)
 		if (!wm_spans_overlap(kept, bounds_of(lfirst(cell))))
 			events += ((WmPaneRow *) lfirst(cell))->events;
 	}
-	wm_require_same_events(change, rollup, events);
+	wm_require_same_events(change, rescan, events);
 }
 
 typedef struct Publisher

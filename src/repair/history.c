@@ -54,9 +54,23 @@ wm_keep_incomplete(WmChange *change, const WmRollup *rollup, WmWindow window)
 	change->lineage.lacking_before = Max(change->lineage.lacking_before, window.end);
 }
 
-void
-wm_require_same_events(const WmChange *change, const WmRollup *rollup, int64 events)
+/* Whether some of what is computed for an event goes, and something else comes. */
+static bool
+replaces_expressions(const WmChange *change)
 {
+	int kept = 0;
+
+	for (int i = 0; i < change->plan.aggregate_count; i++)
+		kept += change->lineage.aggregates[i] >= 0;
+	return (change->drops_key || kept < change->old->aggregate_count) &&
+		   (change->adds_key || kept < change->plan.aggregate_count);
+}
+
+void
+wm_require_same_events(const WmChange *change, const WmRescan *rescan, int64 events)
+{
+	const WmRollup *rollup = rescan->rollup;
+
 	if (change->changes_where)
 		return;
 
@@ -77,6 +91,14 @@ wm_require_same_events(const WmChange *change, const WmRollup *rollup, int64 eve
 					   get_rel_name(rollup->relid), events, change->events),
 				errdetail("A new expression fails on some rows, or a new key is too long."),
 				errhint("Write the new columns so that they can be computed for every row."));
+
+	/* Rows that no longer fail could make up for as many that fail now. */
+	if (change->old_query_fails && rescan->has_failed_row && replaces_expressions(change))
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("the new query of rollup \"%s\" may fail on other stored rows than the old one",
+				   get_rel_name(rollup->relid)),
+			errhint("Take two steps: drop the old columns, and then add the new ones."));
 }
 
 WmRollup *

@@ -38,6 +38,7 @@ typedef struct WmChange
 	List *complete_final;        /* of WmWindow, in order of end and then start */
 	TimestampTz expired_through; /* retention has deleted the windows that end by then */
 	int64 events;                /* in what is to be computed again */
+	bool old_query_fails;        /* on some stored row */
 } WmChange;
 
 /* The stretches in which the stored rows are known to differ from those that were counted. */
@@ -50,7 +51,7 @@ extern void wm_note_incomplete(const WmChange *change, const WmRollup *rollup, W
 extern void wm_keep_incomplete(WmChange *change, const WmRollup *rollup, WmWindow window);
 
 /* Refuses the change if the new query has lost events, though it has the old WHERE. */
-extern void wm_require_same_events(const WmChange *change, const WmRollup *rollup, int64 events);
+extern void wm_require_same_events(const WmChange *change, const WmRescan *rescan, int64 events);
 
 /* A copy, under whose id rows can be counted without touching the rollup's own state. */
 extern WmRollup *wm_draft_of(const WmRollup *rollup);

@@ -399,6 +399,7 @@ wm_rescan_range(WmRescan *rescan, const WmRollup *into, WmWindow range)
 	spill(&reader);
 	MemoryContextDelete(reader.accumulator.panes.home);
 
+	rescan->has_failed_row |= rescan->failed_rows > 0;
 	if (rescan->defers_warnings)
 		return;
 	if (rescan->failed_rows > 0)

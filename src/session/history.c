@@ -292,7 +292,7 @@ wm_change_sessions(WmChange *change, WmRescan *rescan)
 	work.expired = wm_expired_spans(&rescan->flush->state, rollup);
 	visit_sessions(&work, -rollup->id, adopt_draft);
 	wm_set_expired_spans(rescan->flush, rollup, work.expired);
-	wm_require_same_events(change, rollup, work.adopted_events);
+	wm_require_same_events(change, rescan, work.adopted_events);
 
 	/* Otherwise the sessions are made of the very rows that they were, and none is a letter. */
 	if (change->reach == WM_REACH_ALL)
