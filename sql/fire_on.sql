@@ -241,6 +241,18 @@ CALL send('a', '{4}');
 ALTER TABLE r RENAME until TO window_end;
 CALL send('a', '{30}');
 
+-- Nor does a group that had no row while a key came and went.
+CALL watched($$on_change => 'follow'$$);
+CALL send('a', '{1, 10}');
+DELETE FROM events WHERE ts = t(1);
+SELECT wm_alter_rollup('r', query => 'SELECT key, value, count(*) AS n FROM events GROUP BY key, value');
+SELECT wm_alter_rollup('r', query => 'SELECT key, count(*) AS n FROM events GROUP BY key');
+CALL send('a', '{2}');
+-- But a late group of another key does, even if an old one had its value.
+DELETE FROM events WHERE ts = t(2);
+SELECT wm_alter_rollup('r', query => 'SELECT lower(key) AS lower, count(*) AS n FROM events GROUP BY 1');
+CALL send('A', '{3}');
+
 -- Nor does a window that retention had deleted by then, and that a refresh brings back.
 CALL watched($$allowed_lateness => '0'$$);
 SELECT wm_alter_rollup('r', retention => '1 s');

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "base/siphash.h"
 #include "catalog/locks.h"
 #include "flush/expired.h"
 #include "flush/withheld.h"
@@ -88,10 +89,24 @@ pass_over(const WmPolled *polled, void *unused)
 {
 	WmPoll poll = {polled, wm_load_progress(polled->trigger), .room = PG_INT32_MAX};
 
-	wm_forget_delivered(poll.progress, WM_NO_TIME, WM_NEVER, PG_INT64_MAX);
 	raise_floor_over_expired(polled, poll.progress);
 	wm_pass_over_windows(&poll);
 	wm_save_progress(poll.progress);
+}
+
+/*
+ * The salt changes by this for the old keys and for the new. So no group passes for one of other
+ * keys, and if the old keys come back, so do the identities of their groups.
+ */
+static int64
+salt_of_keys(const WmTriggerRow *trigger)
+{
+	uint64 digest[2] = {0};
+	ListCell *cell;
+
+	foreach(cell, trigger->identity_columns)
+		wm_siphash(digest[0], digest[1], lfirst(cell), strlen(lfirst(cell)), digest);
+	return (int64) digest[0];
 }
 
 void
@@ -104,7 +119,9 @@ wm_triggers_after_regrouping(Oid relid)
 		WmTriggerRow *trigger = lfirst(cell);
 		WmPolled *polled = wm_open_polled(trigger);
 
+		trigger->salt ^= salt_of_keys(trigger);
 		wm_choose_key(polled, trigger);
+		trigger->salt ^= salt_of_keys(trigger);
 		wm_close_polled(polled);
 		wm_save_trigger(trigger);
 		wm_with_polled(trigger, pass_over, NULL);
