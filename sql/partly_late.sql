@@ -62,6 +62,14 @@ SELECT reason, detail FROM wm_dead_letters WHERE stream = 'events'::regclass ORD
 SELECT wm_refresh('r', '-infinity', 'infinity');
 SELECT totals_of('r'), (SELECT count(*) FROM letters), (SELECT count(*) FROM wm_verify('r'));
 
+-- Deleting a row that is a dead letter changes no window, even if some would take it by now.
+CALL hopping($$, on_change => 'follow'$$);
+INSERT INTO events VALUES (t(-95), 'a', 1);
+SELECT wm_rewind('events', t(-85));
+DELETE FROM events WHERE ts = t(-95);
+SELECT FROM wm_flush('events');
+SELECT totals_of('r_live'), (SELECT count(*) FROM letters);
+
 -- A window of imported history keeps the whole event out.
 CALL fresh($$allowed_lateness => '0'$$, $$size => '30 s', slide => '10 s', count_partly_late => true$$);
 SELECT wm_advance('events', t(20));

@@ -366,12 +366,14 @@ refusal_of(const WmChangedPane *pane)
 																	  : pane->refusal;
 }
 
+/* A check changes no window, and so leaves out no final one. */
 static const char *
 refusal_of_half(const WmFollower *follower, const WmHalf *half)
 {
 	TimestampTz start = wm_pane_of(&follower->store->rollup->window, half->time).start;
+	const WmChangedPane *pane = hash_search(follower->panes, &start, HASH_FIND, NULL);
 
-	return refusal_of(hash_search(follower->panes, &start, HASH_FIND, NULL));
+	return half->is_check ? pane->refusal : refusal_of(pane);
 }
 
 void
