@@ -98,6 +98,16 @@ DELETE FROM e WHERE ts = t(45) AND k = 'a';
 UPDATE r SET n = 9 WHERE window_start = t(50) AND k = 'b';
 SELECT problems('r');
 
+-- A dead letter that is given up explains no missing row.
+CREATE TABLE e4 PARTITION OF e FOR VALUES FROM (t(100)) TO (t(200));
+INSERT INTO e VALUES (t(101), 'a');
+SELECT FROM wm_alter_stream('e', allowed_lateness => '0');
+SELECT FROM wm_advance('e', t(200));
+INSERT INTO e VALUES (t(102), 'a');
+DROP TABLE e4;
+SELECT wm_discard(array_agg(id)) FROM wm_dead_letters;
+SELECT r, problem FROM unnest('{r, sessions}'::regclass[]) r, wm_verify(r, t(100));
+
 -- Rows restored with "skip" may have left the results by a followed DELETE, so none is subtracted.
 CREATE PROCEDURE restore_skipped() LANGUAGE sql SET check_function_bodies = off
 	SET row_security = off SET watermark.restored_rows = skip AS $$

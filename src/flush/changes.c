@@ -158,11 +158,7 @@ keep_refused(Changes *changes)
 	changes->row = ExecStoreAllNullTuple(MakeSingleTupleTableSlot(stream->columns, &TTSOpsVirtual));
 	wm_visit_changes(changes->settlement.pending, keep_if_refused, changes);
 	for (int i = 0; i < stream->rollup_count; i++)
-	{
-		wm_spans_tidy(&changes->spoiled[i]);
-		for (int j = 0; j < changes->spoiled[i].count; j++)
-			wm_add_caveat(stream->rollups[i].id, WM_UNCLEAN, changes->spoiled[i].all[j]);
-	}
+		wm_add_edited_spans(stream->rollups[i].id, &changes->spoiled[i]);
 	flush->state.ignored_changes_total += changes->unapplied;
 	if (changes->unapplied > 0)
 		ereport(NOTICE,

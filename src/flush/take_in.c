@@ -81,11 +81,7 @@ note_unclean(WmFlush *flush, const WmTally *tally)
 {
 	flush->state.ignored_changes_total += tally->ignored_changes;
 	for (int i = 0; i < tally->stream->rollup_count; i++)
-	{
-		wm_spans_tidy(&tally->unclean[i]);
-		for (int j = 0; j < tally->unclean[i].count; j++)
-			wm_add_caveat(tally->stream->rollups[i].id, WM_UNCLEAN, tally->unclean[i].all[j]);
-	}
+		wm_add_edited_spans(tally->stream->rollups[i].id, &tally->unclean[i]);
 }
 
 static void

@@ -2,7 +2,8 @@
  * Finding the windows that were purged. See verify.h.
  *
  * wm_purge leaves a caveat. Dropping, detaching or truncating a part leaves none, and fires no
- * trigger. It shows in a clean window that has fewer stored rows than it counted.
+ * trigger. It shows in a window that has fewer stored rows than it counted, and no change to its
+ * rows that could explain it.
  */
 #include "postgres.h"
 
@@ -17,7 +18,7 @@ typedef struct Search
 	const WmVerification *check;
 	const List *unflushed;
 	WmSpans purged;
-	WmSpans unclean;
+	WmSpans edited;
 	bool may_lose_parts;
 } Search;
 
@@ -58,7 +59,7 @@ was_purged(const Search *search, const TupleTableSlot *result, WmSortedRows *exp
 
 	if (wm_spans_overlap(&search->purged, window))
 		return true;
-	return search->may_lose_parts && !wm_spans_overlap(&search->unclean, window) &&
+	return search->may_lose_parts && !wm_spans_overlap(&search->edited, window) &&
 		   stored_for(check, expected, result) < events;
 }
 
@@ -96,14 +97,14 @@ wm_list_purged(const WmVerification *check, WmSortedRows *actual, WmSortedRows *
 {
 	Search search = {check, unflushed,
 					 wm_caveats(check->rollup->id, WM_PURGED, check->snapshot, WM_ALL_TIME),
-					 wm_caveats(check->rollup->id, WM_UNCLEAN, check->snapshot, WM_ALL_TIME),
+					 wm_caveats(check->rollup->id, WM_EDITED, check->snapshot, WM_ALL_TIME),
 					 wm_may_lose_partitions(check)};
 
 	if (search.purged.count == 0 && !search.may_lose_parts)
 		return;
 	for (int i = 0; i < unclean->count; i++)
-		wm_spans_add(&search.unclean, unclean->all[i], CurrentMemoryContext);
-	wm_spans_tidy(&search.unclean);
+		wm_spans_add(&search.edited, unclean->all[i], CurrentMemoryContext);
+	wm_spans_tidy(&search.edited);
 
 	list_among(&search, actual, expected, purged);
 

@@ -74,13 +74,24 @@ wm_add_caveat(int32 rollup_id, WmCaveat kind, WmWindow span)
 	CommandCounterIncrement();
 }
 
+void
+wm_add_edited_spans(int32 rollup_id, WmSpans *spans)
+{
+	wm_spans_tidy(spans);
+	for (int i = 0; i < spans->count; i++)
+	{
+		wm_add_caveat(rollup_id, WM_UNCLEAN, spans->all[i]);
+		wm_add_caveat(rollup_id, WM_EDITED, spans->all[i]);
+	}
+}
+
 bool
 wm_remove_caveats(int32 rollup_id, WmWindow span)
 {
 	bool any = false;
 	ListCell *cell;
 
-	for (WmCaveat kind = WM_UNCLEAN; kind <= WM_IN_PARTS; kind++)
+	for (WmCaveat kind = WM_UNCLEAN; kind <= WM_EDITED; kind++)
 	{
 		foreach(cell, rows_near(rollup_id, kind, NULL, span))
 		{

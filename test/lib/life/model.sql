@@ -445,10 +445,10 @@ BEGIN
     UNION ALL
     SELECT format('wm_verify(%s) finds %s', r.result, d) FROM named d
     WHERE follows() AND (window_start, window_end) NOT IN (SELECT window_start, window_end FROM missed WHERE rollup = r.id)
-        -- A lost part can go unnoticed beside a discarded letter, or a session's unflushed events.
+        -- A lost part can go unnoticed beside a session's unflushed events.
         AND NOT EXISTS (
             SELECT FROM purged, life
-            WHERE had_parts AND (r.joins = 'JOIN' OR r.gap IS NOT NULL AND published IS NULL) AND EXISTS (
+            WHERE had_parts AND r.gap IS NOT NULL AND published IS NULL AND EXISTS (
                 SELECT FROM expected(r)
                 WHERE last >= (result).window_start AND first < (result).window_end
                     AND (result).window_start < d.window_end AND d.window_start < (result).window_end))

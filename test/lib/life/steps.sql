@@ -778,8 +778,10 @@ DECLARE
     to_fill rollup[] := ARRAY(SELECT r FROM rollup r WHERE has_low(result) AND EXISTS (
         SELECT FROM counted WHERE rollup = r.id AND NOT stored AND (e).key IS NOT DISTINCT FROM gone) ORDER BY id);
 BEGIN
-    INSERT INTO purged SELECT ts, ts FROM (SELECT * FROM stored_rows() EXCEPT SELECT (e).* FROM counted) changed
-    WHERE key IS NOT DISTINCT FROM gone AND NOT follows();
+    INSERT INTO purged SELECT ts, ts FROM (
+        (SELECT (e).* FROM counted EXCEPT SELECT * FROM stored_rows())
+        UNION ALL (SELECT * FROM stored_rows() WHERE NOT follows() EXCEPT SELECT (e).* FROM counted)) untold
+    WHERE key IS NOT DISTINCT FROM gone;
     PERFORM run('SELECT wm_erase(%L, %L)', stream()::text, jsonb_build_object(column_name(stream(), 3), gone)::text);
     INSERT INTO purged SELECT coalesce(window_start, (e).ts), coalesce(window_end - interval '1 us', (e).ts) FROM counted
     WHERE (e).key IS NOT DISTINCT FROM gone AND NOT (stored AND follows());
