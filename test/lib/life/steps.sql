@@ -855,7 +855,8 @@ BEGIN
 
     IF EXISTS (SELECT FROM unnest(old || new) e
                WHERE ts <= doubtful OR has_bad_time(e) OR id IN (SELECT (b.e).id FROM badly_timed b)
-                   OR id IN (SELECT (l.e).id FROM lacking l)) THEN
+                   OR id IN (SELECT (l.e).id FROM lacking l))
+        OR EXISTS (SELECT FROM unnest(old) e, rollup r WHERE NOT is_matched(r, e)) THEN
         PERFORM flush(false);
         refused := ARRAY(SELECT unnest(rollups) FROM wm_dead_letters WHERE reason = 'change_not_applied');
     END IF;
