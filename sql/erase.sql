@@ -273,6 +273,17 @@ RESET ROLE;
 SELECT * FROM traces('acme');
 \a
 
+-- An update that was not applied loses its letter, while its old row still counts for another key.
+CALL fresh($$allowed_lateness => '0', on_change => 'follow'$$);
+INSERT INTO events VALUES (t(1), 'other', 5), (t(2), 'gone', 5), (t(20), 'other', 5);
+SELECT FROM wm_flush('events');
+SELECT FROM wm_flush('events');
+UPDATE events SET key = 'acme' WHERE ts = t(1);
+DELETE FROM events WHERE key = 'gone';
+SELECT wm_erase('events', '{"key": "gone"}');
+SELECT wm_erase('events', '{"key": "acme"}');
+SELECT * FROM traces('acme');
+
 CALL clear();
 DROP SCHEMA scratch CASCADE;
 DROP ROLE regress_erase_owner, regress_erase_reporter;

@@ -20,6 +20,7 @@
 #include "storage/letters.h"
 
 #define REASON "change_not_applied"
+#define UPDATED_TO "A row was updated to this."
 
 typedef struct Changes
 {
@@ -69,7 +70,7 @@ record_letter(const Changes *changes, const WmRowChange *change, WmSide shown,
 			  const Refusal *refusal)
 {
 	static const char *const what[][WM_SIDES] = {
-		[WM_UPDATED] = {"This row was updated to another time.", "A row was updated to this."},
+		[WM_UPDATED] = {"This row was updated to another time.", UPDATED_TO},
 		[WM_DELETED] = {"This row was deleted."},
 		[WM_PUT_BACK] = {NULL, "This row was deleted and inserted again."}};
 	TupleTableSlot *row = changes->row;
@@ -230,6 +231,13 @@ bool
 wm_is_unapplied_change(const WmLetterRow *letter)
 {
 	return letter->reason != NULL && strcmp(text_to_cstring(letter->reason), REASON) == 0;
+}
+
+bool
+wm_is_unapplied_new_row(const WmLetterRow *letter)
+{
+	return wm_is_unapplied_change(letter) && letter->detail != NULL &&
+		   strncmp(text_to_cstring(letter->detail), UPDATED_TO, strlen(UPDATED_TO)) == 0;
 }
 
 int64

@@ -15,6 +15,9 @@ extern void wm_take_in_changes(WmFlush *flush, WmPendingChanges *pending, Snapsh
 
 extern bool wm_is_unapplied_change(const WmLetterRow *letter);
 
+/* Whether it is such a letter, and shows what an UPDATE made of a row. */
+extern bool wm_is_unapplied_new_row(const WmLetterRow *letter);
+
 /* How many counted rows such changes have taken out of the window. */
 extern int64 wm_unapplied_removals(const WmFlush *flush, int32 rollup_id, WmWindow window);
 

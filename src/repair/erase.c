@@ -10,8 +10,10 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "catalog/owner.h"
+#include "flush/changes.h"
 #include "flush/flush.h"
 #include "flush/methods.h"
 #include "flush/stack.h"
@@ -47,6 +49,18 @@ wm_is_erased(WmKey key, void *erasure)
 	return wm_key_matches(of->match, of->keys, &of->rollup->plan.layout.keys, key);
 }
 
+/* The letter was all that said so. */
+static void
+warn_of_old_rows(const WmStream *stream, WmWindow times)
+{
+	ereport(WARNING,
+			errmsg("stream \"%s\" may still count erased rows as they were before an UPDATE",
+				   get_rel_name(stream->relid)),
+			errdetail("The updates had not been applied. Their rows have times from %s to %s.",
+					  pstrdup(timestamptz_to_str(times.start)), timestamptz_to_str(times.end)),
+			errhint("Call wm_verify() for those times, and then wm_refresh() with force."));
+}
+
 /* The ids of the letters of matching events, as pointers to int64. */
 static List *
 matching_letters(const WmStream *stream, const WmMatch *match)
@@ -54,6 +68,7 @@ matching_letters(const WmStream *stream, const WmMatch *match)
 	WmScan *scan = wm_scan_stream_letters(stream->id, NULL);
 	MemoryContext scratch = make_scratch();
 	List *ids = NIL;
+	WmWindow updated = {WM_NEVER, WM_NO_TIME};
 	WmLetterRow letter;
 
 	for (; wm_scan_next(scan, &letter); MemoryContextReset(scratch))
@@ -62,12 +77,17 @@ matching_letters(const WmStream *stream, const WmMatch *match)
 		bool matches = letter.withheld_by == 0 &&
 					   wm_kept_row_matches(match, &(WmKeptRow){stream, letter.exact, letter.event});
 
+		if (matches && wm_is_unapplied_new_row(&letter))
+			updated = (WmWindow){Min(updated.start, letter.event_time),
+								 Max(updated.end, letter.event_time)};
 		MemoryContextSwitchTo(caller);
 		if (matches)
 			ids = lappend(ids, memcpy(palloc(sizeof(int64)), &letter.id, sizeof(int64)));
 	}
 	wm_scan_end(scan);
 	MemoryContextDelete(scratch);
+	if (updated.start <= updated.end)
+		warn_of_old_rows(stream, updated);
 	return ids;
 }
 
