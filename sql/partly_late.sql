@@ -62,6 +62,16 @@ SELECT reason, detail FROM wm_dead_letters WHERE stream = 'events'::regclass ORD
 SELECT wm_refresh('r', '-infinity', 'infinity');
 SELECT totals_of('r'), (SELECT count(*) FROM letters), (SELECT count(*) FROM wm_verify('r'));
 
+-- One that came in time reaches them all, although some are final by the next flush.
+CALL hopping($$, on_change => 'follow'$$);
+SELECT FROM wm_alter_stream('events', allowed_lateness => '20 s');
+INSERT INTO events VALUES (t(45), 'a', 0);
+SELECT FROM wm_flush('events');
+UPDATE events SET value = 300 WHERE ts = t(25);
+SELECT FROM wm_alter_stream('events', allowed_lateness => '0');
+SELECT FROM wm_flush('events', force => true);
+SELECT totals_of('r'), (SELECT count(*) FROM letters);
+
 -- Deleting a row that is a dead letter changes no window, even if some would take it by now.
 CALL hopping($$, on_change => 'follow'$$);
 INSERT INTO events VALUES (t(-95), 'a', 1);

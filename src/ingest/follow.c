@@ -72,6 +72,18 @@ can_be_joined_again(WmAccumulator *accumulator)
 	return accumulator->lookup.outcome == WM_JOINED;
 }
 
+static bool
+is_partly_late(const WmBatch *batch, const WmRollup *rollup, TimestampTz time)
+{
+	WmPaneBounds pane;
+	TimestampTz through;
+
+	if (!rollup->counts_partly_late)
+		return false;
+	pane = wm_pane_of(&rollup->window, time);
+	return wm_counts_in_part(rollup, &pane, wm_batch_final_cut(batch, rollup), &through);
+}
+
 /* Returns false if the row is invalid in that rollup. */
 static bool
 try_in_rollup(WmBatch *batch, int position, WmRowChange *change, WmSide side)
@@ -88,6 +100,8 @@ try_in_rollup(WmBatch *batch, int position, WmRowChange *change, WmSide side)
 		verdict = wm_try_event(batch, position, change->times[side], &group);
 	if (verdict == WM_TOO_LATE)
 		part->flags |= WM_COUNTS(side) | WM_IS_TOO_LATE(side);
+	else if (is_partly_late(batch, accumulator->panes.rollup, change->times[side]))
+		part->flags |= WM_IS_PARTLY_LATE(side);
 
 	/* Other joined rows may have let it through when it was counted. */
 	if (wm_has_joins(plan) && (verdict == WM_INVALID || accumulator->lookup.outcome != WM_JOINED))

@@ -14,7 +14,6 @@
 #include "catalog/parts.h"
 #include "merge/changes.h"
 #include "merge/survey.h"
-#include "state/cuts.h"
 #include "state/take_out.h"
 #include "storage/caveats.h"
 #include "storage/panes.h"
@@ -56,9 +55,6 @@ pane_at(Work *work, TimestampTz time)
 		MemoryContext caller = MemoryContextSwitchTo(work->follower->home);
 
 		*work->recent = (WmChangedPane){bounds.start, bounds, .final_through = WM_NO_TIME};
-		(void) wm_counts_in_part(work->rollup, &bounds,
-								 wm_cuts(work->follower->settlement->state, work->rollup).final_cut,
-								 &work->recent->final_through);
 		work->panes = lappend(work->panes, work->recent);
 		MemoryContextSwitchTo(caller);
 	}
@@ -72,6 +68,8 @@ note_half(const WmHalf *half, void *arg)
 	WmChangedPane *pane = pane_at(work, half->time);
 
 	pane->halves++;
+	pane->final_through =
+		Max(pane->final_through, wm_final_through_of(work->follower, half, &pane->bounds));
 	pane->gain += wm_gain_of(half);
 	pane->unmatched += half->side == WM_OLD && !half->has_entry;
 	pane->is_recounted |= work->is_whole || half->is_check || (half->flags & WM_CANNOT_SUBTRACT);

@@ -237,6 +237,23 @@ wm_refusal_of(const WmFollower *follower, const WmHalf *half)
 	return follower->failure != NULL ? follower->failure : follower->refusal_of(follower, half);
 }
 
+/* A writer that found no window final may change each whose state is still there. */
+TimestampTz
+wm_final_through_of(const WmFollower *follower, const WmHalf *half, const WmPaneBounds *pane)
+{
+	const WmRollup *rollup = follower->store->rollup;
+	TimestampTz through = WM_NO_TIME;
+	WmCuts cuts;
+
+	if (!rollup->counts_partly_late)
+		return WM_NO_TIME;
+	cuts = wm_cuts(follower->settlement->state, rollup);
+	(void) wm_counts_in_part(
+		rollup, pane,
+		half->flags & WM_IS_PARTLY_LATE(half->side) ? cuts.final_cut : cuts.final_before, &through);
+	return through;
+}
+
 /*
  * A change is judged as an event at its time would be: the writer's verdict stands for as long as
  * the window's state is there.
@@ -245,13 +262,12 @@ const char *
 wm_refusal_at(const WmFollower *follower, const WmHalf *half, const WmPaneBounds *pane)
 {
 	const WmRollup *rollup = follower->store->rollup;
-	WmCuts cuts = wm_cuts(follower->settlement->state, rollup);
-	TimestampTz through;
+	TimestampTz final_before = wm_final_before(follower->settlement->state, rollup);
 
 	if ((half->flags & WM_IS_TOO_LATE(half->side)) ||
-		(wm_event_verdict(&rollup->window, pane, half->time, WM_NO_TIME, cuts.final_before,
+		(wm_event_verdict(&rollup->window, pane, half->time, WM_NO_TIME, final_before,
 						  &rollup->seal) == WM_TOO_LATE &&
-		 (pane == NULL || !wm_counts_in_part(rollup, pane, cuts.final_cut, &through))))
+		 wm_final_through_of(follower, half, pane) == WM_NO_TIME))
 		return "Its window is final.";
 	return NULL;
 }

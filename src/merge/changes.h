@@ -165,6 +165,10 @@ extern const char *wm_refusal_to_recount(const WmFollower *follower, WmWindow wi
 										 bool unstored);
 extern const char *wm_refusal_of_count(int64 rows, int64 expected);
 
+/* If the half misses only the pane's windows that end by some time, that time. Else WM_NO_TIME. */
+extern TimestampTz wm_final_through_of(const WmFollower *follower, const WmHalf *half,
+									   const WmPaneBounds *pane);
+
 extern bool wm_has_caveat(const WmFollower *follower, int kind, WmWindow window);
 
 /*

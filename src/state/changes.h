@@ -34,6 +34,7 @@ typedef enum WmSide
 #define WM_IS_TOO_LATE(side) (4 << (side)) /* and the writer found a window of it final */
 #define WM_MAKES_NO_DIFFERENCE 16          /* the two rows are the same to the rollup */
 #define WM_CANNOT_SUBTRACT 32
+#define WM_IS_PARTLY_LATE(side) (64 << (side)) /* the writer found only some windows final */
 
 /* A change as one rollup has it. */
 typedef struct WmChangePart
