@@ -467,10 +467,10 @@ BEGIN
         AND NOT EXISTS (
             SELECT FROM purged
             WHERE first = last AND coalesce(r.slide, r.step) IS NOT NULL AND last > d.window_start - r.size AND first < d.window_end + r.size)
-        -- What a purge has left of a session that HAVING hides.
+        -- Under HAVING, stored rows that overlap a purged session pass for what is left of it.
         AND NOT EXISTS (
             SELECT FROM purged, expected(r)
-            WHERE r.gap IS NOT NULL AND NOT is_shown AND last >= (result).window_start AND first < (result).window_end
+            WHERE r.gap IS NOT NULL AND r.shuns IS NOT NULL AND last >= (result).window_start AND first < (result).window_end
                 AND (result).window_start < d.window_end AND d.window_start < (result).window_end)
     UNION ALL
     SELECT format('wm_verify(%s) claims to verify %s', r.result, d)
