@@ -131,4 +131,10 @@ SELECT wm_flush('events', force => true);
 ROLLBACK;
 SELECT key, x, y FROM r_live;
 
+-- The stream knows its time column by name.
+CALL unnoticed('ALTER TABLE events RENAME ts TO at');
+SELECT key, x, y FROM r_live;
+ALTER TABLE events RENAME at TO ts;
+SELECT key, x, y FROM r_live;
+
 DROP SCHEMA scratch CASCADE;

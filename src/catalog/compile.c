@@ -46,6 +46,13 @@ column_named(const WmStream *stream, const char *name)
 {
 	AttrNumber number = get_attnum(stream->relid, name);
 
+	if (number <= 0 && wm_find_stream_row(stream->relid, NULL))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("stream \"%s\" no longer fits its table", get_rel_name(stream->relid)),
+			errdetail("Column \"%s\" has been renamed or dropped.", name),
+			errhint(
+				"Undo the change. Or drop the stream with wm_drop_stream(), which keeps its tables."));
 	if (number <= 0)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" of table \"%s\" does not exist", name,
