@@ -157,6 +157,12 @@ SELECT wm_redrive();
 SELECT FROM wm_alter_rollup('r', query => 'SELECT count(*) AS n, sum(10 / nullif(value, 0)) AS s FROM events');
 SELECT n, s FROM r_live;
 
+-- Nor can a key that is no longer too long make up for one that is now.
+CALL fresh(windows => NULL);
+SELECT FROM wm_create_rollup('r', 'SELECT repeat(key, value) AS a, count(*) AS n FROM events GROUP BY 1', size => '10 s');
+INSERT INTO events VALUES (t(1), 'a', 1), (t(2), 'a', 3000);
+SELECT wm_alter_rollup('r', query => 'SELECT repeat(key, 3001 - value) AS b, count(*) AS n FROM events GROUP BY 1');
+
 -- Reading a dead letter may run a domain's check or a default. Those are the stream owner's code,
 -- and get none of the rights of the rollup's owner.
 CREATE FUNCTION needs_stream_owner() RETURNS boolean LANGUAGE plpgsql STABLE AS $$

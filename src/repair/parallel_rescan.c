@@ -104,7 +104,7 @@ count_in_share(WmShare *base)
 			orders->letter_count > 0 && bsearch(&time, orders->letter_times, orders->letter_count,
 												sizeof(time), compare_times) != NULL;
 		if (!is_for_leader)
-			(void) wm_accumulate_stored(accumulator, base->row, time);
+			is_for_leader = !wm_accumulate_stored(accumulator, base->row, time);
 	}
 	else
 		is_for_leader = wm_row_is_future(&share->rescan, base->row, orders->range, &time);

@@ -148,7 +148,10 @@ read_row(TupleTableSlot *row, DestReceiver *self)
 		if (rescan->flush->stream->keeps_errors && wm_evaluation_error(accumulator) != NULL)
 			rescan->failed_rows++;
 		else if (!wm_accumulate_stored(accumulator, row, time))
+		{
 			rescan->unmatched_rows += accumulator->lookup.outcome >= WM_UNMATCHED;
+			rescan->has_failed_row |= accumulator->lookup.outcome == WM_JOINED; /* a long key */
+		}
 	}
 	else if (wm_row_is_future(rescan, row, reader->range, &time))
 		wm_spans_add(&rescan->future, wm_cell_of(&rescan->rollup->window, time),

@@ -24,7 +24,7 @@ typedef struct WmRescan
 	int64 rows;
 	int64 failed_rows; /* under on_error => 'keep' */
 	int64 unmatched_rows;
-	bool has_failed_row;  /* in any range so far */
+	bool has_failed_row;  /* or one whose key is too long, in any range so far */
 	WmSpans future;       /* around the rows that were left out as future */
 	HTAB *letter_times;   /* those of the stored dead letters, and whether a row had each */
 	WmWindow letter_span; /* holds all of them */
