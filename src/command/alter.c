@@ -6,6 +6,7 @@
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "optimizer/optimizer.h"
+#include "repair/letters.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -436,6 +437,7 @@ change_history(WmFlush *flush, void *arg)
 	const WmRollup *rollup;
 
 	wm_flush_redefined(flush);
+	wm_renew_letters(flush, change->used_before);
 	if (change->reach == WM_REACH_NOTHING)
 		return;
 	rollup = wm_stream_rollup(flush->stream, change->rollup_id);
@@ -541,6 +543,7 @@ wm_change_query(const WmStreamRow *stream, int32 rollup_id, Query *query)
 	compare(&change, wm_stream_rollup(wm_get_stream(stream->relid), rollup_id), &row, query);
 	if (is_no_change(&change))
 		return;
+	change.used_before = bms_copy(wm_get_stream(stream->relid)->columns_in_use);
 	regrouped = regrouped_tables(&change, wm_get_stream(stream->relid));
 	foreach(cell, regrouped)
 		wm_triggers_before_regrouping(lfirst_oid(cell));

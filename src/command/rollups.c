@@ -40,6 +40,7 @@
 #include "ingest/buffer.h"
 #include "repair/backfill.h"
 #include "repair/refresh.h"
+#include "repair/letters.h"
 #include "repair/rescan.h"
 #include "state/checks.h"
 #include "state/cuts.h"
@@ -197,10 +198,12 @@ static void
 add_rollup(WmFlush *flush, void *arg)
 {
 	Creation *creation = arg;
+	const Bitmapset *used_before = bms_copy(flush->stream->columns_in_use);
 	const WmRollup *rollup;
 
 	wm_save_rollup_row(&creation->row);
 	wm_flush_redefined(flush);
+	wm_renew_letters(flush, used_before);
 	rollup = wm_stream_rollup(flush->stream, creation->row.id);
 	wm_check_joins_can_follow(flush->stream, rollup);
 	if (OidIsValid(creation->beneath))

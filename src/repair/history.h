@@ -38,6 +38,7 @@ typedef struct WmChange
 	List *complete_final;        /* of WmWindow, in order of end and then start */
 	TimestampTz expired_through; /* retention has deleted the windows that end by then */
 	int64 events;                /* in what is to be computed again */
+	Bitmapset *used_before;      /* the stream's columns in use */
 	bool old_query_fails;        /* on some stored row */
 } WmChange;
 
