@@ -139,4 +139,40 @@ SELECT wm_move_stream('events', 'successor');
 SELECT problem FROM wm_verify('r');
 SELECT refusal('TRUNCATE successor');
 
+-- A child that is given the triggers fires them for replicated rows too. It cannot become a stream.
+CALL fresh($$on_change => 'follow'$$);
+CREATE TABLE kid () INHERITS (events);
+CALL copy_triggers('kid');
+SET session_replication_role = replica;
+INSERT INTO kid VALUES (t(1), 'a', 1), (t(2), 'a', 2);
+RESET session_replication_role;
+SELECT n, total FROM r_live;
+SELECT wm_create_stream('kid', 'ts');
+
+-- What came while a trigger was gone is not subtracted once it is made again by hand.
+SELECT pg_get_triggerdef(oid) AS remake FROM pg_trigger WHERE tgrelid = 'events'::regclass AND tgname = 'wm_store' \gset
+DROP TRIGGER wm_store ON events;
+INSERT INTO events VALUES (t(3), 'a', 100);
+:remake;
+ALTER TABLE events ENABLE ALWAYS TRIGGER wm_store;
+DELETE FROM events WHERE value = 100;
+SELECT n, total FROM r_live;
+
+-- A child leaves the stream with its last trigger.
+DROP TRIGGER wm_store ON kid;
+DROP TRIGGER wm_updated ON kid;
+DROP TRIGGER wm_deleted ON kid;
+
+-- A foreign partition may have rows from the start.
+CALL clear();
+CREATE TABLE events (ts timestamptz, key text, value integer) PARTITION BY RANGE (ts);
+SELECT wm_create_stream('events', 'ts', flush_interval => '0', on_change => 'follow');
+CALL add_rollup('r');
+CREATE FOREIGN DATA WRAPPER regress_nothing;
+CREATE SERVER regress_nowhere FOREIGN DATA WRAPPER regress_nothing;
+CREATE FOREIGN TABLE remote PARTITION OF events DEFAULT SERVER regress_nowhere;
+SELECT wm_flush('events');
+SELECT "end" > 86400 FROM unclean;
+DROP FOREIGN DATA WRAPPER regress_nothing CASCADE;
+
 DROP SCHEMA scratch CASCADE;

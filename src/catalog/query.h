@@ -87,7 +87,7 @@ extern void wm_plan_changed_query(WmPlan *plan, const Query *query, const WmRoll
 /* The query's HAVING, or NULL, in terms of its tables' own columns. */
 extern Node *wm_having_of(const Query *query);
 
-/* Every expression of the query, in the same terms. Some are NULL. */
+/* In the same terms: the WHERE, the target list, the HAVING, and then each ON. Some are NULL. */
 extern List *wm_query_expressions(const Query *query);
 
 /* The position of the first equal node, or -1. */

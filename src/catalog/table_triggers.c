@@ -26,6 +26,8 @@ static const char *const names[] = {WM_STORE_TRIGGER,  WM_CONSUME_TRIGGER, WM_CO
 									WM_UPDATE_TRIGGER, WM_DELETE_TRIGGER,  WM_EMPTYING_TRIGGER,
 									WM_EMPTIED_TRIGGER};
 
+static bool is_making_trigger = false;
+
 static bool
 is_for_truncate(const char *name)
 {
@@ -111,7 +113,7 @@ drop_trigger(const List *tables, const char *name)
 
 /* A hypertable passes these statements on to its chunks, which then need none. */
 static void
-make_trigger(const WmStreamRow *stream, const List *tables, const char *name)
+create_trigger(const WmStreamRow *stream, const List *tables, const char *name)
 {
 	ListCell *cell;
 
@@ -128,6 +130,27 @@ make_trigger(const WmStreamRow *stream, const List *tables, const char *name)
 					   is_for_truncate(name) ? "capture_truncate" : "consume",
 					   wm_qualified_name(relid), name);
 	}
+}
+
+static void
+make_trigger(const WmStreamRow *stream, const List *tables, const char *name)
+{
+	is_making_trigger = true;
+	PG_TRY();
+	{
+		create_trigger(stream, tables, name);
+	}
+	PG_FINALLY();
+	{
+		is_making_trigger = false;
+	}
+	PG_END_TRY();
+}
+
+bool
+wm_is_making_trigger(void)
+{
+	return is_making_trigger;
 }
 
 bool
@@ -153,12 +176,16 @@ wm_set_table_triggers(const WmStreamRow *stream, bool anew)
 
 	for (int i = 0; i < (int) lengthof(names); i++)
 	{
-		const char *wanted = definition(stream, stream->relid, names[i]);
-
-		if (wanted == NULL)
-			drop_trigger(carriers(stream->relid, children, names[i]), names[i]);
-		else if (anew || !wm_trigger_fires_always(stream->relid, names[i]))
+		if (definition(stream, stream->relid, names[i]) != NULL &&
+			(anew || !wm_trigger_fires_always(stream->relid, names[i])))
 			make_trigger(stream, carriers(stream->relid, children, names[i]), names[i]);
+	}
+
+	/* Afterwards, since a child with no trigger has left the stream. */
+	for (int i = 0; i < (int) lengthof(names); i++)
+	{
+		if (definition(stream, stream->relid, names[i]) == NULL)
+			drop_trigger(carriers(stream->relid, children, names[i]), names[i]);
 	}
 }
 
@@ -259,6 +286,18 @@ follow_alter_table(const AlterTableStmt *alter)
 	return enabled;
 }
 
+/* On the stream's own table, the status asks for ENABLE ALWAYS. */
+static void
+follow_create_trigger(const CreateTrigStmt *create)
+{
+	Oid relid = RangeVarGetRelid(create->relation, NoLock, true);
+
+	if (wm_is_row_trigger(create->trigname) && !is_making_trigger &&
+		get_rel_relkind(relid) == RELKIND_RELATION && !wm_has_trigger(relid, WM_COLUMNS_TRIGGER) &&
+		wm_is_under_stream_table(relid) && wm_owns_relation(relid))
+		fire_always(relid, TRIGGER_FIRES_ON_ORIGIN);
+}
+
 Oid
 wm_follow_table_triggers(const Node *statement)
 {
@@ -272,6 +311,8 @@ wm_follow_table_triggers(const Node *statement)
 		created_tables |= wm_session_is_restoring();
 	else if (IsA(statement, CreateTrigStmt) && created_tables)
 		wm_end_restore();
+	else if (IsA(statement, CreateTrigStmt) && !wm_session_is_restoring())
+		follow_create_trigger((const CreateTrigStmt *) statement);
 	else if (IsA(statement, AlterTableStmt))
 		return follow_alter_table((const AlterTableStmt *) statement);
 	return InvalidOid;

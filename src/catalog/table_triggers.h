@@ -21,6 +21,9 @@ extern void wm_drop_table_triggers(Oid relid);
 extern bool wm_has_change_triggers(Oid relid);
 extern void wm_make_change_triggers(Oid relid);
 
+/* Whether the CREATE TRIGGER that is running is one of the above. */
+extern bool wm_is_making_trigger(void);
+
 /* Whether we give this name to a trigger on a stream's table or on a result table. */
 extern bool wm_is_trigger_name(const char *name);
 
@@ -31,8 +34,8 @@ extern bool wm_is_trigger_name(const char *name);
 extern void wm_expect_restored_trigger(Node *statement);
 
 /*
- * For ddl_command_end: keeps ENABLE TRIGGER from leaving ours off for replicated rows. Returns the
- * table whose triggers the statement enabled, or InvalidOid.
+ * For ddl_command_end: keeps ENABLE TRIGGER, or CREATE TRIGGER on a child, from leaving ours off
+ * for replicated rows. Returns the table whose triggers the statement enabled, or InvalidOid.
  */
 extern Oid wm_follow_table_triggers(const Node *statement);
 

@@ -22,6 +22,7 @@
 #include "catalog/parts.h"
 #include "catalog/restore.h"
 #include "catalog/structure.h"
+#include "catalog/table_triggers.h"
 #include "command/attach.h"
 #include "compat.h"
 #include "ingest/buffer.h"
@@ -79,18 +80,21 @@ has_just_moved(Oid from, Oid stream)
 	return false;
 }
 
-/* For a table whose times cannot be read here. */
-static void
-spoil_the_past(Oid relid)
+void
+wm_spoil_the_past(Oid relid, int32 rollup_id)
 {
 	WmBatch *batch = wm_buffer_batch(relid);
 	WmWindow past = {WM_TIME_MIN, wm_time_add(wm_clock(), batch->stream->max_skew + 1)};
 
 	for (int i = 0; i < batch->stream->rollup_count; i++)
-		wm_spans_add(&batch->tally.unclean[i], past, batch->home);
+	{
+		if (rollup_id == 0 || batch->stream->rollups[i].id == rollup_id)
+			wm_spans_add(&batch->tally.unclean[i], past, batch->home);
+	}
 }
 
-static void
+/* Returns whether any has a valid time. */
+static bool
 note_rows(const WmStream *stream, Relation table, AttrNumber time_column)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
@@ -98,6 +102,7 @@ note_rows(const WmStream *stream, Relation table, AttrNumber time_column)
 	TupleTableSlot *row = table_slot_create(table, NULL);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "watermark row", ALLOCSET_DEFAULT_SIZES);
+	bool any = false;
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
 	{
@@ -108,7 +113,10 @@ note_rows(const WmStream *stream, Relation table, AttrNumber time_column)
 
 		CHECK_FOR_INTERRUPTS();
 		if (!is_null && wm_read_time(&stream->time, value, &time))
+		{
 			wm_buffer_unclean(stream->relid, time);
+			any = true;
+		}
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
@@ -116,33 +124,37 @@ note_rows(const WmStream *stream, Relation table, AttrNumber time_column)
 	ExecDropSingleTupleTableSlot(row);
 	table_endscan(scan);
 	UnregisterSnapshot(snapshot);
+	return any;
 }
 
-static void
+/* Returns whether it may have rows. */
+static bool
 note_table(const WmStream *stream, Oid relid)
 {
 	Relation table = table_open(relid, AccessShareLock);
 	AttrNumber time_column = get_attnum(relid, wm_column_name(stream, stream->time_column));
 	char generated = get_attgenerated(relid, time_column);
+	bool any = table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE;
 
 	if (table->rd_rel->relkind == RELKIND_RELATION &&
 		(generated == '\0' || generated == ATTRIBUTE_GENERATED_STORED))
-		note_rows(stream, table, time_column);
-	else if (table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
-		spoil_the_past(stream->relid);
+		any = note_rows(stream, table, time_column);
+	else if (any)
+		wm_spoil_the_past(stream->relid, 0);
 	table_close(table, NoLock);
+	return any;
 }
 
 /* The command has locked the table against writers. */
 static void
-follow(const RangeVar *name, bool with_heirs)
+follow_rows(Oid relid, bool with_heirs)
 {
-	Oid relid = RangeVarGetRelid(name, NoLock, true);
 	Oid above = OidIsValid(relid) ? wm_stream_above(relid) : InvalidOid;
 	const WmStream *stream;
+	bool any = false;
 	ListCell *cell;
 
-	if (!OidIsValid(above) || above == relid || has_just_moved(relid, above))
+	if (!OidIsValid(above) || has_just_moved(relid, above))
 		return;
 	LockRelationOid(above, WM_WRITE_LOCK);
 	stream = wm_find_stream(above);
@@ -151,8 +163,36 @@ follow(const RangeVar *name, bool with_heirs)
 	foreach(cell, with_heirs ? find_all_inheritors(relid, ShareLock, NULL) : list_make1_oid(relid))
 	{
 		if (wm_is_part_of(lfirst_oid(cell), above))
-			note_table(stream, lfirst_oid(cell));
+			any |= note_table(stream, lfirst_oid(cell));
 	}
+	if (any && stream->on_insert == WM_STORE)
+		ereport(WARNING,
+				errmsg("stream \"%s\" may not have counted the rows that are in \"%s\"",
+					   get_rel_name(above), get_rel_name(relid)),
+				errhint("Call wm_refresh() over their times."));
+}
+
+/* A query of the stream's table reads such a child, and wm_verify does not. */
+static void
+warn_if_left_out(Oid relid)
+{
+	Oid above = OidIsValid(relid) ? wm_stream_above(relid) : InvalidOid;
+
+	if (OidIsValid(above) && !wm_is_part_of(relid, above))
+		ereport(WARNING,
+				errmsg("stream \"%s\" does not count the rows of its child \"%s\"",
+					   get_rel_name(above), get_rel_name(relid)),
+				errhint("Give it the stream's row triggers, or use declarative partitioning."));
+}
+
+static void
+follow_child(const RangeVar *name)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+
+	warn_if_left_out(relid);
+	if (OidIsValid(relid) && !wm_find_stream_row(relid, NULL))
+		follow_rows(relid, true);
 }
 
 /* A generated column's new expression changes every row, and fires no trigger. */
@@ -182,38 +222,57 @@ follow_expression(const RangeVar *name, const char *column)
 				errdetail("That would change values that have been counted."),
 				errhint(
 					"Set on_change to \"ignore\" for the command, and then call wm_refresh()."));
-		spoil_the_past(above);
+		wm_spoil_the_past(above, 0);
 	}
 }
 
-static bool
-gives_first_trigger(const CreateTrigStmt *create)
+/* Until now the table lacked the trigger, or may have had it disabled. */
+static void
+follow_new_trigger(const CreateTrigStmt *create)
 {
 	Oid relid = RangeVarGetRelid(create->relation, NoLock, true);
 
-	return !create->replace && wm_is_row_trigger(create->trigname) &&
-		   !get_rel_relispartition(relid) && wm_row_trigger_count(relid) == 1;
+	if (wm_is_row_trigger(create->trigname) && !wm_is_making_trigger())
+		follow_rows(relid, get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE);
+}
+
+static void
+follow_dropped_trigger(const List *name)
+{
+	if (wm_is_row_trigger(strVal(llast(name))))
+		warn_if_left_out(RangeVarGetRelid(
+			makeRangeVarFromNameList(list_truncate(list_copy(name), list_length(name) - 1)), NoLock,
+			true));
 }
 
 void
 wm_follow_new_parts(const Node *statement)
 {
 	const AlterTableStmt *alter = (const AlterTableStmt *) statement;
+	const CreateStmt *create = (const CreateStmt *) statement;
+	const DropStmt *drop = (const DropStmt *) statement;
 	ListCell *cell;
 
 	/* A dump's state has counted the dump's rows. */
 	if (!wm_is_updated() || wm_session_is_restoring())
 		return;
-	if (IsA(statement, CreateTrigStmt) && gives_first_trigger((const CreateTrigStmt *) statement))
-		follow(((const CreateTrigStmt *) statement)->relation, false);
+	if (IsA(statement, CreateTrigStmt))
+		follow_new_trigger((const CreateTrigStmt *) statement);
+	else if (IsA(statement, CreateForeignTableStmt) && create->inhRelations != NIL)
+		follow_child(create->relation);
+	else if (IsA(statement, CreateStmt) && create->inhRelations != NIL)
+		warn_if_left_out(RangeVarGetRelid(create->relation, NoLock, true));
+	foreach(cell,
+			IsA(statement, DropStmt) && drop->removeType == OBJECT_TRIGGER ? drop->objects : NIL)
+		follow_dropped_trigger(lfirst(cell));
 	foreach(cell, IsA(statement, AlterTableStmt) ? alter->cmds : NIL)
 	{
 		const AlterTableCmd *command = lfirst(cell);
 
 		if (command->subtype == AT_AttachPartition && alter->objtype != OBJECT_INDEX)
-			follow(castNode(PartitionCmd, command->def)->name, true);
+			follow_child(castNode(PartitionCmd, command->def)->name);
 		else if (command->subtype == AT_AddInherit)
-			follow(alter->relation, true);
+			follow_child(alter->relation);
 		else if (wm_sets_expression(command))
 			follow_expression(alter->relation, command->name);
 	}

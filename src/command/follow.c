@@ -23,6 +23,7 @@
 #include "command/attach.h"
 #include "command/delete.h"
 #include "command/follow.h"
+#include "command/functions.h"
 #include "command/grants.h"
 #include "command/ids.h"
 #include "command/joined.h"
@@ -290,6 +291,7 @@ handle(const EventTriggerData *event)
 		wm_protect_from_attaching(event->parsetree);
 		wm_expect_restored_trigger(event->parsetree);
 		wm_follow_enabling(event->parsetree);
+		wm_remember_functions(event->parsetree);
 		wm_begin_widening(event->parsetree);
 		wm_triggers_before_ddl(event->parsetree);
 		return;
@@ -306,6 +308,7 @@ handle(const EventTriggerData *event)
 		follow_renames(&ddl);
 		advise_moving(ddl.statement);
 		wm_follow_new_parts(ddl.statement);
+		wm_follow_functions(ddl.statement);
 		wm_warn_of_lost_keys(ddl.statement);
 		wm_follow_enabled_triggers(wm_follow_table_triggers(ddl.statement));
 	}

@@ -33,6 +33,21 @@ wm_check_stream_settings(const WmStreamRow *row)
 	table_close(table, NoLock);
 }
 
+/* The stream above the table, if that counts the table's rows or those of a child. Else NIL. */
+static List *
+stream_with_parts_in(Oid relid)
+{
+	Oid above = wm_stream_above(relid);
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(above) ? find_all_inheritors(relid, NoLock, NULL) : NIL)
+	{
+		if (wm_is_part_of(lfirst_oid(cell), above))
+			return list_make1_oid(above);
+	}
+	return NIL;
+}
+
 void
 wm_check_stream_table(Oid relid, Oid vacated)
 {
@@ -57,6 +72,8 @@ wm_check_stream_table(Oid relid, Oid vacated)
 
 	if (kind == RELKIND_PARTITIONED_TABLE)
 		relatives = list_concat(relatives, find_all_inheritors(relid, WM_DEFINE_LOCK, NULL));
+	else
+		relatives = list_concat(relatives, stream_with_parts_in(relid));
 	foreach(cell, relatives)
 	{
 		if (lfirst_oid(cell) != vacated && wm_find_stream_row(lfirst_oid(cell), NULL))

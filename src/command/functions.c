@@ -1,0 +1,212 @@
+/*
+ * Functions that change under a rollup. See functions.h.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_proc.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/datum.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "base/attempt.h"
+#include "catalog/locks.h"
+#include "catalog/query.h"
+#include "catalog/stream.h"
+#include "command/attach.h"
+#include "command/claim.h"
+#include "command/functions.h"
+#include "repair/rescan.h"
+#include "storage/installation.h"
+#include "storage/streams.h"
+
+/* The pg_proc rows of every function with the name in the last such command, as they were. */
+static List *remembered;
+
+/* NULL if the command can change no function. An extension's update keeps its functions' meaning.
+ */
+static const char *
+function_in(const Node *statement)
+{
+	if (creating_extension || !wm_is_updated())
+		return NULL;
+	if (IsA(statement, CreateFunctionStmt) && ((const CreateFunctionStmt *) statement)->replace)
+		return strVal(llast(((const CreateFunctionStmt *) statement)->funcname));
+	if (IsA(statement, AlterFunctionStmt))
+		return strVal(llast(((const AlterFunctionStmt *) statement)->func->objname));
+	return NULL;
+}
+
+void
+wm_remember_functions(const Node *statement)
+{
+	const char *name = function_in(statement);
+	MemoryContext caller;
+	CatCList *functions;
+
+	if (name == NULL)
+		return;
+	list_free_deep(remembered);
+	remembered = NIL;
+	functions = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	for (int i = 0; i < functions->n_members; i++)
+		remembered = lappend(remembered, heap_copytuple(&functions->members[i]->tuple));
+	MemoryContextSwitchTo(caller);
+	ReleaseCatCacheList(functions);
+}
+
+/* A parse tree holds the places of its tokens, which equal() passes over. */
+static bool
+same_in(HeapTuple was, HeapTuple is, AttrNumber column)
+{
+	NullableDatum a;
+	NullableDatum b;
+
+	a.value = SysCacheGetAttr(PROCOID, was, column, &a.isnull);
+	b.value = SysCacheGetAttr(PROCOID, is, column, &b.isnull);
+	if (a.isnull || b.isnull)
+		return a.isnull == b.isnull;
+	if (column == Anum_pg_proc_prosqlbody || column == Anum_pg_proc_proargdefaults)
+		return equal(stringToNode(TextDatumGetCString(a.value)),
+					 stringToNode(TextDatumGetCString(b.value)));
+	return datum_image_eq(a.value, b.value, false, -1);
+}
+
+static bool
+means_the_same(HeapTuple was, HeapTuple is)
+{
+	const AttrNumber columns[] = {Anum_pg_proc_prosrc, Anum_pg_proc_probin, Anum_pg_proc_prosqlbody,
+								  Anum_pg_proc_proargdefaults, Anum_pg_proc_proconfig};
+	bool same =
+		((Form_pg_proc) GETSTRUCT(was))->proisstrict == ((Form_pg_proc) GETSTRUCT(is))->proisstrict;
+
+	for (size_t i = 0; i < lengthof(columns); i++)
+		same = same && same_in(was, is, columns[i]);
+	return same;
+}
+
+/* The function, and the functions and aggregates that PostgreSQL knows to call it. */
+static List *
+with_callers(Oid function)
+{
+	Relation catalog = table_open(DependRelationId, AccessShareLock);
+	List *functions = list_make1_oid(function);
+
+	for (int i = 0; i < list_length(functions); i++)
+	{
+		ScanKeyData keys[2];
+		SysScanDesc scan;
+		HeapTuple tuple;
+
+		ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+					ObjectIdGetDatum(ProcedureRelationId));
+		ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+					ObjectIdGetDatum(list_nth_oid(functions, i)));
+		scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, 2, keys);
+		while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		{
+			Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+
+			if (dependency->classid == ProcedureRelationId)
+				functions = list_append_unique_oid(functions, dependency->objid);
+		}
+		systable_endscan(scan);
+	}
+	table_close(catalog, AccessShareLock);
+	return functions;
+}
+
+static bool
+is_among(Oid function, void *functions)
+{
+	return list_member_oid(functions, function);
+}
+
+static bool
+calls_any(Node *node, void *functions)
+{
+	return node != NULL && (check_functions_in_node(node, is_among, functions) ||
+							expression_tree_walker(node, calls_any, functions));
+}
+
+/* All but what is computed from a group's aggregates when it is published. */
+static List *
+computed_for_events(const Query *query)
+{
+	List *all = wm_query_expressions(query);
+	List *outputs = lsecond(all);
+	Node *results = (Node *) list_make2(outputs, lthird(all));
+
+	return list_make4(linitial(all), list_copy_tail(all, 3),
+					  get_sortgrouplist_exprs(query->groupClause, outputs),
+					  pull_var_clause(results, PVC_INCLUDE_AGGREGATES));
+}
+
+static void
+spoil_rollup(void *arg)
+{
+	const WmRollupRow *rollup = arg;
+	const WmStream *stream;
+	WmStreamRow row;
+
+	if (!wm_lock_stream_by_id(rollup->stream_id, WM_WRITE_LOCK, &row))
+		return;
+	stream = wm_find_stream(row.relid);
+	if (stream != NULL && wm_has_stored_rows(stream))
+		wm_spoil_the_past(row.relid, rollup->id);
+}
+
+static void
+follow_function(Oid function)
+{
+	List *functions = with_callers(function);
+	ListCell *cell;
+
+	foreach(cell, wm_all_rollup_rows())
+	{
+		WmRollupRow *rollup = lfirst(cell);
+		const Query *query = wm_rollup_query(rollup->live_view);
+
+		CHECK_FOR_INTERRUPTS();
+		if (query == NULL || !calls_any((Node *) wm_query_expressions(query), functions))
+			continue;
+		ereport(WARNING,
+				errmsg("rollup \"%s\" keeps what it computed with the former function %s",
+					   get_rel_name(rollup->relid), get_func_name(function)),
+				errhint("Call wm_refresh() to compute its windows again."));
+
+		/* A stream that cannot be compiled must not keep its functions from being mended. */
+		if (calls_any((Node *) computed_for_events(query), functions))
+			(void) wm_attempt(spoil_rollup, rollup);
+	}
+}
+
+void
+wm_follow_functions(const Node *statement)
+{
+	List *changed = NIL;
+	ListCell *cell;
+
+	foreach(cell, function_in(statement) == NULL ? NIL : remembered)
+	{
+		Oid function = ((Form_pg_proc) GETSTRUCT((HeapTuple) lfirst(cell)))->oid;
+		HeapTuple now = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
+
+		if (HeapTupleIsValid(now) && !means_the_same(lfirst(cell), now))
+			changed = lappend_oid(changed, function);
+	}
+	foreach(cell, changed)
+		follow_function(lfirst_oid(cell));
+}
