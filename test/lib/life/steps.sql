@@ -779,7 +779,7 @@ DECLARE
         SELECT FROM counted WHERE rollup = r.id AND NOT stored AND (e).key IS NOT DISTINCT FROM gone) ORDER BY id);
 BEGIN
     INSERT INTO purged SELECT ts, ts FROM (
-        (SELECT (e).* FROM counted EXCEPT SELECT * FROM stored_rows())
+        (SELECT (e).* FROM counted EXCEPT SELECT * FROM stored_rows()) UNION ALL SELECT (e).* FROM missed
         UNION ALL (SELECT * FROM stored_rows() WHERE NOT follows() EXCEPT SELECT (e).* FROM counted)) untold
     WHERE key IS NOT DISTINCT FROM gone;
     PERFORM run('SELECT wm_erase(%L, %L)', stream()::text, jsonb_build_object(column_name(stream(), 3), gone)::text);
