@@ -408,6 +408,10 @@ BEGIN
     PERFORM run('SELECT wm_redrive()');
     PERFORM settle();
     UPDATE badly_timed SET is_owed = false WHERE e IN (SELECT e FROM (SELECT * FROM unnest(before) EXCEPT TABLE lacking) taken);
+
+    -- A letter may have outlived its row, which passes for purged where the table has had parts.
+    INSERT INTO purged SELECT (e).ts, (e).ts FROM (SELECT * FROM unnest(before) EXCEPT TABLE lacking) taken, life
+    WHERE had_parts AND e NOT IN (SELECT stored_rows());
 END $$;
 COMMENT ON FUNCTION step.redrive IS '6';
 
