@@ -425,9 +425,10 @@ BEGIN
             WHERE (e).ts IS NOT NULL AND passes(r, e) AND is_matched(r, e)))
         WHERE is_shown(r, (result).n)),
     live AS (SELECT a.* FROM w, rows_of(r, live_view) a),
+    unequal AS (
+        SELECT DISTINCT window_start, window_end, key FROM ((TABLE plain EXCEPT TABLE live) UNION ALL (TABLE live EXCEPT TABLE plain)) d),
     differing AS (
-        SELECT DISTINCT window_start, window_end, key
-        FROM ((TABLE plain EXCEPT TABLE live) UNION ALL (TABLE live EXCEPT TABLE plain)) d
+        SELECT * FROM unequal d
         WHERE window_end > (SELECT since FROM w) AND NOT EXISTS (
             SELECT FROM spared s
             WHERE CASE WHEN r.gap IS NULL THEN (s.window_start, s.window_end) = (d.window_start, d.window_end)
@@ -456,6 +457,8 @@ BEGIN
     SELECT format('wm_verify(%s) wrongly names %s', r.result, d) FROM (TABLE named EXCEPT ALL TABLE differing) d
     -- A window that missed a partly late event is not complete, and so has NULL for an added aggregate.
     WHERE NOT (has_low(r.result) AND (window_start, window_end) IN (SELECT window_start, window_end FROM missed WHERE rollup = r.id))
+        -- The stored rows of a session that HAVING hides may reach over another, which then differs.
+        AND NOT (r.gap IS NOT NULL AND r.shuns IS NOT NULL AND d::text IN (SELECT u::text FROM unequal u))
     UNION ALL
     SELECT format('wm_verify(%s) cannot verify %s', r.result, d)
     FROM (SELECT window_start, window_end FROM spared EXCEPT SELECT window_start, window_end FROM unstored
