@@ -173,6 +173,16 @@ CREATE SERVER regress_nowhere FOREIGN DATA WRAPPER regress_nothing;
 CREATE FOREIGN TABLE remote PARTITION OF events DEFAULT SERVER regress_nowhere;
 SELECT wm_flush('events');
 SELECT "end" > 86400 FROM unclean;
+
+-- A command that is skipped brings no rows, whoever gives it.
+ALTER TABLE events DETACH PARTITION remote;
+CREATE TABLE near PARTITION OF events DEFAULT;
+INSERT INTO events VALUES (t(1), 'a', 1);
+SELECT wm_refresh('r', '-infinity', 'infinity');
+CREATE FOREIGN TABLE IF NOT EXISTS near PARTITION OF events DEFAULT SERVER regress_nowhere;
+ALTER TABLE IF EXISTS absent ATTACH PARTITION near DEFAULT;
+SELECT wm_flush('events');
+SELECT count(*) FROM unclean;
 DROP FOREIGN DATA WRAPPER regress_nothing CASCADE;
 
 DROP SCHEMA scratch CASCADE;

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -21,6 +22,7 @@
 #include "catalog/owner.h"
 #include "catalog/parts.h"
 #include "catalog/restore.h"
+#include "catalog/shape.h"
 #include "catalog/structure.h"
 #include "catalog/table_triggers.h"
 #include "command/attach.h"
@@ -185,14 +187,36 @@ warn_if_left_out(Oid relid)
 				errhint("Give it the stream's row triggers, or use declarative partitioning."));
 }
 
+/* The name is looked up a second time, and may no longer be that of the caller's table. */
 static void
 follow_child(const RangeVar *name)
 {
 	Oid relid = RangeVarGetRelid(name, NoLock, true);
 
+	if (!OidIsValid(relid) || !wm_owns_relation(relid))
+		return;
 	warn_if_left_out(relid);
-	if (OidIsValid(relid) && !wm_find_stream_row(relid, NULL))
+	if (!wm_find_stream_row(relid, NULL))
 		follow_rows(relid, true);
+}
+
+/* IF NOT EXISTS may have skipped the command, before any check of rights on that table. */
+static void
+follow_new_table(const CreateStmt *create)
+{
+	Oid relid = RangeVarGetRelid(create->relation, NoLock, true);
+	Relation table;
+	bool is_new;
+
+	if (!OidIsValid(relid) || !wm_may_have_altered(relid))
+		return;
+	table = relation_open(relid, NoLock);
+	is_new = table->rd_createSubid != InvalidSubTransactionId;
+	relation_close(table, NoLock);
+	if (is_new && IsA(create, CreateForeignTableStmt))
+		follow_child(create->relation);
+	else if (is_new)
+		warn_if_left_out(relid);
 }
 
 /* A generated column's new expression changes every row, and fires no trigger. */
@@ -258,10 +282,9 @@ wm_follow_new_parts(const Node *statement)
 		return;
 	if (IsA(statement, CreateTrigStmt))
 		follow_new_trigger((const CreateTrigStmt *) statement);
-	else if (IsA(statement, CreateForeignTableStmt) && create->inhRelations != NIL)
-		follow_child(create->relation);
-	else if (IsA(statement, CreateStmt) && create->inhRelations != NIL)
-		warn_if_left_out(RangeVarGetRelid(create->relation, NoLock, true));
+	else if ((IsA(statement, CreateStmt) || IsA(statement, CreateForeignTableStmt)) &&
+			 create->inhRelations != NIL)
+		follow_new_table(create);
 	foreach(cell,
 			IsA(statement, DropStmt) && drop->removeType == OBJECT_TRIGGER ? drop->objects : NIL)
 		follow_dropped_trigger(lfirst(cell));
@@ -269,7 +292,9 @@ wm_follow_new_parts(const Node *statement)
 	{
 		const AlterTableCmd *command = lfirst(cell);
 
-		if (command->subtype == AT_AttachPartition && alter->objtype != OBJECT_INDEX)
+		/* IF EXISTS may have skipped the command. */
+		if (command->subtype == AT_AttachPartition && alter->objtype != OBJECT_INDEX &&
+			OidIsValid(RangeVarGetRelid(alter->relation, NoLock, true)))
 			follow_child(castNode(PartitionCmd, command->def)->name);
 		else if (command->subtype == AT_AddInherit)
 			follow_child(alter->relation);
