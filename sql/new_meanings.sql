@@ -40,6 +40,13 @@ CREATE OR REPLACE FUNCTION region(text) RETURNS text IMMUTABLE RETURN upper($1);
 DELETE FROM events WHERE key = 'a';
 SELECT region, sum FROM r_live ORDER BY 2;
 
+-- A function can reach another through an operator.
+CREATE FUNCTION scaled(integer, integer) RETURNS integer IMMUTABLE RETURN $1 * $2;
+CREATE OPERATOR ** (FUNCTION = scaled, LEFTARG = integer, RIGHTARG = integer);
+CREATE FUNCTION doubled(integer) RETURNS integer IMMUTABLE RETURN $1 ** 2;
+SELECT wm_create_rollup('twice', 'SELECT sum(doubled(value)) FROM events', size => '10 s');
+CREATE OR REPLACE FUNCTION scaled(integer, integer) RETURNS integer IMMUTABLE RETURN $1 + $2;
+
 -- Dead letters take up the values of columns that come into use. Of the three twins, one has kept its own.
 CALL fresh($$on_change => 'follow'$$, columns => 'ts timestamptz, key text, value integer, cents integer, note text');
 INSERT INTO events SELECT t(200000), 'a', 1, c, 'n' || c FROM unnest('{1,20,300}'::integer[]) c;

@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
@@ -34,8 +35,7 @@
 /* The pg_proc rows of every function with the name in the last such command, as they were. */
 static List *remembered;
 
-/* NULL if the command can change no function. An extension's update keeps its functions' meaning.
- */
+/* NULL if the command can change no function. An extension's update is taken to change none. */
 static const char *
 function_in(const Node *statement)
 {
@@ -97,6 +97,32 @@ means_the_same(HeapTuple was, HeapTuple is)
 	return same;
 }
 
+/* Adds the functions and aggregates that depend on the object, or on an operator that does. */
+static List *
+add_callers(List *functions, Relation catalog, Oid class, Oid object)
+{
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(class));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(object));
+	scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, 2, keys);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+
+		if (dependency->classid == ProcedureRelationId)
+			functions = list_append_unique_oid(functions, dependency->objid);
+		else if (dependency->classid == OperatorRelationId && class == ProcedureRelationId)
+			functions = add_callers(functions, catalog, OperatorRelationId, dependency->objid);
+	}
+	systable_endscan(scan);
+	return functions;
+}
+
 /* The function, and the functions and aggregates that PostgreSQL knows to call it. */
 static List *
 with_callers(Oid function)
@@ -105,25 +131,8 @@ with_callers(Oid function)
 	List *functions = list_make1_oid(function);
 
 	for (int i = 0; i < list_length(functions); i++)
-	{
-		ScanKeyData keys[2];
-		SysScanDesc scan;
-		HeapTuple tuple;
-
-		ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-					ObjectIdGetDatum(ProcedureRelationId));
-		ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-					ObjectIdGetDatum(list_nth_oid(functions, i)));
-		scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, 2, keys);
-		while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		{
-			Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
-
-			if (dependency->classid == ProcedureRelationId)
-				functions = list_append_unique_oid(functions, dependency->objid);
-		}
-		systable_endscan(scan);
-	}
+		functions =
+			add_callers(functions, catalog, ProcedureRelationId, list_nth_oid(functions, i));
 	table_close(catalog, AccessShareLock);
 	return functions;
 }
