@@ -163,6 +163,7 @@ computed_for_events(const Query *query)
 					  pull_var_clause(results, PVC_INCLUDE_AGGREGATES));
 }
 
+/* Locks writers out, since they would go on with the former function, even after a refresh. */
 static void
 spoil_rollup(void *arg)
 {
@@ -170,7 +171,7 @@ spoil_rollup(void *arg)
 	const WmStream *stream;
 	WmStreamRow row;
 
-	if (!wm_lock_stream_by_id(rollup->stream_id, WM_WRITE_LOCK, &row))
+	if (!wm_lock_stream_by_id(rollup->stream_id, WM_DEFINE_LOCK, &row))
 		return;
 	stream = wm_find_stream(row.relid);
 	if (stream != NULL && wm_has_stored_rows(stream))
