@@ -16,6 +16,7 @@
 #include "repair/letters.h"
 #include "state/image.h"
 #include "state/letters.h"
+#include "storage/installation.h"
 #include "storage/letters.h"
 
 typedef struct Renewal
@@ -138,7 +139,8 @@ wm_renew_letters(WmFlush *flush, const Bitmapset *before)
 	WmRollup reader = {.columns = bms_union(before, flush->stream->columns_in_use)};
 	WmRowSearch search = {flush->stream, &reader};
 
-	if (bms_equal(reader.columns, before))
+	/* The tables of 0.1.0 have no index of letters by time. */
+	if (bms_equal(reader.columns, before) || !wm_is_updated())
 		return;
 	wm_act_for_stream(flush);
 	CommandCounterIncrement();

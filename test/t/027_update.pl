@@ -168,6 +168,14 @@ subtest 'the new library, before the update' => sub {
 		SET client_min_messages = warning;
 		DROP SCHEMA other CASCADE;
 		SQL
+	is($main->sql(<<~'SQL'), '5', 'a new rollup can read a column that was not in use');
+		BEGIN;
+		ALTER TABLE picky ADD extra integer;
+		SELECT wm_create_rollup('extras', 'SELECT sum(extra) FROM picky', size => '1 day') \gset
+		INSERT INTO picky (ts, extra) VALUES (now(), 5);
+		SELECT sum(sum) FROM extras_live;
+		ROLLBACK;
+		SQL
 	standby_agrees('the standby');
 
 	$main->sql("BEGIN; $UPDATE; CALL send(); SELECT wm_flush('events'); ROLLBACK");
