@@ -47,6 +47,25 @@ CREATE FUNCTION doubled(integer) RETURNS integer IMMUTABLE RETURN $1 ** 2;
 SELECT wm_create_rollup('twice', 'SELECT sum(doubled(value)) FROM events', size => '10 s');
 CREATE OR REPLACE FUNCTION scaled(integer, integer) RETURNS integer IMMUTABLE RETURN $1 + $2;
 
+-- A dropped partition stays a purge. The function's owner needs no right on the stream.
+CALL clear();
+CREATE TABLE events (ts timestamptz, value integer) PARTITION BY RANGE (ts);
+CREATE TABLE early PARTITION OF events FOR VALUES FROM (t(0)) TO (t(10));
+CREATE TABLE rest PARTITION OF events DEFAULT;
+SELECT wm_create_stream('events', 'ts', flush_interval => '0');
+SELECT wm_create_rollup('r', 'SELECT sum(price(value)) FROM events', size => '10 s');
+INSERT INTO events VALUES (t(1), 1), (t(11), 2);
+SELECT wm_flush('events', force => true);
+DROP TABLE early;
+CREATE ROLE regress_pricer;
+GRANT ALL ON SCHEMA scratch TO regress_pricer;
+ALTER FUNCTION rate OWNER TO regress_pricer;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+SET LOCAL ROLE regress_pricer;
+CREATE OR REPLACE FUNCTION rate() RETURNS integer IMMUTABLE RETURN 7;
+COMMIT;
+SELECT * FROM wm_verify('r');
+
 -- Dead letters take up the values of columns that come into use. Of the three twins, one has kept its own.
 CALL fresh($$on_change => 'follow'$$, columns => 'ts timestamptz, key text, value integer, cents integer, note text');
 INSERT INTO events SELECT t(200000), 'a', 1, c, 'n' || c FROM unnest('{1,20,300}'::integer[]) c;
@@ -63,3 +82,4 @@ SELECT wm_redrive();
 SELECT cents FROM r_live UNION ALL SELECT total FROM tagged_live UNION ALL SELECT sum(cents) FROM events;
 
 DROP SCHEMA scratch CASCADE;
+DROP ROLE regress_pricer;

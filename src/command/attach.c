@@ -82,17 +82,15 @@ has_just_moved(Oid from, Oid stream)
 	return false;
 }
 
-void
-wm_spoil_the_past(Oid relid, int32 rollup_id)
+/* For a table whose times cannot be read here. */
+static void
+spoil_the_past(Oid relid)
 {
 	WmBatch *batch = wm_buffer_batch(relid);
 	WmWindow past = {WM_TIME_MIN, wm_time_add(wm_clock(), batch->stream->max_skew + 1)};
 
 	for (int i = 0; i < batch->stream->rollup_count; i++)
-	{
-		if (rollup_id == 0 || batch->stream->rollups[i].id == rollup_id)
-			wm_spans_add(&batch->tally.unclean[i], past, batch->home);
-	}
+		wm_spans_add(&batch->tally.unclean[i], past, batch->home);
 }
 
 /* Returns whether any has a valid time. */
@@ -142,7 +140,7 @@ note_table(const WmStream *stream, Oid relid)
 		(generated == '\0' || generated == ATTRIBUTE_GENERATED_STORED))
 		any = note_rows(stream, table, time_column);
 	else if (any)
-		wm_spoil_the_past(stream->relid, 0);
+		spoil_the_past(stream->relid);
 	table_close(table, NoLock);
 	return any;
 }
@@ -246,7 +244,7 @@ follow_expression(const RangeVar *name, const char *column)
 				errdetail("That would change values that have been counted."),
 				errhint(
 					"Set on_change to \"ignore\" for the command, and then call wm_refresh()."));
-		wm_spoil_the_past(above, 0);
+		spoil_the_past(above);
 	}
 }
 

@@ -9,9 +9,6 @@
 /* For ddl_command_end. */
 extern void wm_follow_new_parts(const Node *statement);
 
-/* Makes every window that can have a stored row unclean, in that rollup or, given 0, in all. */
-extern void wm_spoil_the_past(Oid relid, int32 rollup_id);
-
 /* Says that this transaction has moved a stream, so that the rows of "from" are counted ones. */
 extern void wm_note_move(Oid from, Oid target);
 

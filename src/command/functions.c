@@ -25,12 +25,14 @@
 #include "catalog/locks.h"
 #include "catalog/query.h"
 #include "catalog/stream.h"
-#include "command/attach.h"
 #include "command/claim.h"
 #include "command/functions.h"
 #include "repair/rescan.h"
+#include "storage/caveats.h"
 #include "storage/installation.h"
 #include "storage/streams.h"
+#include "time/clock.h"
+#include "time/instant.h"
 
 /* The pg_proc rows of every function with the name in the last such command, as they were. */
 static List *remembered;
@@ -163,7 +165,10 @@ computed_for_events(const Query *query)
 					  pull_var_clause(results, PVC_INCLUDE_AGGREGATES));
 }
 
-/* Locks writers out, since they would go on with the former function, even after a refresh. */
+/*
+ * Locks writers out, since they would go on with the former function, even after a refresh. No row
+ * is edited, so a window whose partition has been dropped still passes for purged.
+ */
 static void
 spoil_rollup(void *arg)
 {
@@ -175,7 +180,8 @@ spoil_rollup(void *arg)
 		return;
 	stream = wm_find_stream(row.relid);
 	if (stream != NULL && wm_has_stored_rows(stream))
-		wm_spoil_the_past(row.relid, rollup->id);
+		wm_add_caveat(rollup->id, WM_UNCLEAN,
+					  (WmWindow){WM_TIME_MIN, wm_time_add(wm_clock(), stream->max_skew + 1)});
 }
 
 static void
@@ -195,7 +201,7 @@ follow_function(Oid function)
 		ereport(WARNING,
 				errmsg("rollup \"%s\" keeps what it computed with the former function %s",
 					   get_rel_name(rollup->relid), get_func_name(function)),
-				errhint("Call wm_refresh() to compute its windows again."));
+				errhint("Call wm_refresh() over the times whose rows are still stored."));
 
 		/* A stream that cannot be compiled must not keep its functions from being mended. */
 		if (calls_any((Node *) computed_for_events(query), functions))
