@@ -14,8 +14,8 @@
 
 #include "catalog/parts.h"
 #include "catalog/structure.h"
-#include "storage/streams.h"
 #include "storage/caveats.h"
+#include "storage/streams.h"
 
 static const char *const row_triggers[] = {WM_STORE_TRIGGER, WM_CONSUME_TRIGGER, WM_UPDATE_TRIGGER,
 										   WM_DELETE_TRIGGER};
@@ -89,20 +89,21 @@ wm_is_row_trigger(const char *name)
 	return listed;
 }
 
-int
-wm_row_trigger_count(Oid relid)
+static bool
+has_row_trigger(Oid relid)
 {
-	int count = 0;
-
 	for (size_t i = 0; i < lengthof(row_triggers); i++)
-		count += wm_has_trigger(relid, row_triggers[i]);
-	return count;
+	{
+		if (wm_has_trigger(relid, row_triggers[i]))
+			return true;
+	}
+	return false;
 }
 
 bool
 wm_is_part_of(Oid relid, Oid stream)
 {
-	return relid == stream || ((get_rel_relispartition(relid) || wm_row_trigger_count(relid) > 0) &&
+	return relid == stream || ((get_rel_relispartition(relid) || has_row_trigger(relid)) &&
 							   nearest(relid, stream, is_stream) == stream);
 }
 

@@ -18,9 +18,8 @@ extern Oid wm_stream_above(Oid relid);
 /* Whether the table or an ancestor has been a stream, here or in the source of a dump. */
 extern bool wm_is_under_stream_table(Oid relid);
 
-/* Whether a stream's trigger of this name is for each row, and how many such a table has. */
+/* Whether a stream's trigger of this name is for each row. */
 extern bool wm_is_row_trigger(const char *name);
-extern int wm_row_trigger_count(Oid relid);
 
 /* These three also serve a table that is about to be a stream, or has just ceased to be one. */
 extern bool wm_is_part_of(Oid relid, Oid stream);

@@ -29,9 +29,8 @@ extern Oid wm_result_index(Oid result, const List *key_columns);
 extern const char *wm_stream_not_ready(const WmStreamRow *stream);
 
 /*
- * The same for an ordinary flush, in which a rollup that has lost its index fails alone. One
- * without its live view cannot: that has its query, without which no writer can count an event for
- * it.
+ * The same for an ordinary flush, in which a rollup that has lost its index fails alone. One that
+ * has lost its live view has lost its query, so no writer can count an event for it.
  */
 extern const char *wm_stream_not_flushable(const WmStreamRow *stream);
 

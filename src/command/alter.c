@@ -6,7 +6,6 @@
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "optimizer/optimizer.h"
-#include "repair/letters.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -34,6 +33,7 @@
 #include "flush/withheld.h"
 #include "ingest/imports.h"
 #include "pane/stack.h"
+#include "repair/letters.h"
 #include "storage/streams.h"
 #include "trigger/trigger.h"
 

@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "base/arguments.h"
+#include "base/settings.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
 #include "flush/flush.h"
@@ -24,7 +25,6 @@
 #include "storage/caveats.h"
 #include "storage/streams.h"
 #include "trigger/trigger.h"
-#include "base/settings.h"
 
 PG_FUNCTION_INFO_V1(wm_sql_is_before);
 Datum

@@ -23,6 +23,7 @@
 #include "catalog/compile.h"
 #include "catalog/locks.h"
 #include "catalog/owner.h"
+#include "catalog/parts.h"
 #include "catalog/results.h"
 #include "catalog/stack.h"
 #include "command/advice.h"
@@ -39,8 +40,8 @@
 #include "flush/advance.h"
 #include "ingest/buffer.h"
 #include "repair/backfill.h"
-#include "repair/refresh.h"
 #include "repair/letters.h"
+#include "repair/refresh.h"
 #include "repair/rescan.h"
 #include "state/checks.h"
 #include "state/cuts.h"
@@ -54,7 +55,6 @@
 #include "storage/streams.h"
 #include "time/zone_rules.h"
 #include "trigger/trigger.h"
-#include "catalog/parts.h"
 
 typedef struct Creation
 {

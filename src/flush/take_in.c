@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
+#include "catalog/parts.h"
 #include "catalog/results.h"
 #include "flush/changes.h"
 #include "flush/ids.h"
@@ -21,7 +22,6 @@
 #include "storage/arrays.h"
 #include "storage/caveats.h"
 #include "time/clock.h"
-#include "catalog/parts.h"
 
 void
 wm_take_in_panes(WmFlush *flush, const WmPaneSet *set)

@@ -9,9 +9,9 @@
 
 #include "utils/memutils.h"
 
+#include "catalog/parts.h"
 #include "inspect/verify.h"
 #include "storage/caveats.h"
-#include "catalog/parts.h"
 
 typedef struct Search
 {

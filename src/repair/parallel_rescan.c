@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/owner.h"
+#include "catalog/stored_rows.h"
 #include "compat.h"
 #include "flush/take_in.h"
 #include "ingest/accumulate.h"
@@ -19,7 +20,6 @@
 #include "repair/parallel_rescan.h"
 #include "state/journal.h"
 #include "storage/streams.h"
-#include "catalog/stored_rows.h"
 
 /* Their times go to each worker in its plan. */
 #define MOST_LETTERS 100000

@@ -14,13 +14,13 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/joins.h"
+#include "flush/expired.h"
 #include "merge/join.h"
 #include "repair/history.h"
 #include "session/session.h"
 #include "state/cuts.h"
 #include "storage/caveats.h"
 #include "storage/sessions.h"
-#include "flush/expired.h"
 
 typedef struct Work
 {
