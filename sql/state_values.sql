@@ -35,17 +35,19 @@ DEALLOCATE load;
 SELECT count(*) AS groups, min(count), max(count) FROM by_tag_live;
 
 -- A redrive runs the stream's defaults as the stream's owner, whoever owns its rollups.
+-- A stored event gets none: it counts as its row stands.
 CREATE ROLE regress_sv;
 GRANT ALL ON SCHEMA sv TO regress_sv;
 CREATE TABLE d (ts timestamptz);
 ALTER TABLE d OWNER TO regress_sv;
 SELECT wm_create_stream('d', 'ts', flush_interval => '0');
 INSERT INTO d VALUES ('2024-01-01 03:00+00'), (NULL);
+SELECT wm_ingest('d', '2024-01-01 03:00+00');
 ALTER TABLE d ADD who text, ALTER who SET DEFAULT current_user;
 SELECT wm_create_rollup('by_who', 'SELECT who, count(*) FROM d GROUP BY who', '1 minute');
 SELECT wm_alter_stream('d', max_skew => '1 day');
 SELECT wm_redrive();
-SELECT who, count FROM by_who_live;
+SELECT who, count FROM by_who_live ORDER BY who;
 
 -- Only its owner can discard a letter.
 INSERT INTO s VALUES (NULL);
