@@ -10,7 +10,6 @@
 #include "access/xact.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_authid.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
@@ -30,6 +29,7 @@
 #include "utils/syscache.h"
 
 #include "base/attempt.h"
+#include "base/dependents.h"
 #include "catalog/live_view.h"
 #include "catalog/owner.h"
 #include "catalog/query.h"
@@ -94,31 +94,6 @@ wm_query_in_view(const Query *view)
 	return holder == NULL ? NULL : (Query *) holder->ctequery;
 }
 
-/* The rules that depend on an object. One may be listed several times. */
-static List *
-dependent_rules(Oid catalog, Oid object)
-{
-	Relation depend = table_open(DependRelationId, AccessShareLock);
-	List *rules = NIL;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(catalog));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(object));
-	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, 2, keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-	{
-		if (((Form_pg_depend) GETSTRUCT(tuple))->classid == RewriteRelationId)
-			rules = lappend_oid(rules, ((Form_pg_depend) GETSTRUCT(tuple))->objid);
-	}
-	systable_endscan(scan);
-	table_close(depend, AccessShareLock);
-	return rules;
-}
-
 /* A stream may read a result table, so depending on it does not make a view its live view. */
 static bool
 is_live_view_of(const Query *view, Oid result)
@@ -140,7 +115,8 @@ wm_live_views_of(Oid result)
 	List *views = NIL;
 	ListCell *cell;
 
-	foreach(cell, list_concat_unique_oid(NIL, dependent_rules(RelationRelationId, result)))
+	foreach(cell, list_concat_unique_oid(
+					  NIL, wm_dependents(RelationRelationId, result, RewriteRelationId)))
 	{
 		HeapTuple tuple = get_catalog_object_by_oid(rules, Anum_pg_rewrite_oid, lfirst_oid(cell));
 		Oid view = HeapTupleIsValid(tuple) ? ((Form_pg_rewrite) GETSTRUCT(tuple))->ev_class : 0;
@@ -299,7 +275,7 @@ is_unconverted(Oid view)
 		PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(WM_UNCONVERTED_FUNCTION),
 		PointerGetDatum(buildoidvector(&argument, 1)), ObjectIdGetDatum(wm_catalog_namespace()));
 
-	return list_member_oid(dependent_rules(ProcedureRelationId, function),
+	return list_member_oid(wm_dependents(ProcedureRelationId, function, RewriteRelationId),
 						   get_rewrite_oid(view, ViewSelectRuleName, true));
 }
 

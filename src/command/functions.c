@@ -3,10 +3,7 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
@@ -16,12 +13,12 @@
 #include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/datum.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "base/attempt.h"
+#include "base/dependents.h"
 #include "catalog/locks.h"
 #include "catalog/query.h"
 #include "catalog/stream.h"
@@ -99,43 +96,27 @@ means_the_same(HeapTuple was, HeapTuple is)
 	return same;
 }
 
-/* Adds the functions and aggregates that depend on the object, or on an operator that does. */
 static List *
-add_callers(List *functions, Relation catalog, Oid class, Oid object)
+add_dependents(List *functions, Oid catalog, Oid object)
 {
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(class));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(object));
-	scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, 2, keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-	{
-		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
-
-		if (dependency->classid == ProcedureRelationId)
-			functions = list_append_unique_oid(functions, dependency->objid);
-		else if (dependency->classid == OperatorRelationId && class == ProcedureRelationId)
-			functions = add_callers(functions, catalog, OperatorRelationId, dependency->objid);
-	}
-	systable_endscan(scan);
-	return functions;
+	return list_concat_unique_oid(functions, wm_dependents(catalog, object, ProcedureRelationId));
 }
 
 /* The function, and the functions and aggregates that PostgreSQL knows to call it. */
 static List *
 with_callers(Oid function)
 {
-	Relation catalog = table_open(DependRelationId, AccessShareLock);
 	List *functions = list_make1_oid(function);
+	ListCell *cell;
 
 	for (int i = 0; i < list_length(functions); i++)
-		functions =
-			add_callers(functions, catalog, ProcedureRelationId, list_nth_oid(functions, i));
-	table_close(catalog, AccessShareLock);
+	{
+		Oid called = list_nth_oid(functions, i);
+
+		functions = add_dependents(functions, ProcedureRelationId, called);
+		foreach(cell, wm_dependents(ProcedureRelationId, called, OperatorRelationId))
+			functions = add_dependents(functions, OperatorRelationId, lfirst_oid(cell));
+	}
 	return functions;
 }
 
