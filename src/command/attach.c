@@ -32,7 +32,7 @@
 #include "storage/installation.h"
 #include "storage/streams.h"
 #include "time/clock.h"
-#include "time/instant.h"
+#include "time/rules.h"
 
 typedef struct Move
 {
@@ -87,7 +87,7 @@ static void
 spoil_the_past(Oid relid)
 {
 	WmBatch *batch = wm_buffer_batch(relid);
-	WmWindow past = {WM_TIME_MIN, wm_time_add(wm_clock(), batch->stream->max_skew + 1)};
+	WmWindow past = {WM_TIME_MIN, wm_first_future_time(wm_clock(), batch->stream->max_skew)};
 
 	for (int i = 0; i < batch->stream->rollup_count; i++)
 		wm_spans_add(&batch->tally.unclean[i], past, batch->home);

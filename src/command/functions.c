@@ -29,7 +29,7 @@
 #include "storage/installation.h"
 #include "storage/streams.h"
 #include "time/clock.h"
-#include "time/instant.h"
+#include "time/rules.h"
 
 /* The pg_proc rows of every function with the name in the last such command, as they were. */
 static List *remembered;
@@ -162,7 +162,7 @@ spoil_rollup(void *arg)
 	stream = wm_find_stream(row.relid);
 	if (stream != NULL && wm_has_stored_rows(stream))
 		wm_add_caveat(rollup->id, WM_UNCLEAN,
-					  (WmWindow){WM_TIME_MIN, wm_time_add(wm_clock(), stream->max_skew + 1)});
+					  (WmWindow){WM_TIME_MIN, wm_first_future_time(wm_clock(), stream->max_skew)});
 }
 
 static void

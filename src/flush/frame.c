@@ -194,7 +194,7 @@ wm_work_on_rollup(WmFlush *flush, int position, WmRollupWork work, void *arg)
 WmWindow
 wm_times_of_stored_rows(const WmFlush *flush)
 {
-	return (WmWindow){WM_NO_TIME, wm_time_add(flush->clock, flush->stream->max_skew + 1)};
+	return (WmWindow){WM_NO_TIME, wm_first_future_time(flush->clock, flush->stream->max_skew)};
 }
 
 WmStore

@@ -258,7 +258,7 @@ void
 wm_rezone_panes(WmFlush *flush, int32 rollup_id)
 {
 	const WmRollup *rollup = wm_stream_rollup(flush->stream, rollup_id);
-	Rezone rezone = {flush, rollup, wm_time_add(wm_clock(), flush->stream->max_skew + 1),
+	Rezone rezone = {flush, rollup, wm_first_future_time(wm_clock(), flush->stream->max_skew),
 					 .rules = rollup->zone};
 
 	/* Only windows that end after this may move. */

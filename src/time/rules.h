@@ -46,6 +46,12 @@ wm_is_future(TimestampTz time, TimestampTz clock, int64 max_skew)
 	return time > wm_time_add(clock, max_skew);
 }
 
+static inline TimestampTz
+wm_first_future_time(TimestampTz clock, int64 max_skew)
+{
+	return wm_time_add(clock, max_skew + 1);
+}
+
 /* What an event counts as for the watermark. */
 static inline TimestampTz
 wm_credible_time(TimestampTz time, TimestampTz clock)
